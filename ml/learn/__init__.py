@@ -1,0 +1,1 @@
+"""Learners: one tree, forests and boosting, all on the one grower."""
