@@ -1,0 +1,69 @@
+"""What every column type shares: blank cells, markers of missing values, and the error for a bad cell."""
+
+import reprlib
+from collections.abc import Callable
+from typing import Literal
+
+import polars as pl
+
+from ml.errors import InputError
+
+ColumnType = Literal["numeric", "categorical", "boolean", "datetime"]
+Label = bool | int | float | str
+# Names the place of a row in its source, such as "Line 7". Only called for messages, so it may be slow.
+Locate = Callable[[int], str]
+
+# Missing among numbers, booleans and dates. Among text they are levels: NA is also Namibia.
+MARKERS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "(null)"}
+    | {"?", "-", "--", "–", "—", ".", "..", "...", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!"}
+)
+BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
+BOOLEANS |= {"1.0": True, "0.0": False}
+# Spelt out so that Python and Polars strip the same characters.
+PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
+
+
+def row_number(row: int) -> str:
+    return f"Row {row + 1}"
+
+
+def bad_cell(place: str, column: str, value: object, problem: str, code: str = "bad_value") -> InputError:
+    return InputError(code, f"{place}, column {column!r}: {reprlib.repr(value)} {problem}")
+
+
+def first_true(mask: pl.Series) -> int | None:
+    return int(mask.arg_true()[0]) if mask.any() else None
+
+
+def strip(text: pl.Series) -> pl.Series:
+    """The text without padding, and null where nothing is left."""
+    return blank(stripped := text.str.strip_chars(PADDING), stripped == "")
+
+
+def blank(values: pl.Series, mask: pl.Series) -> pl.Series:
+    return values.set(mask.fill_null(False), None) if mask.any() else values
+
+
+def is_marker(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(MARKERS)
+
+
+def first_unread(text: pl.Series, values: pl.Series) -> int | None:
+    """The first row whose text gave no value although it does not mark a missing one."""
+    if values.null_count() == text.null_count():
+        return None
+    rows = (values.is_null() & text.is_not_null()).arg_true()
+    index = first_true(~is_marker(text.gather(rows)))
+    return None if index is None else int(rows[index])
+
+
+def require_read(text: pl.Series, values: pl.Series, expected: str, locate: Locate) -> pl.Series:
+    if (row := first_unread(text, values)) is not None:
+        problem = f"is not {expected}. Correct it, or leave it empty (null) if it is missing."
+        raise bad_cell(locate(row), text.name, text[row], problem)
+    return values
+
+
+def parse_booleans(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().replace_strict(BOOLEANS, default=None, return_dtype=pl.Boolean)

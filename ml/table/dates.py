@@ -1,0 +1,129 @@
+"""Dates in their usual spellings, and the features made of them. A time with an offset becomes UTC."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ml.table.cells import Locate, bad_cell, first_true
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DatePart = Literal["time", "month", "day", "weekday", "hour"]
+
+EPOCH = datetime(1970, 1, 1)
+DAY = 86_400
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_SPELLING = re.compile(
+    r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
+    (?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/.\ ])\ ?
+    (?P<second>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:(?P=gap)|[.,])\ ?
+    (?P<third>\d{4}|\d{1,2})
+    (?:(?:t|,?\ +)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>[0-5]\d(?:[.,]\d+)?))?
+       \s?(?P<half>[ap]m)?\ ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?""",
+    re.VERBOSE,
+)
+
+
+def parse_moment(text: str, order: DateOrder) -> datetime | None:
+    """`order` only matters where the spelling leaves it open, as in 01/02/2024."""
+    try:
+        if _ISO.fullmatch(text):
+            moment = datetime.fromisoformat(text)
+            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        match = _SPELLING.fullmatch(text.lower())
+        return _day(match, order) + _time(match) if match else None
+    except (ValueError, KeyError, OverflowError):
+        return None
+
+
+def _day(match: re.Match[str], order: DateOrder) -> datetime:
+    fields = match.group("first", "second", "third")
+    if fields[0].isalpha():
+        order = "mdy"
+    elif len(fields[0]) == 4:
+        order = "ymd"
+    elif fields[1].isalpha():
+        order = "dmy"
+    elif match["gap"] in ". " and len(fields[2]) < 4 and len("".join(fields)) < 6:
+        raise ValueError("a version number, such as 1.2.10")
+    year, month, day = (fields[order.index(letter)] for letter in "ymd")
+    if len(year) not in (2, 4) or len(day) > 2:
+        raise ValueError("no year")
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX does
+    return datetime(century + int(year), _MONTH_NUMBERS[month] if month.isalpha() else int(month), int(day))
+
+
+def _time(match: re.Match[str]) -> timedelta:
+    if not match["hour"]:
+        return timedelta()
+    hour, minute = int(match["hour"]), int(match["minute"])
+    if hour > (12 if match["half"] else 24) or minute > 59:
+        raise ValueError("no time of day")
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"] == "pm")
+    offset = int(match["hours"] or 0) * 60 + int(match["minutes"] or 0)
+    minute += offset if match["sign"] == "-" else -offset
+    return timedelta(hours=hour, minutes=minute, seconds=float((match["seconds"] or "0").replace(",", ".")))
+
+
+def parse_dates(text: pl.Series, order: DateOrder) -> pl.Series:
+    """Datetimes, null where a cell is no date. Each distinct spelling is parsed once."""
+    distinct = text.drop_nulls().unique()
+    moments = pl.Series([parse_moment(value, order) for value in distinct], dtype=pl.Datetime("us"))
+    return text.replace_strict(distinct, moments, default=None, return_dtype=moments.dtype).cast(
+        moments.dtype
+    )
+
+
+def read_dates(
+    text: pl.Series, order: DateOrder | None, locate: Locate
+) -> tuple[pl.Series, DateOrder | None]:
+    """The dates and, if it matters, the order of day and month: as given, else as the whole column shows."""
+    if not text.str.contains(r"^([A-Za-z]+,? )?[0-9]{1,2}[-/. ]+[0-9]").any():
+        return parse_dates(text, "ymd"), None
+    if order:
+        return parse_dates(text, order), order
+    # Nobody writes a two-digit year first except with hyphens.
+    may_lead_with_year = text.str.contains(r"^[0-9]{2}-[0-9]{2}-[0-9]{2}\b").any()
+    orders: Sequence[DateOrder] = get_args(DateOrder) if may_lead_with_year else ("dmy", "mdy")
+    readings = [(parse_dates(text, candidate), candidate) for candidate in orders]
+    (best, order), (rival, _), *_ = sorted(readings, key=lambda reading: reading[0].null_count())
+    if best.null_count() < rival.null_count():
+        return best, order
+    if (row := first_true(best.ne_missing(rival))) is not None:
+        problem = (
+            "does not show which number is the day, and the rest of the column does not settle it. "
+            "Set the option `date_order` to 'dmy', 'mdy' or 'ymd', or write dates as 2024-12-31."
+        )
+        raise bad_cell(locate(row), text.name, text[row], problem, "ambiguous_date")
+    return best, None
+
+
+def to_seconds(moments: pl.Series) -> NDArray[np.float64]:
+    """Seconds since 1970, NaN for null."""
+    return moments.dt.epoch("us").to_numpy().astype(np.float64) / 1e6
+
+
+def date_part(seconds: NDArray[np.floating[Any]], part: DatePart) -> NDArray[np.floating[Any]]:
+    if part == "time":
+        return seconds
+    missing = np.isnan(seconds)
+    return np.where(missing, np.nan, _PARTS[part](np.floor(np.where(missing, 0, seconds)).astype(np.int64)))
+
+
+def _months(seconds: NDArray[np.int64]) -> NDArray[np.datetime64]:
+    return seconds.astype("datetime64[s]").astype("datetime64[M]")
+
+
+_PARTS: dict[DatePart, Callable[[NDArray[np.int64]], NDArray[np.int64] | NDArray[np.float64]]] = {
+    "month": lambda seconds: _months(seconds).astype(np.int64) % 12 + 1,
+    "day": lambda seconds: seconds // DAY - _months(seconds).astype("datetime64[D]").astype(np.int64) + 1,
+    "weekday": lambda seconds: (seconds // DAY + 3) % 7 + 1,  # Monday is 1, and 1970 began on a Thursday
+    "hour": lambda seconds: seconds % DAY / 3600,
+}

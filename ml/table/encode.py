@@ -1,0 +1,242 @@
+"""Turns rows into the numbers a model sees, by the same rules for training and for every kind of request."""
+
+import reprlib
+import struct
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from math import isfinite, nan
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ml.errors import InputError, Notice, did_you_mean
+from ml.table.cells import bad_cell, require_read, row_number, strip
+from ml.table.dates import EPOCH, date_part, parse_moment, read_dates, to_seconds
+from ml.table.levels import UNSEEN, Levels
+from ml.table.numbers import marker_numbers, read_numbers
+from ml.table.schema import Column, Schema
+from ml.table.table import Rows, Table, json_values, normalise
+
+Floats = NDArray[np.floating[Any]]
+
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+class Encoded(NamedTuple):
+    matrix: NDArray[np.float64]  # [n_rows, n_features], in either memory order
+    notices: list[Notice]
+
+
+class Encoder:
+    """Missing values and unseen levels become NaN, infinities the largest float, and a level its index.
+
+    Safe to share between threads.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._names = [column.name for column in schema.columns]
+        self._pick = _picker(self._names)
+        self._markers = marker_numbers(schema.missing)
+        self._columns = [_ColumnEncoder(column, schema.missing, self._markers) for column in schema.columns]
+        self._not_numeric = [(i, c) for i, c in enumerate(self._columns) if c.column.type != "numeric"]
+        self._complete = np.array([not column.has_missing for column in schema.columns])
+        self._has_dates = any(column.date_parts for column in schema.columns)
+
+    def features(self, table: Table, rows: Rows | None = None) -> Iterator[tuple[int, Floats]]:
+        """Each feature's index and contiguous values, which may be read-only. float32 stays float32."""
+        self._require(table.types, "The dataset")
+        index = 0
+        for encoder, series in zip(self._columns, table.series(self._names, rows), strict=True):
+            values = encoder.series(series)
+            if encoder.column.levels is not None:
+                values[values == UNSEEN] = nan
+            elif not series.dtype.is_integer() and np.isinf(values).any():
+                values = np.clip(values, -_LARGEST, _LARGEST, dtype=np.float64)
+            for part in encoder.column.date_parts or (None,):
+                yield index, date_part(values, part) if part else values
+                index += 1
+
+    def frame(self, frame: pl.DataFrame) -> Encoded:
+        given = frame.to_dict()
+        self._require(given, "The request")
+        matrix = np.empty((frame.height, len(self._names)), order="F")
+        for index, encoder in enumerate(self._columns):
+            series = given[encoder.column.name]
+            matrix[:, index] = encoder.series(series if series.dtype.is_float() else normalise(series))
+        return self._finish(
+            matrix, lambda row, index: json_values(given[self._names[index]][row : row + 1])[0]
+        )
+
+    def records(self, records: Sequence[Mapping[str, Any]]) -> Encoded:
+        try:
+            cells = list(chain.from_iterable(map(self._pick, records)))
+        except (KeyError, TypeError, IndexError):
+            for row, record in enumerate(records):
+                if not isinstance(record, Mapping):
+                    message = f'{row_number(row)} must be an object, unless "columns" names its values.'
+                    raise InputError("bad_row", message) from None
+                self._require(record, row_number(row))
+            raise
+        return self._cells(cells)
+
+    def rows(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Encoded:
+        for row, values in enumerate(rows):
+            if not isinstance(values, (list, tuple)) or len(values) != len(columns):
+                message = f"{row_number(row)} must be a list of {len(columns)} values, one for each column."
+                raise InputError("bad_row", message)
+        if columns == self._names:
+            return self._cells(list(chain.from_iterable(rows)))
+        positions = {name: position for position, name in enumerate(columns)}
+        self._require(positions, "The request")
+        if len(positions) < len(columns):
+            repeated = next(name for position, name in enumerate(columns) if positions[name] != position)
+            raise InputError("repeated_column", f"The request names column {repeated!r} more than once.")
+        return self._cells(list(chain.from_iterable(map(_picker(self._pick(positions)), rows))))
+
+    def _require(self, given: Collection[str], holder: str) -> None:
+        for name in self._names:
+            if name not in given:
+                hint = did_you_mean(name, set(given).difference(self._names))
+                message = f"{holder} lacks column {name!r}.{hint} If its value is missing, send null."
+                raise InputError("missing_column", message)
+
+    def _cells(self, cells: list[Any]) -> Encoded:
+        """Encode Python values, given row after row in the schema's order of columns."""
+        width = len(self._names)
+        numbers = cells.copy() if self._not_numeric else cells
+        for index, encoder in self._not_numeric:
+            numbers[index::width] = encoder.values(cells[index::width])
+        flat = np.empty(len(cells))
+        try:
+            # Unlike NumPy, struct refuses text and None instead of converting them by rules of its own.
+            struct.pack_into(f"{len(numbers)}d", flat.data, 0, *numbers)
+        except struct.error:
+            numbers = [nan if number is None else number for number in numbers]
+            for index, encoder in enumerate(self._columns):
+                if encoder.column.type == "numeric" and not _are_numbers(numbers[index::width]):
+                    numbers[index::width] = encoder.values(cells[index::width])
+            flat[:] = numbers
+        matrix = flat.reshape(-1, width)
+        if not (self._not_numeric or self._markers) and isfinite(sum(numbers, 0.0)):
+            return Encoded(matrix, [])
+        return self._finish(matrix, lambda row, index: cells[row * width + index])
+
+    def _finish(self, matrix: NDArray[np.float64], cell: Callable[[int, int], object]) -> Encoded:
+        """Report what is surprising in a matrix of columns, and make it a matrix of features."""
+        notices = []
+        for marker in self._markers:
+            matrix[(matrix == marker) & [column.type == "numeric" for column in self.schema.columns]] = nan
+        if not np.isfinite(matrix).all():
+            np.clip(matrix, -_LARGEST, _LARGEST, out=matrix)
+            surprising = np.isnan(matrix).any(axis=0) & self._complete
+            notices += [_unseen_missing(self._names[index]) for index in np.flatnonzero(surprising)]
+        if self._not_numeric and (unseen := matrix == UNSEEN).any():
+            for index in np.flatnonzero(unseen.any(axis=0)).tolist():
+                if self.schema.columns[index].levels is not None:
+                    rows = np.flatnonzero(unseen[:, index])
+                    matrix[rows, index] = nan
+                    notices.append(_unseen_level(self._names[index], cell(int(rows[0]), index), len(rows)))
+        if self._has_dates:
+            matrix = matrix[:, [feature.column for feature in self.schema.features]]
+            for index, feature in enumerate(self.schema.features):
+                if feature.date_part:
+                    matrix[:, index] = date_part(matrix[:, index], feature.date_part)
+        return Encoded(matrix, notices)
+
+
+class _ColumnEncoder:
+    """Gives one number for each cell: the number itself, 0 or 1, seconds since 1970, or a level's code."""
+
+    def __init__(self, column: Column, missing: Sequence[str], markers: Sequence[float]) -> None:
+        self.column = column
+        self._missing = missing
+        self._markers = markers
+        levels = (False, True) if column.type == "boolean" else column.levels
+        self._levels = None if levels is None else Levels(levels, missing)
+
+    def values(self, values: list[Any]) -> list[float]:
+        """Python values that are not already what the column holds are written out, and read as text."""
+        with suppress(KeyError, TypeError, AttributeError):
+            if self._levels:
+                return list(map(self._levels.exact.__getitem__, values))
+            if self.column.date_parts and all(value[:4].isdigit() for value in values):
+                return [(parse_moment(value, "ymd") - EPOCH).total_seconds() for value in values]  # type: ignore[operator]
+        for row, value in enumerate(values):
+            if not isinstance(value, str | int | float | None):
+                raise bad_cell(
+                    row_number(row), self.column.name, value, "is not one number, text or boolean."
+                )
+        if self._levels:
+            codes = list(map(self._levels.code, values))
+            if self.column.type == "boolean" and UNSEEN in codes:
+                raise self._not_boolean(codes.index(UNSEEN), values)
+            return codes
+        text = [v if v is None or isinstance(v, str) else repr(v + 0) for v in values]
+        numbers: list[float] = self.series(strip(pl.Series(self.column.name, text, pl.String))).tolist()
+        return numbers
+
+    def series(self, series: pl.Series) -> Floats:
+        if self.column.type == "boolean" and series.dtype == pl.Boolean:
+            return series.cast(pl.Float32).to_numpy()
+        if self._levels:
+            codes = self._levels.codes(series)
+            if self.column.type == "boolean" and (codes == UNSEEN).any():
+                raise self._not_boolean(int(np.argmax(codes == UNSEEN)), json_values(series))
+            return codes
+        if self.column.date_parts:
+            if not series.dtype.is_temporal():
+                text = self._text(series)
+                moments, _ = read_dates(text, self.column.date_order, row_number)
+                series = require_read(text, moments, "a date such as 2024-12-31", row_number)
+            return to_seconds(series)
+        if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
+            text = self._text(series)
+            series = require_read(text, read_numbers(text, row_number), "a number", row_number)
+        if series.dtype.is_float():
+            values = series.to_numpy()
+        else:
+            values = (
+                series.cast(pl.Float64).to_numpy() if series.has_nulls() else series.to_numpy().astype(float)
+            )
+        return np.where(np.isin(values, self._markers), nan, values) if self._markers else values
+
+    def _text(self, series: pl.Series) -> pl.Series:
+        text = series.cast(pl.String)
+        return text.replace(list(self._missing), None) if self._missing else text
+
+    def _not_boolean(self, row: int, values: Sequence[object]) -> InputError:
+        return bad_cell(row_number(row), self.column.name, values[row], "is not true, false or null.")
+
+
+def _picker(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    """`itemgetter`, but giving a tuple even for one key."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    try:
+        sum(values, 0.0)
+    except (TypeError, OverflowError):
+        return False
+    return True
+
+
+def _unseen_missing(name: str) -> Notice:
+    message = (
+        f"Column {name!r} had no missing values in training. "
+        "At each split on it, a missing value follows the larger share of the training rows."
+    )
+    return Notice("unseen_missing", message, name)
+
+
+def _unseen_level(name: str, example: object, n_rows: int) -> Notice:
+    message = (
+        f"Column {name!r} holds a level not seen in training, such as {reprlib.repr(example)}, "
+        f"in {n_rows:,} of the rows. It is treated as missing."
+    )
+    return Notice("unseen_level", message, name)

@@ -1,0 +1,173 @@
+"""A typed table, stored as Parquet and read a few columns at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from ml.errors import InputError, did_you_mean
+from ml.table.cells import ColumnType, strip
+from ml.table.dates import DateOrder
+
+Rows = NDArray[np.integer[Any]]
+
+_METADATA_KEY = "woodlot"
+# Columns are read in groups of about this many cells. A table of one group stays in memory once read.
+_GROUP_CELLS = 2**24
+# Up to this size, reading all columns costs no more than reading one.
+_TINY_CELLS = 2**17
+
+
+class ColumnInfo(BaseModel, frozen=True):
+    name: str
+    type: ColumnType
+    n_missing: int
+    date_order: DateOrder | None = None
+
+
+class Header(BaseModel, frozen=True):
+    """Stored in the Parquet footer, so that opening a table reads no data."""
+
+    version: Literal[1] = 1
+    n_rows: int
+    columns: tuple[ColumnInfo, ...]
+    missing: tuple[str, ...] = ()
+
+
+class Table:
+    """Missing values are null (never NaN or blank text), text is not padded, and times are in UTC."""
+
+    def __init__(self, header: Header, path: Path | None, loaded: dict[str, pl.Series]) -> None:
+        self.header = header
+        self.n_rows = header.n_rows
+        self.columns = {column.name: column for column in header.columns}
+        self.types: dict[str, ColumnType] = {column.name: column.type for column in header.columns}
+        self._path = path
+        self._loaded = loaded
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Open a saved table. Any other Parquet file is read whole."""
+        stored = pl.read_parquet_metadata(path).get(_METADATA_KEY)
+        if stored is None:
+            return cls.from_frame(pl.read_parquet(path, glob=False))
+        return cls(Header.model_validate_json(stored), path, {})
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame) -> Self:
+        return cls.from_columns([normalise(series) for series in frame], {}, ())
+
+    @classmethod
+    def from_columns(
+        cls, columns: Sequence[pl.Series], date_orders: Mapping[str, DateOrder], missing: Sequence[str]
+    ) -> Self:
+        """A table of normalised columns that remembers how its file wrote dates and missing values."""
+        described = tuple(
+            ColumnInfo(
+                name=series.name,
+                type=column_type(series.dtype),
+                n_missing=series.null_count(),
+                date_order=date_orders.get(series.name),
+            )
+            for series in columns
+        )
+        header = Header(n_rows=len(columns[0]) if columns else 0, columns=described, missing=tuple(missing))
+        return cls(header, None, {series.name: series for series in columns})
+
+    def save(self, path: Path) -> None:
+        metadata = {_METADATA_KEY: self.header.model_dump_json()}
+        self.read(list(self.types)).write_parquet(
+            path, compression="lz4", statistics=False, metadata=metadata
+        )
+
+    def require(self, name: str, role: str) -> None:
+        if name not in self.types:
+            message = f"The dataset has no column {name!r} (given as {role}).{did_you_mean(name, self.types)}"
+            raise InputError("unknown_column", message)
+
+    def read(self, names: Sequence[str]) -> pl.DataFrame:
+        return pl.DataFrame(list(self.series(names)))
+
+    def column(self, name: str) -> pl.Series:
+        return next(self.series([name]))
+
+    def series(self, names: Sequence[str], rows: Rows | None = None) -> Iterator[pl.Series]:
+        """The named columns in turn, cut down to `rows`, with a bounded number of cells in memory."""
+        indices = None if rows is None or self._is_every_row(rows) else pl.Series(rows.astype(np.uint32))
+        step = max(1, _GROUP_CELLS // max(1, self.n_rows))
+        for start in range(0, len(names), step):
+            group = names[start : start + step]
+            loaded = self._load(group)
+            for name in group:
+                yield loaded[name] if indices is None else loaded[name].gather(indices)
+
+    def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
+        """Rows as JSON values. Dates are ISO 8601 text; infinities, which JSON lacks, "inf" and "-inf"."""
+        source = self._scan() if self._path else self.read(list(self.types)).lazy()
+        page = source.slice(min(offset, self.n_rows), min(limit, self.n_rows)).collect()
+        columns = [json_values(series) for series in page]
+        return [dict(zip(self.types, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _is_every_row(self, rows: Rows) -> bool:
+        return len(rows) == self.n_rows and bool((rows[1:] > rows[:-1]).all())
+
+    def _scan(self) -> pl.LazyFrame:
+        assert self._path is not None
+        return pl.scan_parquet(self._path, glob=False)
+
+    def _load(self, names: Sequence[str]) -> dict[str, pl.Series]:
+        absent = set(names) - self._loaded.keys()
+        if not absent:
+            return self._loaded
+        n_cells = self.n_rows * len(self.types)
+        # By position, because Polars takes a name such as "*" or "^a$" for a pattern.
+        wanted = [index for index, name in enumerate(self.types) if name in absent or n_cells <= _TINY_CELLS]
+        loaded = self._loaded | self._scan().select(pl.nth(wanted)).collect().to_dict()
+        if n_cells <= _GROUP_CELLS:
+            self._loaded = loaded
+        return loaded
+
+
+def column_type(dtype: pl.DataType) -> ColumnType:
+    if dtype.is_numeric():
+        return "numeric"
+    if dtype.is_temporal():
+        return "datetime"
+    return "boolean" if dtype == pl.Boolean else "categorical"
+
+
+def normalise(series: pl.Series) -> pl.Series:
+    """A column of any Arrow type as one of the few types that a table holds."""
+    dtype = series.dtype
+    if dtype in (pl.Float32, pl.Float64):
+        return series.fill_nan(None) if series.is_nan().any() else series
+    if dtype in (pl.Int128, pl.UInt128, pl.Float16, pl.Null) or dtype.is_decimal():
+        return normalise(series.cast(pl.Float64))
+    if dtype.is_integer() or dtype == pl.Boolean:
+        return series
+    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time):
+        return strip(series.cast(pl.String))
+    if dtype == pl.Duration:
+        return series.dt.total_seconds(fractional=True)
+    if dtype in (pl.Date, pl.Datetime):
+        return series if dtype == pl.Date else series.dt.epoch("us").cast(pl.Datetime("us"))
+    raise InputError(
+        "unsupported_column",
+        f"Column {series.name!r} holds {dtype.base_type()} values. A cell must be one number, text, "
+        "boolean or date: flatten the column or leave it out.",
+    )
+
+
+def python_values(series: pl.Series) -> list[Any]:
+    """The values, with a float32 as the decimal it was written from: 0.1, not 0.10000000149."""
+    return (series.cast(pl.String).cast(pl.Float64) if series.dtype == pl.Float32 else series).to_list()
+
+
+def json_values(series: pl.Series) -> list[Any]:
+    if series.dtype.is_temporal():
+        return series.dt.to_string("%F" if series.dtype == pl.Date else "%FT%T%.f").to_list()
+    return [str(value) if value in (np.inf, -np.inf) else value for value in python_values(series)]
