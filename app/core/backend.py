@@ -1,0 +1,20 @@
+"""Everything that outlives a process."""
+
+from sqlalchemy import URL
+
+from app.core.changes import ChangeClock
+from app.core.database import Database
+from app.core.settings import Settings
+from app.core.storage import Storage
+
+
+class Backend:
+    """Each process opens its own, and hands it to the services."""
+
+    def __init__(self, settings: Settings) -> None:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        sqlite = URL.create("sqlite", database=str(settings.data_dir / "woodlot.db"))
+        self.settings = settings
+        self.database = Database(settings.database_url or sqlite)
+        self.storage = Storage.open(settings)
+        self.changes = ChangeClock(settings.data_dir / "last-change")

@@ -1,0 +1,38 @@
+"""Describing the bodies that routes read or write as raw bytes, which FastAPI cannot see."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+REFERENCE = "#/components/schemas/{model}"
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+
+_described: dict[str, type[BaseModel]] = {}
+
+
+def described(*models: type[BaseModel]) -> dict[str, Any]:
+    """The OpenAPI media type object for a body that is any of `models`."""
+    _described.update({model.__name__: model for model in models})
+    references = [{"$ref": REFERENCE.format(model=model.__name__)} for model in models]
+    return {"schema": references[0] if len(models) == 1 else {"anyOf": references}}
+
+
+def text(example: str) -> dict[str, Any]:
+    return {"schema": {"type": "string"}, "examples": {"small": {"value": example}}}
+
+
+def request_body(content: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    """Add the schemas that `described` referred to, and the optional API key."""
+    _, schemas = models_json_schema(
+        [(model, "validation") for model in _described.values()], ref_template=REFERENCE
+    )
+    components = document["components"]
+    components["schemas"] = schemas["$defs"] | components["schemas"]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"key": []}, {}]
+    return document

@@ -1,0 +1,25 @@
+"""Settings, read from `WOODLOT_*` environment variables."""
+
+from pathlib import Path
+
+from ml.compute.threads import available_threads
+from platformdirs import user_data_path
+from pydantic import ByteSize, Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    """docs/operations.md describes each of these."""
+
+    model_config = SettingsConfigDict(env_prefix="WOODLOT_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("woodlot"))
+    database_url: str | None = Field(default=None, repr=False)
+    storage_url: str | None = Field(default=None, pattern="^(file|s3)://")
+    threads: int = Field(default_factory=available_threads, ge=1)
+    api_key: SecretStr | None = None
+    job_lease_seconds: float = Field(default=10, ge=2)
+    model_cache_bytes: ByteSize = Field(default=ByteSize(2 * 2**30), gt=0)
+    max_upload_bytes: ByteSize = ByteSize(8 * 2**30)
+    max_prediction_bytes: ByteSize = ByteSize(512 * 2**20)
+    max_prediction_rows: int = Field(default=2_000_000, ge=1)

@@ -1,0 +1,85 @@
+"""Immutable objects: datasets and model files."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from obstore.store import S3Store
+
+from app.core.settings import Settings
+
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class Storage:
+    """Objects are files in a folder. With a bucket, the folder holds copies of what is kept there."""
+
+    def __init__(self, folder: Path, bucket: S3Store | None = None) -> None:
+        self._folder = folder
+        self._bucket = bucket
+        self._scratch = folder / "scratch"
+        self._scratch.mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Storage":
+        url = settings.storage_url
+        if url and url.startswith("file://"):
+            return cls(Path(url2pathname(urlsplit(url).path)))
+        return cls(settings.data_dir / "objects", S3Store.from_url(url) if url else None)
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """A free path on the objects' own disk, cleared at the end of the block."""
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            yield Path(folder) / "file"
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[Path]:
+        """A path to write to. Once the block ends the object is durable, and a row may point to it."""
+        with self._placing(key) as path:
+            yield path
+            if self._bucket:
+                self._bucket.put(key, path)
+
+    def path(self, key: str) -> Path:
+        """Where the object can be read."""
+        path = self._folder / key
+        if self._bucket and not path.exists():
+            with self._placing(key) as copy, copy.open("wb") as file:
+                file.writelines(self._bucket.get(key))
+        return path
+
+    def delete(self, key: str) -> None:
+        if self._bucket:
+            self._bucket.delete(key)
+        (self._folder / key).unlink(missing_ok=True)
+
+    def sweep_scratch(self) -> None:
+        """Remove what killed processes left behind. Recent files may belong to a live one."""
+        for folder in self._scratch.iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    shutil.rmtree(folder)
+
+    @contextmanager
+    def _placing(self, key: str) -> Iterator[Path]:
+        # obstore's local store never syncs, so a power cut could leave a row with an empty file.
+        with self.scratch_file() as path:
+            yield path
+            _sync(path)
+            path.replace(self._folder / key)
+            _sync(self._folder)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

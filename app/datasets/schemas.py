@@ -1,0 +1,35 @@
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from app.core.database import PRINTABLE
+from ml.errors import Notice
+from ml.table.read import ColumnInfo, Dialect, ReadOptions
+
+EXAMPLE_ID = "example"
+MAX_NAME_LENGTH = 255
+ID_HELP = f'The id of an upload, or "{EXAMPLE_ID}" for the bundled table of penguins.'
+
+
+class UploadOptions(ReadOptions, frozen=True):
+    name: str | None = Field(
+        default=None,
+        max_length=MAX_NAME_LENGTH,
+        pattern=PRINTABLE,
+        description="A label for people; by default the name of the multipart file, or else the id.",
+    )
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str
+    n_rows: int
+    columns: list[ColumnInfo]
+    read_as: Dialect = Field(description="How the file was read. Upload it again to override a guess.")
+    warnings: list[Notice]
+    created_at: datetime
+
+
+class Rows(BaseModel):
+    rows: list[dict[str, Any]]

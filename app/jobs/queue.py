@@ -1,0 +1,92 @@
+"""Jobs as workers see them: claimed for a while, and changed only by the latest claim."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.core.backend import Backend
+from app.core.database import now
+from app.core.errors import ApiError
+from app.jobs.orm import JobRow
+
+MAX_CRASHES = 3
+# Higher, because a restart or a lost connection is seldom the job's fault.
+MAX_LOST_LEASES = 10
+
+# Writes a job's rows and returns its result, in the transaction that marks it succeeded.
+Publish = Callable[[Session], dict[str, Any]]
+
+
+class Claim(NamedTuple):
+    job_id: str
+    attempt: int
+
+
+class Queue:
+    def __init__(self, backend: Backend) -> None:
+        self._database = backend.database
+        self._lease = timedelta(seconds=backend.settings.job_lease_seconds)
+
+    def claim(self) -> Claim | None:
+        """Take the oldest job that is queued, or whose worker has stopped renewing its lease."""
+        abandoned = (JobRow.status == "running") & (JobRow.lease_ends_at < now())
+        oldest = select(JobRow).where((JobRow.status == "queued") | abandoned).order_by(JobRow.id).limit(1)
+        with self._database.write() as session:
+            row = session.scalar(oldest.with_for_update(skip_locked=True))
+            if row is None:
+                return None
+            row.n_lost_leases += row.status == "running"
+            if row.n_lost_leases >= MAX_LOST_LEASES:
+                detail = f"The server running this job went away {MAX_LOST_LEASES} times."
+                _fail(row, ApiError(500, "worker_lost", detail))
+                return None
+            row.status, row.progress, row.attempt = "running", 0.0, row.attempt + 1
+            row.started_at, row.lease_ends_at = now(), now() + self._lease
+            return Claim(row.id, row.attempt)
+
+    def read(self, claim: Claim) -> tuple[str, dict[str, Any]]:
+        """The job's kind and payload."""
+        with self._database.read() as session:
+            row = session.get_one(JobRow, claim.job_id)
+            return row.kind, row.payload
+
+    def heartbeat(self, claim: Claim, progress: float) -> bool:
+        """Renew the lease. False once the job has ended or another worker has it."""
+        with self._database.write() as session:
+            if row := _held(session, claim):
+                row.progress, row.lease_ends_at = max(row.progress, progress), now() + self._lease
+            return row is not None
+
+    def succeed(self, claim: Claim, publish: Publish) -> None:
+        with self._database.write() as session:
+            if row := _held(session, claim):
+                row.result, row.progress = publish(session), 1.0
+                row.end("succeeded")
+
+    def fail(self, claim: Claim, error: ApiError) -> None:
+        with self._database.write() as session:
+            if row := _held(session, claim):
+                _fail(row, error)
+
+    def hand_back(self, claim: Claim, crash: str | None = None) -> None:
+        """Queue the job again, unless it has crashed its process too often."""
+        with self._database.write() as session:
+            if row := _held(session, claim):
+                row.status, row.progress = "queued", 0.0
+                row.n_crashes += crash is not None
+                if row.n_crashes >= MAX_CRASHES:
+                    detail = f"The job's process died {MAX_CRASHES} times. The last time it {crash}."
+                    _fail(row, ApiError(500, "job_crashed", detail))
+
+
+def _held(session: Session, claim: Claim) -> JobRow | None:
+    held = select(JobRow).filter_by(id=claim.job_id, attempt=claim.attempt, status="running")
+    return session.scalar(held.with_for_update())
+
+
+def _fail(row: JobRow, error: ApiError) -> None:
+    row.error = error.problem().model_dump()
+    row.end("failed")

@@ -1,0 +1,1 @@
+"""Named models, their numbered versions and their aliases."""

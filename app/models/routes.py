@@ -1,0 +1,69 @@
+from typing import Annotated, Literal
+
+from fastapi import Body, Path, Query, Response
+from ml.explain.tree_json import TreeNode, tree_json
+from starlette.concurrency import run_in_threadpool
+
+from app.core.errors import ApiError
+from app.core.paging import Page
+from app.core.routing import BackendDep, PagingQuery, api_router
+from app.models import service
+from app.models.registry import RegistryDep
+from app.models.schemas import Alias, AliasName, AliasTarget, ModelSummary, Name, Reference, Version
+
+router = api_router("models")
+
+
+@router.get("/models")
+def list_models(backend: BackendDep, paging: PagingQuery) -> Page[ModelSummary]:
+    """By name."""
+    return service.list_models(backend, paging)
+
+
+@router.get("/models/{ref}")
+def get_model(backend: BackendDep, ref: Reference) -> Version:
+    return service.get_version(backend, ref)
+
+
+@router.delete("/models/{ref}", status_code=204)
+def delete_model(backend: BackendDep, ref: Reference) -> None:
+    """Delete the one version that the reference means. Refused while an alias or a job uses it."""
+    service.delete_version(backend, ref)
+
+
+@router.get("/models/{name}/versions")
+def list_versions(backend: BackendDep, name: Name, paging: PagingQuery) -> Page[Version]:
+    """Oldest first."""
+    return service.list_versions(backend, name, paging)
+
+
+@router.put("/models/{name}/aliases/{alias}")
+def set_alias(
+    backend: BackendDep,
+    name: Name,
+    alias: AliasName,
+    target: Annotated[AliasTarget, Body(openapi_examples={"first": {"value": {"version": 1}}})],
+) -> Alias:
+    return service.set_alias(backend, name, alias, target.version)
+
+
+@router.delete("/models/{name}/aliases/{alias}", status_code=204)
+def delete_alias(backend: BackendDep, name: Name, alias: AliasName) -> None:
+    service.delete_alias(backend, name, alias)
+
+
+@router.get("/models/{ref}/trees/{index}", response_model=TreeNode)
+async def get_tree(
+    registry: RegistryDep,
+    ref: Reference,
+    index: Annotated[int, Path(ge=0, description="Counted from 0.", examples=[0])],
+    format: Literal["json"] = "json",
+    max_depth: Annotated[int | None, Query(ge=0, lt=2**31, description="Leave out deeper nodes.")] = None,
+) -> Response:
+    """One tree, nested. A row goes left when its value is below `threshold` or among `categories`."""
+    model = (await registry.get(ref)).model
+    if index >= model.n_trees:
+        raise ApiError(404, "tree_not_found", f"The model's trees are numbered 0 to {model.n_trees - 1}.")
+    return Response(
+        await run_in_threadpool(tree_json, model, index, max_depth), media_type="application/json"
+    )

@@ -1,0 +1,88 @@
+"""From the model's scores to a reply in JSON, CSV or Arrow."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import lru_cache
+
+import numpy as np
+import orjson
+import polars as pl
+from numpy.typing import NDArray
+from starlette.responses import Response
+
+from app.core.bodies import media_type
+from app.models.registry import Loaded
+from app.models.schemas import Label
+from app.predictions.schemas import ARROW, CSV, JSON
+from ml.errors import Notice
+
+# Proxies commonly refuse a reply whose headers pass 4 KB.
+MAX_WARNINGS_HEADER = 3000
+# Where a spreadsheet would start a formula. Some split cells at a semicolon or a tab, whatever the quotes.
+FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])(?![+-][0-9.]+\Z)")
+
+
+@lru_cache
+def reply_type(accept: str) -> str:
+    """The first type in an Accept header that we can write; JSON when there is none."""
+    return next((kind for kind in map(media_type, accept.split(",")) if kind in (JSON, CSV, ARROW)), JSON)
+
+
+def write_reply(
+    loaded: Loaded, scores: NDArray[np.float64], notices: Sequence[Notice], kind: str
+) -> Response:
+    if kind == JSON:
+        return Response(_json(loaded, scores, notices), media_type=JSON)
+    classes = loaded.model.classes
+    body = io.BytesIO()
+    if kind == CSV:
+        _frame(scores, classes, _inert).write_csv(body)
+    else:
+        _frame(scores, classes).write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
+    headers = {
+        "Woodlot-Model": loaded.name,
+        "Woodlot-Version": str(loaded.version),
+        "Woodlot-Warnings": _warnings_header(notices),
+    }
+    return Response(body.getbuffer(), headers=headers, media_type=kind)
+
+
+def _json(loaded: Loaded, scores: NDArray[np.float64], notices: Sequence[Notice]) -> bytes:
+    reply: dict[str, object] = {"model": loaded.name, "version": loaded.version}
+    scores = np.ascontiguousarray(scores)
+    if classes := loaded.model.classes:
+        predictions = [classes[index] for index in scores.argmax(axis=1).tolist()]
+        reply.update(predictions=predictions, classes=classes, probabilities=scores, warnings=notices)
+    else:
+        reply.update(predictions=scores, warnings=notices)
+    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _frame(
+    scores: NDArray[np.float64], classes: Sequence[Label] | None, escape: Callable[[str], str] = str
+) -> pl.DataFrame:
+    if classes is None:
+        return pl.DataFrame({"prediction": scores})
+    labels = pl.Series([escape(label) if isinstance(label, str) else label for label in classes])
+    columns = [labels.gather(scores.argmax(axis=1)).alias("prediction")]
+    for label, probabilities in zip(classes, scores.T, strict=True):
+        spelling = label if isinstance(label, str) else json.dumps(label)
+        columns.append(pl.Series(escape(f"probability_{spelling}"), probabilities))
+    return pl.DataFrame(columns)
+
+
+def _inert(text: str) -> str:
+    """The apostrophe makes a spreadsheet show the text instead of running it."""
+    return FORMULA.sub(r"\1'", text)
+
+
+def _warnings_header(notices: Sequence[Notice]) -> str:
+    """JSON in ASCII, so that no column name or value can break out of the header."""
+    header = json.dumps([asdict(notice) for notice in notices])
+    if len(header) > MAX_WARNINGS_HEADER:
+        message = f"There are {len(notices)} warnings, too many for a header. Ask for JSON to read them."
+        return _warnings_header([Notice("many_warnings", message)])
+    return header

@@ -1,0 +1,83 @@
+"""From a request's bytes to the model's numbers."""
+
+from typing import Any, Literal
+
+from app.core.bodies import media_type, parse_json
+from app.core.errors import ApiError
+from app.core.openapi import BINARY, described, request_body, text
+from app.core.settings import Settings
+from app.core.validation import suggest
+from app.models.registry import Loaded
+from app.predictions.schemas import ARROW, ARROW_FILE, CSV, JSON, PARQUET, ColumnsAndRows, Records
+from ml.table.encode import Encoded
+from ml.table.read import Limits, read_request
+
+Format = Literal["json", "csv", "parquet", "arrow"]
+FORMATS: dict[str, Format] = {
+    JSON: "json",
+    CSV: "csv",
+    PARQUET: "parquet",
+    ARROW: "arrow",
+    ARROW_FILE: "arrow",
+    "text/tab-separated-values": "csv",
+    "application/x-parquet": "parquet",
+    # What clients send when their user named no type.
+    "": "json",
+    "text/plain": "json",
+    "application/x-www-form-urlencoded": "json",
+}
+
+SHAPES = 'Send {"rows": [{"column": value}]} or {"columns": ["column"], "rows": [[value]]}.'
+
+PENGUIN = {
+    "island": "Biscoe",
+    "bill_length_mm": 47.5,
+    "bill_depth_mm": 15.0,
+    "flipper_length_mm": 218,
+    "body_mass_g": 4950,
+    "sex": "female",
+    "year": 2009,
+}
+JSON_EXAMPLES = {
+    "records": {"value": {"rows": [PENGUIN]}},
+    "columns": {"value": {"columns": list(PENGUIN), "rows": [list(PENGUIN.values())]}},
+}
+ROWS_BODY = request_body(
+    {
+        JSON: described(Records, ColumnsAndRows) | {"examples": JSON_EXAMPLES},
+        CSV: text(f"{','.join(PENGUIN)}\n{','.join(map(str, PENGUIN.values()))}\n"),
+        **dict.fromkeys((PARQUET, ARROW, ARROW_FILE), BINARY),
+    }
+)
+
+
+def request_format(content_type: str) -> Format:
+    if known := FORMATS.get(media_type(content_type)):
+        return known
+    detail = f"Rows cannot be read from {content_type!r}. Send {JSON}, {CSV}, {PARQUET} or {ARROW}."
+    raise ApiError(415, "unsupported_media_type", detail)
+
+
+def encode_rows(loaded: Loaded, body: bytes, format: Format, settings: Settings) -> Encoded:
+    max_rows = settings.max_prediction_rows
+    if format != "json":
+        limits = Limits(max_bytes=settings.max_prediction_bytes, max_rows=max_rows)
+        return loaded.encoder.frame(read_request(body, format, loaded.model.schema, limits=limits))
+    columns, rows = _columns_and_rows(parse_json(body))
+    if len(rows) > max_rows:
+        raise ApiError(422, "too_many_rows", f"A request may hold {max_rows:,} rows; this has {len(rows):,}.")
+    return loaded.encoder.records(rows) if columns is None else loaded.encoder.rows(columns, rows)
+
+
+def _columns_and_rows(body: Any) -> tuple[list[str] | None, list[Any]]:
+    """Check the shape and leave the rows to the encoder: pydantic would take longer than the prediction."""
+    if isinstance(body, dict):
+        columns, rows = body.get("columns"), body.get("rows")
+        if unknown := body.keys() - ColumnsAndRows.model_fields:
+            name = min(unknown)
+            detail = f"{name} is not a known field.{suggest(name, ColumnsAndRows.model_fields)} {SHAPES}"
+            raise ApiError(422, "invalid_request", detail)
+        are_names = isinstance(columns, list) and set(map(type, columns)) <= {str}
+        if isinstance(rows, list) and (columns is None or are_names):
+            return columns, rows
+    raise ApiError(422, "invalid_request", f"The body has the wrong shape. {SHAPES}")

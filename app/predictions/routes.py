@@ -1,0 +1,97 @@
+import re
+from typing import Any
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.core.bodies import read_body
+from app.core.errors import ApiError, translate
+from app.core.openapi import BINARY
+from app.core.routing import API, api_router
+from app.core.settings import Settings
+from app.models.registry import Loaded
+from app.models.schemas import Reference
+from app.predictions.replies import reply_type, write_reply
+from app.predictions.requests import ROWS_BODY, encode_rows, request_format
+from app.predictions.schemas import ARROW, CSV, Predictions
+from ml.table.encode import Encoded
+
+router = api_router("predictions")
+
+# Each is about a millisecond of work. Less is done on the event loop, where it saves two thread switches.
+SMALL_JSON_BYTES = 32_000
+SMALL_STEPS = 500_000
+STEPS_PER_WRITTEN_VALUE = 25
+MAX_REPLY_VALUES = 100_000_000
+
+TABLE_REPLIES: dict[str, Any] = {
+    "content": {CSV: {"schema": {"type": "string"}}, ARROW: BINARY},
+    "headers": {
+        name: {"description": f"With CSV and Arrow: {meaning}.", "schema": {"type": "string"}}
+        for name, meaning in [
+            ("Woodlot-Model", "the model's name"),
+            ("Woodlot-Version", "the version that answered"),
+            ("Woodlot-Warnings", "the warnings, as JSON"),
+        ]
+    },
+}
+
+
+@router.post(
+    "/models/{ref}/predict",
+    response_model=Predictions,
+    responses={200: TABLE_REPLIES},
+    openapi_extra=ROWS_BODY,
+)
+async def predict(request: Request, ref: Reference) -> Response:
+    """Columns are matched by name. CSV and Arrow replies have `prediction` and `probability_<class>`."""
+    state = request.scope["state"]
+    settings: Settings = state["backend"].settings
+    format = request_format(request.headers.get("content-type", ""))
+    kind = reply_type(request.headers.get("accept", ""))
+    body = await read_body(request, settings.max_prediction_bytes)
+    loaded: Loaded = await state["registry"].get(ref)
+
+    if format == "json" and len(body) <= SMALL_JSON_BYTES:
+        encoded = encode_rows(loaded, body, format, settings)
+    else:
+        encoded = await run_in_threadpool(encode_rows, loaded, body, format, settings)
+
+    n_rows = len(encoded.matrix)
+    n_values = n_rows * len(loaded.model.classes or [None])
+    if n_values > MAX_REPLY_VALUES:
+        detail = f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows."
+        raise ApiError(422, "too_many_rows", detail)
+    if n_rows * loaded.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
+        return _answer(loaded, encoded, kind, n_threads=1)
+    return await run_in_threadpool(_answer, loaded, encoded, kind, settings.threads)
+
+
+def _answer(loaded: Loaded, encoded: Encoded, kind: str, n_threads: int) -> Response:
+    return write_reply(loaded, loaded.predictor.predict(encoded.matrix, n_threads), encoded.notices, kind)
+
+
+class PredictShortcut:
+    """Calls `predict` directly, because FastAPI's routing and middleware take longer than one row does.
+
+    A request with a query string takes the ordinary way to the same function, which validates it.
+    """
+
+    PATH = re.compile(f"{API}/models/([^/]+)/predict")
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if (
+            scope.get("method") == "POST"
+            and not scope["query_string"]
+            and (path := self.PATH.fullmatch(scope["path"]))
+        ):
+            try:
+                app = await predict(Request(scope, receive), path[1])
+            except Exception as error:
+                app = translate(error).response()
+        await app(scope, receive, send)

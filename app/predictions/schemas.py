@@ -1,0 +1,40 @@
+"""The predict route's bodies, for OpenAPI. For speed, requests and replies never pass through them."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.models.schemas import Label
+from ml.errors import Notice
+
+JSON = "application/json"
+CSV = "text/csv"
+PARQUET = "application/vnd.apache.parquet"
+ARROW = "application/vnd.apache.arrow.stream"
+ARROW_FILE = "application/vnd.apache.arrow.file"
+
+
+class Records(BaseModel):
+    """An object for each row. Every feature must be there; null means missing."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rows: list[dict[str, Label | None]]
+
+
+class ColumnsAndRows(BaseModel):
+    """The names once, and a list for each row."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    columns: list[str]
+    rows: list[list[Label | None]]
+
+
+class Predictions(BaseModel):
+    model: str
+    version: int
+    predictions: list[Label] = Field(description="A number or a class for each row.")
+    classes: list[Label] = Field(default=[], description="Only for classifiers.")
+    probabilities: list[list[float]] = Field(
+        default=[], description="For each row, in the order of `classes`."
+    )
+    warnings: list[Notice]

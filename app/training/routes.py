@@ -1,0 +1,51 @@
+from typing import Annotated
+
+from fastapi import Body, Response
+from fastapi.openapi.models import Example
+from ml.training.plan import plan_training
+from starlette.concurrency import run_in_threadpool
+
+from app.core.routing import BackendDep, api_router
+from app.datasets.schemas import EXAMPLE_ID
+from app.datasets.service import object_key, open_table
+from app.jobs.waiting import STARTS_JOB, JobsDep, Wait
+from app.models.schemas import EXAMPLE_NAME
+from app.training.schemas import TrainingRequest
+from app.training.tasks import TRAINING
+
+router = api_router("training")
+
+PENGUINS = {"name": EXAMPLE_NAME, "dataset_id": EXAMPLE_ID, "target": "species"}
+EXAMPLES = {
+    "default": Example(summary="Boosting, with nothing to choose", value=PENGUINS),
+    "tree": Example(
+        summary="A small tree", value=PENGUINS | {"algorithm": "tree", "params": {"max_depth": 3}}
+    ),
+    "forest": Example(
+        summary="A cross-validated forest for a number",
+        value=PENGUINS
+        | {
+            "name": "penguin-mass",
+            "target": "body_mass_g",
+            "ignore": ["year"],
+            "algorithm": "random_forest",
+            "params": {"n_estimators": 200, "min_samples_leaf": 3},
+            "validation": {"method": "cv", "folds": 5},
+        },
+    ),
+}
+
+
+@router.post("/models", **STARTS_JOB)
+async def train_model(
+    backend: BackendDep,
+    jobs: JobsDep,
+    request: Annotated[TrainingRequest, Body(openapi_examples=EXAMPLES)],
+    wait: Wait = 0,
+) -> Response:
+    """Start a job that adds the next version of `name`. Its `result` is `{model, version}`."""
+    # Whatever can be refused is refused now, not in the job.
+    await run_in_threadpool(lambda: plan_training(open_table(backend, request.dataset_id), request))
+    # Only what the caller gave: a parameter that was left out is the engine's to choose.
+    payload = request.model_dump(mode="json", exclude_unset=True)
+    return await jobs.start(TRAINING, payload, [object_key(request.dataset_id)], wait)

@@ -1,0 +1,43 @@
+from typing import Any
+
+from ml.training.train import train
+from pydantic import TypeAdapter
+from sqlalchemy.orm import Session
+
+from app.core.backend import Backend
+from app.datasets.service import open_table
+from app.jobs.child import Report
+from app.jobs.queue import Publish
+from app.models.schemas import Details
+from app.models.service import add_version, store_model
+from app.training.schemas import TrainingRequest
+
+TRAINING = "training"
+REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
+
+
+def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
+    request = REQUESTS.validate_python(payload)
+    trained = train(open_table(backend, request.dataset_id), request, backend.settings.threads, report)
+    model = trained.model
+    details = Details(
+        algorithm=request.algorithm,
+        task=model.task,
+        target=request.target,
+        features=[column.name for column in model.schema.columns],
+        classes=None if model.classes is None else list(model.classes),
+        n_trees=model.n_trees,
+        params=trained.params,
+        metrics=trained.metrics,
+        warnings=list(trained.notices),
+        dataset_id=request.dataset_id,
+    )
+    object_key = store_model(backend, model)
+
+    def publish(session: Session) -> dict[str, Any]:
+        return {
+            "model": request.name,
+            "version": add_version(backend, session, request.name, object_key, details),
+        }
+
+    return publish

@@ -1,0 +1,1 @@
+"""Alembic revisions. The service applies them when it starts."""

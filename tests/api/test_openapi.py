@@ -1,0 +1,99 @@
+import json
+import re
+
+import jsonschema
+import pytest
+
+from tests.api.server import PATIENCE_SECONDS, ok
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return ok(server.api.get(f"{server.url}/openapi.json"))
+
+
+@pytest.fixture(scope="module")
+def operations(document):
+    paths = document["paths"]
+    return {
+        operation["operationId"]: (method, path, operation)
+        for path in paths
+        for method, operation in paths[path].items()
+    }
+
+
+def example_bodies(operation):
+    """Each example as (media type, its description, value); one empty entry for a route without a body."""
+    if "requestBody" not in operation:
+        return [(None, None, None)]
+    return [
+        (kind, media, example["value"])
+        for kind, media in operation["requestBody"]["content"].items()
+        for example in media.get("examples", {}).values()
+    ]
+
+
+def test_operation_ids_are_stable(operations):
+    assert set(operations) >= {
+        *("upload_dataset", "list_datasets", "get_dataset", "get_rows", "delete_dataset"),
+        *("train_model", "list_jobs", "get_job", "cancel_job", "predict"),
+        *(
+            "list_models",
+            "get_model",
+            "delete_model",
+            "list_versions",
+            "set_alias",
+            "delete_alias",
+            "get_tree",
+        ),
+    }
+
+
+def test_every_body_has_a_schema_that_resolves(document, operations):
+    for _, _, operation in operations.values():
+        for body in (operation.get("requestBody", {}), *operation["responses"].values()):
+            assert all(media["schema"] for media in body.get("content", {}).values()), operation[
+                "operationId"
+            ]
+    named = set(re.findall(r"#/components/schemas/([\w-]+)", json.dumps(document)))
+    assert named <= set(document["components"]["schemas"])
+    assert "HTTPValidationError" not in named
+
+
+def test_every_example_works_when_sent_and_fits_its_schema(server, api, document, operations):
+    def check(value, schema):
+        jsonschema.validate(value, schema | {"components": document["components"]})
+
+    # In the page's order, except that what an example deletes must be there for the others.
+    last = ["delete_alias", "delete_model", "delete_dataset"]
+    job_id = None
+    for name in [name for name in operations if name not in [*last, "cancel_job"]] + last:
+        method, path, operation = operations[name]
+        in_path = [parameter for parameter in operation.get("parameters", []) if parameter["in"] == "path"]
+        values = {
+            parameter["name"]: parameter["schema"].get("examples", [job_id])[0] for parameter in in_path
+        }
+        assert example_bodies(operation), f"{name} has no example"
+        for kind, media, body in example_bodies(operation):
+            if kind:
+                check(body, media["schema"])
+            content = json.dumps(body) if kind == "application/json" else body
+            headers = {"Content-Type": kind} if kind else {}
+            reply = api.request(method, server.url + path.format(**values), content=content, headers=headers)
+            assert reply.is_success, (name, reply.text)
+            if reply.content:
+                check(
+                    reply.json(),
+                    operation["responses"][str(reply.status_code)]["content"]["application/json"]["schema"],
+                )
+            if reply.status_code == 202:
+                job_id = reply.json()["id"]
+                assert api.job(job_id, wait=PATIENCE_SECONDS)["status"] == "succeeded"
+
+
+def test_the_docs_page_needs_no_other_host(server, api):
+    page = api.get(server.url, follow_redirects=True).text
+    assets = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert assets
+    assert all(asset.startswith("/") and not asset.startswith("//") for asset in assets)
+    assert all(api.get(server.url + asset).is_success for asset in assets)

@@ -1,0 +1,73 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import update
+
+from app.core.database import now
+from app.jobs import service
+from app.jobs.orm import JobRow
+from app.jobs.queue import MAX_LOST_LEASES, Queue
+
+
+@pytest.fixture
+def queue(backend):
+    return Queue(backend)
+
+
+@pytest.fixture
+def job(backend):
+    """Reads the one queued job afresh."""
+    job_id = service.submit(backend.database, "test", {}, []).id
+    return lambda: service.get_job(backend.database, job_id)
+
+
+def end_leases(backend):
+    with backend.database.write() as session:
+        session.execute(update(JobRow).values(lease_ends_at=now()))
+
+
+def test_each_job_is_claimed_once(backend, queue):
+    ids = [service.submit(backend.database, "test", {}, []).id for _ in range(20)]
+    with ThreadPoolExecutor(8) as pool:
+        claims = pool.map(lambda _: queue.claim(), range(40))
+    assert sorted(claim.job_id for claim in claims if claim) == ids
+
+
+def test_a_worker_that_lost_its_lease_cannot_publish(backend, queue, job):
+    first = queue.claim()
+    end_leases(backend)
+    second = queue.claim()
+    assert not queue.heartbeat(first, 0.9)
+    queue.succeed(first, lambda _: {"by": "first"})
+    assert job().status == "running"
+    queue.succeed(second, lambda _: {"by": "second"})
+    assert job().result == {"by": "second"}
+
+
+def test_a_heartbeat_keeps_the_lease(backend, queue, job):
+    claim = queue.claim()
+    end_leases(backend)
+    assert queue.heartbeat(claim, 0.5)
+    assert queue.claim() is None
+    assert job().progress == 0.5
+
+
+def test_a_cancelled_job_cannot_publish(backend, queue, job):
+    claim = queue.claim()
+    service.cancel(backend.database, claim.job_id)
+    queue.succeed(claim, lambda _: {})
+    assert (job().status, job().result) == ("cancelled", None)
+
+
+def test_a_job_is_not_taken_over_for_ever(backend, queue, job):
+    for _ in range(MAX_LOST_LEASES):
+        assert queue.claim()
+        end_leases(backend)
+    assert queue.claim() is None
+    assert job().error.code == "worker_lost"
+
+
+def test_shutting_down_counts_against_no_job(queue, job):
+    for _ in range(2 * MAX_LOST_LEASES):
+        queue.hand_back(queue.claim())
+    assert job().status == "queued"
