@@ -1,0 +1,52 @@
+import os
+import subprocess
+import tomllib
+from zipfile import ZipFile
+
+import pytest
+import yaml
+from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.api.server import WOODLOT
+
+
+@pytest.fixture
+def root(pytestconfig):
+    return pytestconfig.rootpath
+
+
+def test_the_wheel_holds_the_code_the_migrations_and_the_example(root, tmp_path):
+    (path,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
+    with ZipFile(path) as wheel:
+        shipped = set(wheel.namelist())
+    sources = [path for package in ("app", "migrations", "ml") for path in (root / package).rglob("*.py")]
+    assert shipped >= {str(path.relative_to(root)) for path in sources}
+    assert shipped >= {"app/example/penguins.csv", "app/example/README.md"}
+
+
+def test_every_dependency_is_pinned_and_no_pin_is_a_url(root):
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    wanted = [
+        line
+        for lines in (project["dependencies"], *project["optional-dependencies"].values())
+        for line in lines
+    ]
+    pins = [Requirement(line) for line in (root / "constraints.txt").read_text().splitlines()]
+    assert all(pin.url is None and str(pin.specifier).startswith("==") for pin in pins)
+    unpinned = {canonicalize_name(Requirement(line).name) for line in wanted} - {pin.name for pin in pins}
+    assert not unpinned, "run `make constraints`"
+
+
+def test_compose_publishes_only_on_loopback(root):
+    services = yaml.safe_load((root / "docker-compose.yml").read_text())["services"]
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert ports == ["127.0.0.1:8000:8000"]
+
+
+def test_a_bad_setting_is_named_without_a_traceback(tmp_path):
+    settings = {"WOODLOT_THREADS": "many", "WOODLOT_DATA_DIR": str(tmp_path)}
+    ended = subprocess.run([WOODLOT, "serve"], env=os.environ | settings, capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert ended.stderr.startswith("WOODLOT_THREADS: ")
