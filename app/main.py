@@ -12,7 +12,6 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from ml.predict.warm import warm_up
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from app.access.guard import Guard
@@ -31,7 +30,6 @@ from app.predictions.routes import PredictShortcut
 from app.predictions.routes import router as predictions
 from app.tasks import TASKS
 from app.training.routes import router as training
-from ml.errors import InputError
 
 ROUTERS = (datasets, training, predictions, models, jobs, health)
 
@@ -53,7 +51,7 @@ def create_api(settings: Settings) -> FastAPI:
         redoc_url=None,
         lifespan=partial(_lifespan, settings),
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys((HTTPException, InputError, ClientDisconnect, Exception), _explain),
+        exception_handlers={HTTPException: _explain, Exception: _explain},
     )
     for router in ROUTERS:
         api.include_router(router)

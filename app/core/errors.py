@@ -7,6 +7,7 @@ from http import HTTPStatus
 
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
@@ -58,7 +59,7 @@ def translate(error: Exception) -> ApiError:
             return ApiError(400, "incomplete_body", "The connection closed before the whole body arrived.")
     log.error("A request or job failed.", exc_info=error)
     match error:
-        case OperationalError():
+        case OperationalError() | PoolTimeoutError():
             return ApiError(503, "database_unavailable", "The database cannot be used just now; try again.")
         case OSError(errno=errno.ENOSPC):
             return ApiError(507, "disk_full", "The server's disk is full.")

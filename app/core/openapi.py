@@ -18,8 +18,13 @@ def described(*models: type[BaseModel]) -> dict[str, Any]:
     return {"schema": references[0] if len(models) == 1 else {"anyOf": references}}
 
 
-def text(example: str) -> dict[str, Any]:
-    return {"schema": {"type": "string"}, "examples": {"small": {"value": example}}}
+def example(value: object) -> dict[str, Any]:
+    """In the one form that makes /docs fill the value in."""
+    return {"example": {"value": value}}
+
+
+def text(value: str) -> dict[str, Any]:
+    return {"schema": {"type": "string"}, "examples": example(value)}
 
 
 def request_body(content: dict[str, Any]) -> dict[str, Any]:

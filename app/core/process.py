@@ -33,7 +33,11 @@ def load_kernels(name: str, warm_up: Callable[[], None]) -> None:
     if not is_cached(name):
         log.info("Compiling the %s kernels for this CPU. Later starts load them from the cache.", name)
     started = time.monotonic()
-    warm_up()
+    try:
+        warm_up()
+    except Exception:
+        log.exception("The %s kernels could not be loaded.", name)
+        raise
     # Numba leaves so many objects behind that a full collection would stall a request or a small job.
     gc.freeze()
     log.info("The %s kernels are ready after %.1f s.", name, time.monotonic() - started)

@@ -12,7 +12,7 @@ from starlette.datastructures import MutableHeaders
 from app.core.backend import Backend
 from app.core.bodies import parse_json, read_body
 from app.core.database import PRINTABLE
-from app.core.errors import PROBLEM_JSON, ApiError, Problem
+from app.core.errors import PROBLEM_JSON, ApiError, Problem, translate
 from app.core.openapi import described
 from app.core.paging import Paging
 from app.core.validation import invalid_request, suggest
@@ -56,6 +56,8 @@ class StrictRoute(APIRoute):
                 return await handle(JsonRequest(request) if body_type else request)
             except RequestValidationError as error:
                 raise invalid_request(error.errors(), error.body, body_type) from None
+            except Exception as error:
+                raise translate(error) from None
 
         return handle_strictly
 

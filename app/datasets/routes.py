@@ -4,7 +4,7 @@ from fastapi import Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.core.database import PRINTABLE, new_id
-from app.core.openapi import BINARY, request_body, text
+from app.core.openapi import BINARY, example, request_body, text
 from app.core.paging import Page
 from app.core.routing import API, BackendDep, PagingQuery, api_router
 from app.datasets import service
@@ -13,7 +13,9 @@ from app.datasets.upload import receive_file
 
 router = api_router("datasets")
 
-DatasetId = Annotated[str, Path(alias="id", pattern=PRINTABLE, description=ID_HELP, examples=[EXAMPLE_ID])]
+DatasetId = Annotated[
+    str, Path(alias="id", pattern=PRINTABLE, description=ID_HELP, openapi_examples=example(EXAMPLE_ID))
+]
 FORM = {"schema": {"type": "object", "required": ["file"], "properties": {"file": BINARY["schema"]}}}
 UPLOAD = {
     "text/csv": text("size,colour,price\n1.5,red,10\n2.5,blue,20\n"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from threading import Event, Thread
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.core.backend import Backend
 from app.jobs.child import Child, Tasks
@@ -80,7 +80,7 @@ class Worker:
     def _still_holds(self, claim: Claim) -> bool:
         try:
             return self._queue.heartbeat(claim, self._child.progress.value)
-        except OperationalError:
+        except SQLAlchemyError:
             # Carrying on is safe: a job that was taken over meanwhile cannot publish.
             log.warning("The lease of job %s could not be renewed.", claim.job_id)
             return True

@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 
 from app.core.backend import Backend
+from app.core.errors import ApiError
 from app.core.routing import from_state
 from app.models import service
 from ml.table.encode import Encoder
@@ -74,7 +75,11 @@ class Registry:
     async def _resolve_again(self, reference: str, last: Resolved | None) -> Resolved:
         if last and not self.database_is_up:
             return last
-        resolved = self._resolved[reference] = await run_in_threadpool(self._resolve, reference)
+        try:
+            resolved = self._resolved[reference] = await run_in_threadpool(self._resolve, reference)
+        except ApiError:
+            self._resolved.pop(reference, None)
+            raise
         return resolved
 
     def _resolve(self, reference: str) -> Resolved:

@@ -5,6 +5,7 @@ from ml.explain.tree_json import TreeNode, tree_json
 from starlette.concurrency import run_in_threadpool
 
 from app.core.errors import ApiError
+from app.core.openapi import example
 from app.core.paging import Page
 from app.core.routing import BackendDep, PagingQuery, api_router
 from app.models import service
@@ -42,7 +43,7 @@ def set_alias(
     backend: BackendDep,
     name: Name,
     alias: AliasName,
-    target: Annotated[AliasTarget, Body(openapi_examples={"first": {"value": {"version": 1}}})],
+    target: Annotated[AliasTarget, Body(openapi_examples=example({"version": 1}))],
 ) -> Alias:
     return service.set_alias(backend, name, alias, target.version)
 
@@ -56,7 +57,7 @@ def delete_alias(backend: BackendDep, name: Name, alias: AliasName) -> None:
 async def get_tree(
     registry: RegistryDep,
     ref: Reference,
-    index: Annotated[int, Path(ge=0, description="Counted from 0.", examples=[0])],
+    index: Annotated[int, Path(ge=0, description="Counted from 0.", openapi_examples=example(0))],
     format: Literal["json"] = "json",
     max_depth: Annotated[int | None, Query(ge=0, lt=2**31, description="Leave out deeper nodes.")] = None,
 ) -> Response:

@@ -5,6 +5,7 @@ from fastapi import Path
 from ml.assess.metrics import Metrics
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.core.openapi import example
 from ml.errors import Notice
 from ml.learn.params import Algorithm
 
@@ -13,13 +14,13 @@ MAX_VERSION = 999_999_999
 EXAMPLE_NAME = "penguins"
 
 Label = bool | int | float | str
-Name = Annotated[str, Path(pattern=f"^{NAME}$", examples=[EXAMPLE_NAME])]
-AliasName = Annotated[str, Path(pattern=f"^{NAME}$", examples=["production"])]
+Name = Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example(EXAMPLE_NAME))]
+AliasName = Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example("production"))]
 Reference = Annotated[
     str,
     Path(
         description="`name@3`, `name@alias`, or `name`: its `production` alias, else its newest version.",
-        examples=[EXAMPLE_NAME],
+        openapi_examples=example(EXAMPLE_NAME),
     ),
 ]
 

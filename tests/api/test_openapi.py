@@ -69,10 +69,8 @@ def test_every_example_works_when_sent_and_fits_its_schema(server, api, document
     job_id = None
     for name in [name for name in operations if name not in [*last, "cancel_job"]] + last:
         method, path, operation = operations[name]
-        in_path = [parameter for parameter in operation.get("parameters", []) if parameter["in"] == "path"]
-        values = {
-            parameter["name"]: parameter["schema"].get("examples", [job_id])[0] for parameter in in_path
-        }
+        examples = [parameter for parameter in operation.get("parameters", []) if "examples" in parameter]
+        values = {"id": job_id} | {given["name"]: given["examples"]["example"]["value"] for given in examples}
         assert example_bodies(operation), f"{name} has no example"
         for kind, media, body in example_bodies(operation):
             if kind:
