@@ -1,6 +1,8 @@
 """What every column type shares: blank cells, markers of missing values, and the error for a bad cell."""
 
+import re
 import reprlib
+import unicodedata
 from collections.abc import Callable
 from typing import Literal
 
@@ -20,8 +22,16 @@ MARKERS = frozenset(
 )
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 BOOLEANS |= {"1.0": True, "0.0": False}
-# Spelt out so that Python and Polars strip the same characters.
 PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
+
+
+_EXPECTED = {"numeric": "a number", "boolean": "true or false", "datetime": "a date such as 2024-12-31"}
+_VALUE = re.compile(r"[^\w]{0,3}\d[\d\W]*(?:[eETZ][\d\W]*){0,2}|true|false|True|False|TRUE|FALSE")
+
+
+def looks_like_value(cell: str) -> bool:
+    """A rough test for a number, date or boolean, as opposed to a name."""
+    return len(cell) < 400 and _VALUE.fullmatch(cell) is not None
 
 
 def row_number(row: int) -> str:
@@ -36,9 +46,29 @@ def first_true(mask: pl.Series) -> int | None:
     return int(mask.arg_true()[0]) if mask.any() else None
 
 
-def strip(text: pl.Series) -> pl.Series:
-    """The text without padding, and null where nothing is left."""
-    return blank(stripped := text.str.strip_chars(PADDING), stripped == "")
+def any_match(text: pl.Series, pattern: str) -> bool:
+    """Python looks at the first cells, since calling Polars costs more than a short column does."""
+    if any(map(re.compile(pattern).search, filter(None, text.head(64).to_list()))):
+        return True
+    return len(text) > 64 and text.str.contains(pattern).any()
+
+
+def tidy(cell: str) -> str:
+    """The text without differences that nobody can see: padding, no-break spaces, composed accents."""
+    return unicodedata.normalize("NFC", cell.strip(PADDING)).replace("\u00a0", " ")
+
+
+def tidy_column(text: pl.Series) -> pl.Series:
+    """Each cell tidied, and null where nothing is left."""
+    cells = text.unique() if has_few_levels(text) else text
+    doubtful = cells.filter(cells.str.contains(r"^\s|\s$|^$|[^\x00-\x7f]")).unique()
+    changes = {cell: tidied or None for cell in doubtful if (tidied := tidy(cell)) != cell or not cell}
+    return text.replace(changes) if changes else text
+
+
+def has_few_levels(text: pl.Series) -> bool:
+    """Whether looking at the distinct values is likely to be quicker than looking at all."""
+    return text.head(20_000).n_unique() <= 5_000
 
 
 def blank(values: pl.Series, mask: pl.Series) -> pl.Series:
@@ -58,9 +88,9 @@ def first_unread(text: pl.Series, values: pl.Series) -> int | None:
     return None if index is None else int(rows[index])
 
 
-def require_read(text: pl.Series, values: pl.Series, expected: str, locate: Locate) -> pl.Series:
+def require_read(text: pl.Series, values: pl.Series, kind: ColumnType, locate: Locate) -> pl.Series:
     if (row := first_unread(text, values)) is not None:
-        problem = f"is not {expected}. Correct it, or leave it empty (null) if it is missing."
+        problem = f"is not {_EXPECTED[kind]}. Correct it, or leave it empty (null) if it is missing."
         raise bad_cell(locate(row), text.name, text[row], problem)
     return values
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ml.table.cells import Locate, bad_cell, first_true
+from ml.table.cells import Locate, bad_cell, blank, first_true
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DatePart = Literal["time", "month", "day", "weekday", "hour"]
@@ -19,6 +19,10 @@ DAY = 86_400
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_QUICK_DAY, _QUICK_TIME = "^[12][0-9]{3}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?"
+_QUICK_FORMATS = {f"{_QUICK_DAY}$": "%F"} | {
+    f"{_QUICK_DAY}{gap}{_QUICK_TIME}{zone}$": f"%F{gap}%T%.f{zone}" for gap in "T " for zone in ("", "Z")
+}
 _SPELLING = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
     (?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/.\ ])\ ?
@@ -40,6 +44,10 @@ def parse_moment(text: str, order: DateOrder) -> datetime | None:
         return _day(match, order) + _time(match) if match else None
     except (ValueError, KeyError, OverflowError):
         return None
+
+
+def is_date(text: str) -> bool:
+    return any(parse_moment(text, order) for order in get_args(DateOrder))
 
 
 def _day(match: re.Match[str], order: DateOrder) -> datetime:
@@ -73,12 +81,19 @@ def _time(match: re.Match[str]) -> timedelta:
 
 
 def parse_dates(text: pl.Series, order: DateOrder) -> pl.Series:
-    """Datetimes, null where a cell is no date. Each distinct spelling is parsed once."""
-    distinct = text.drop_nulls().unique()
-    moments = pl.Series([parse_moment(value, order) for value in distinct], dtype=pl.Datetime("us"))
-    return text.replace_strict(distinct, moments, default=None, return_dtype=moments.dtype).cast(
-        moments.dtype
-    )
+    """Datetimes, null where a cell is no date."""
+    moments = pl.Series(text.name, dtype=pl.Datetime("us")).clear(len(text))
+    # Polars is far quicker for the spellings that programs write.
+    first = "".join(text.drop_nulls().head(1))
+    for pattern, format in _QUICK_FORMATS.items():
+        if re.match(pattern, first):
+            fitting = blank(text, ~text.str.contains(pattern))
+            moments = fitting.str.to_datetime(format, time_unit="us", strict=False)
+    rest = blank(text, moments.is_not_null())
+    if len(distinct := rest.drop_nulls().unique()):
+        parsed = pl.Series([parse_moment(value, order) for value in distinct], dtype=moments.dtype)
+        moments = moments.fill_null(rest.replace_strict(distinct, parsed, default=None)).cast(moments.dtype)
+    return moments
 
 
 def read_dates(

@@ -4,6 +4,7 @@ import reprlib
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from itertools import chain
 from math import isfinite, nan
 from operator import itemgetter
@@ -14,16 +15,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ml.errors import InputError, Notice, did_you_mean
-from ml.table.cells import bad_cell, require_read, row_number, strip
+from ml.table.cells import bad_cell, require_read, row_number, tidy_column
 from ml.table.dates import EPOCH, date_part, parse_moment, read_dates, to_seconds
 from ml.table.levels import UNSEEN, Levels
-from ml.table.numbers import marker_numbers, read_numbers
+from ml.table.numbers import marker_numbers, proven_mark, read_numbers
 from ml.table.schema import Column, Schema
 from ml.table.table import Rows, Table, json_values, normalise
 
 Floats = NDArray[np.floating[Any]]
 
 _LARGEST = float(np.finfo(np.float64).max)
+_NARROW_TYPES = {pl.Int8(), pl.Int16(), pl.UInt8(), pl.UInt16()}
 
 
 class Encoded(NamedTuple):
@@ -51,12 +53,16 @@ class Encoder:
         """Each feature's index and contiguous values, which may be read-only. float32 stays float32."""
         self._require(table.types, "The dataset")
         index = 0
-        for encoder, series in zip(self._columns, table.series(self._names, rows), strict=True):
-            values = encoder.series(series)
-            if encoder.column.levels is not None:
-                values[values == UNSEEN] = nan
-            elif not series.dtype.is_integer() and np.isinf(values).any():
-                values = np.clip(values, -_LARGEST, _LARGEST, dtype=np.float64)
+        series = table.series([column.name for column in self.schema.columns if column.levels is None], rows)
+        for encoder in self._columns:
+            if encoder.column.levels is None:
+                values = encoder.series(column := next(series))
+                if not column.dtype.is_integer() and np.isinf(values).any():
+                    values = np.clip(values, -_LARGEST, _LARGEST, dtype=np.float64)
+            else:
+                distinct, codes = table.coded(encoder.column.name, rows)
+                lookup = np.array([*encoder.values(json_values(distinct)), nan])
+                values = np.where(lookup == UNSEEN, nan, lookup).take(codes)
             for part in encoder.column.date_parts or (None,):
                 yield index, date_part(values, part) if part else values
                 index += 1
@@ -161,11 +167,15 @@ class _ColumnEncoder:
 
     def values(self, values: list[Any]) -> list[float]:
         """Python values that are not already what the column holds are written out, and read as text."""
-        with suppress(KeyError, TypeError, AttributeError):
-            if self._levels:
+        if self._levels:
+            with suppress(KeyError, TypeError):
                 return list(map(self._levels.exact.__getitem__, values))
-            if self.column.date_parts and all(value[:4].isdigit() for value in values):
-                return [(parse_moment(value, "ymd") - EPOCH).total_seconds() for value in values]  # type: ignore[operator]
+        elif (
+            self.column.date_parts
+            and not self._missing
+            and all(seconds := [_iso_seconds(value) for value in values])
+        ):
+            return seconds
         for row, value in enumerate(values):
             if not isinstance(value, str | int | float | None):
                 raise bad_cell(
@@ -177,11 +187,11 @@ class _ColumnEncoder:
                 raise self._not_boolean(codes.index(UNSEEN), values)
             return codes
         text = [v if v is None or isinstance(v, str) else repr(v + 0) for v in values]
-        numbers: list[float] = self.series(strip(pl.Series(self.column.name, text, pl.String))).tolist()
+        numbers: list[float] = self.series(tidy_column(pl.Series(self.column.name, text, pl.String))).tolist()
         return numbers
 
     def series(self, series: pl.Series) -> Floats:
-        if self.column.type == "boolean" and series.dtype == pl.Boolean:
+        if series.dtype == pl.Boolean and self.column.type in ("boolean", "numeric"):
             return series.cast(pl.Float32).to_numpy()
         if self._levels:
             codes = self._levels.codes(series)
@@ -192,17 +202,16 @@ class _ColumnEncoder:
             if not series.dtype.is_temporal():
                 text = self._text(series)
                 moments, _ = read_dates(text, self.column.date_order, row_number)
-                series = require_read(text, moments, "a date such as 2024-12-31", row_number)
+                series = require_read(text, moments, "datetime", row_number)
             return to_seconds(series)
-        if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
+        if not series.dtype.is_numeric():
             text = self._text(series)
-            series = require_read(text, read_numbers(text, row_number), "a number", row_number)
-        if series.dtype.is_float():
-            values = series.to_numpy()
-        else:
-            values = (
-                series.cast(pl.Float64).to_numpy() if series.has_nulls() else series.to_numpy().astype(float)
-            )
+            numbers = read_numbers(text, proven_mark(text), row_number, trust_points=True)
+            series = require_read(text, numbers, "numeric", row_number)
+        values = series.to_numpy()
+        if not series.dtype.is_float():
+            fits_float32 = series.dtype in _NARROW_TYPES
+            values = values.astype(np.float32 if fits_float32 else np.float64, copy=False)
         return np.where(np.isin(values, self._markers), nan, values) if self._markers else values
 
     def _text(self, series: pl.Series) -> pl.Series:
@@ -216,6 +225,12 @@ class _ColumnEncoder:
 def _picker(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
     """`itemgetter`, but giving a tuple even for one key."""
     return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
+
+
+def _iso_seconds(value: object) -> float:
+    """Seconds since 1970 of a date that starts with its year, and 0 for what needs the full rules."""
+    moment = parse_moment(value, "ymd") if isinstance(value, str) and value[:4].isdigit() else None
+    return (moment - EPOCH) // timedelta(microseconds=1) / 1e6 if moment else 0.0
 
 
 def _are_numbers(values: list[Any]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ml.table.cells import BOOLEANS, MARKERS, PADDING, Label
+from ml.table.cells import BOOLEANS, MARKERS, Label, tidy
 from ml.table.table import json_values
 
 UNSEEN = -1.0
@@ -43,7 +43,7 @@ class Levels:
 
     def code(self, value: Label | None) -> float:
         if isinstance(value, str):
-            value = value.strip(PADDING)
+            value = tidy(value)
         if value in self.exact:
             return self.exact[value]
         if value is None or value != value:

@@ -11,78 +11,67 @@ from ml.table.cells import Locate, bad_cell, first_true
 DecimalMark = Literal[".", ","]
 
 UNIT = r"[\p{Sc}%]"
-_SPACE = r"[ \u00a0\u2009\u202f]"
+_GROUPED = r"[1-9][0-9]{0,2}([,'\u2019 ][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"  # also India's 12,34,567
+_GRAMMAR = rf"^[+-]?(({_GROUPED})(\.[0-9]*)?|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)$"
 
 
-def _grammar(decimal: str, thousands: str) -> str:
-    western = rf"[1-9][0-9]{{0,2}}(([{thousands}'\u2019]|{_SPACE})[0-9]{{3}})+"
-    indian = rf"[1-9][0-9]?([{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
-    return rf"^[+-]?(({western}|{indian}|[0-9]+)([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?$"
+def _proof(decimal: str, thousands: str) -> str:
+    """Matches a number that makes sense with this decimal mark only."""
+    not_a_group = rf"[0-9]*[{decimal}]([0-9]{{1,2}}|[0-9]{{4,}}|[0-9]+[eE][+-]?[0-9]+)"
+    not_grouped = rf"(0?|[0-9]{{4,}})[{decimal}][0-9]+"
+    grouped = rf"[0-9]+([{thousands}'\u2019\s][0-9]{{2,3}})+([{decimal}][0-9]+|[{thousands}][0-9]{{3}})"
+    return rf"^[^\p{{L}}0-9.,]*({not_a_group}|{not_grouped}|{grouped})[^\p{{L}}0-9.,]*$"
 
 
-_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_PROOFS = (_proof(".", ","), _proof(",", "."))
+
+
+def proven_mark(text: pl.Series) -> DecimalMark | None:
+    """The decimal mark that the column shows. Numbers such as 12 and 1,234 show none."""
+    points, commas = (int(text.str.contains(proof).sum()) for proof in _PROOFS)
+    return None if points == commas else "." if points > commas else ","
 
 
 def parse_numbers(text: pl.Series, decimal: DecimalMark) -> pl.Series:
     """Int64 if every number is written as a whole one, else Float64. Null where a cell is no number."""
-    plain = text
-    floats = text.cast(pl.Float64, strict=False)
-    odd = text.is_not_null() & floats.is_null()
-    if decimal == ",":
-        odd |= text.str.contains(".", literal=True)
-    if odd.any():
-        rows = odd.arg_true()
-        plain = text.clone().scatter(rows, _undress(text.gather(rows), decimal))
+    # With the marks swapped, a cast reads 1,5 and refuses 1.234.
+    plain = text if decimal == "." else text.str.replace_many([",", "."], [".", ","])
+    floats = plain.cast(pl.Float64, strict=False)
+    if floats.null_count() > text.null_count():
+        rows = (text.is_not_null() & floats.is_null()).arg_true()
+        plain = plain.clone().scatter(rows, _undress(plain.gather(rows)))
         floats = plain.cast(pl.Float64, strict=False)
     floats = floats.fill_nan(None)
     whole = plain.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == floats.null_count() else floats
 
 
-def _undress(text: pl.Series, decimal: DecimalMark) -> pl.Series:
+def _undress(text: pl.Series) -> pl.Series:
     """Rewrite numbers in the plain spelling that a cast reads; anything else becomes null."""
     bare = (
         pl.first()
-        .str.replace_all("[−–]", "-")
-        .str.replace(rf"{_SPACE}*{UNIT}{_SPACE}*([^0-9]*)$|^([^0-9]*){UNIT}{_SPACE}*", "${1}${2}")
+        .str.replace_many(["−", "–", "\u00a0", "\u2009", "\u202f"], ["-", "-", " ", " ", " "])
+        .str.replace(rf" *{UNIT} *([^0-9]*)$|^([^0-9]*){UNIT} *", "${1}${2}")
         .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
     )
-    digits = pl.first().str.replace_all(f"[^0-9eE+{decimal}-]", "").str.replace(",", ".", literal=True)
-    is_number = pl.first().str.contains(_GRAMMARS[decimal])
-    return text.to_frame().select(bare).select(pl.when(is_number).then(digits)).to_series()
+    digits = pl.when(pl.first().str.contains(_GRAMMAR)).then(pl.first().str.replace_all("[^0-9eE+.-]", ""))
+    return text.to_frame().select(bare).select(digits).to_series()
 
 
-class Readings:
-    """A column of text read with either decimal mark."""
-
-    def __init__(self, text: pl.Series) -> None:
-        self.text = text
-        self.point = parse_numbers(text, ".")
-        has_comma_reading = self.point.null_count() > text.null_count() or self.point.dtype.is_float()
-        self.comma = parse_numbers(text, ",") if has_comma_reading else self.point
-
-    def proven_mark(self) -> DecimalMark | None:
-        """The mark under which more cells are numbers, if there is one."""
-        lead = self.comma.null_count() - self.point.null_count()
-        return None if lead == 0 else "." if lead > 0 else ","
-
-    def settle(self, usual: DecimalMark | None, locate: Locate) -> pl.Series:
-        """The numbers. `usual` decides where the column itself does not, as when all are like 1,234."""
-        mark = self.proven_mark() or usual
-        if mark is None and (row := first_true(self.point != self.comma)) is not None:
+def read_numbers(
+    text: pl.Series, decimal: DecimalMark | None, locate: Locate, trust_points: bool
+) -> pl.Series:
+    """With no known decimal mark, 1,234 is refused as ambiguous, and so is 1.234 unless `trust_points`."""
+    numbers = parse_numbers(text, decimal or ".")
+    if decimal is None and (doubtful := text.str.contains("," if trust_points else "[.,]")).any():
+        other = parse_numbers(text, ",")
+        if (row := first_true(doubtful & (numbers != other))) is not None:
             problem = (
-                f"may mean {self.point[row]} or {self.comma[row]}. "
-                "Set the option `decimal` to '.' or ',', or write the number without a thousands separator."
+                f"may mean {numbers[row]} or {other[row]}. "
+                "Set the option `decimal` to '.' or ',', or write numbers without a thousands separator."
             )
-            raise bad_cell(locate(row), self.text.name, self.text[row], problem, "ambiguous_number")
-        return self.comma if mark == "," else self.point
-
-
-def read_numbers(text: pl.Series, locate: Locate) -> pl.Series:
-    """Numbers from text that stands in no file, where 1.234 has a decimal point but 1,234 is ambiguous."""
-    if not text.str.contains(",", literal=True).any():
-        return parse_numbers(text, ".")
-    return Readings(text).settle(None, locate)
+            raise bad_cell(locate(row), text.name, text[row], problem, "ambiguous_number")
+    return numbers
 
 
 def marker_numbers(missing: Sequence[str]) -> list[float]:

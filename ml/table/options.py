@@ -1,14 +1,18 @@
-"""What a caller may say about a file, the limits on it, and what the reader found."""
+"""What a caller may say about a file, the limits on it, and the guesses that the reader made."""
 
+import io
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, cast
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
+from ml.errors import InputError
+from ml.table.cells import ColumnType
 from ml.table.dates import DateOrder
 from ml.table.numbers import DecimalMark
 
-Format = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx"]
+Format = Literal["csv", "json", "parquet", "arrow", "xlsx"]
+TypeOverride = Annotated[str, Field(pattern=r"(?s)^.*:(numeric|categorical|boolean|datetime)$")]
 
 
 class ReadOptions(BaseModel, frozen=True, extra="forbid"):
@@ -25,9 +29,22 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     sheet: str | None = Field(None, description="The name of the workbook's sheet.")
     date_order: DateOrder | None = Field(None, description="How to read a date such as 01/02/2024.")
     missing: list[str] = Field([], description="Values that mean missing in every column, such as -200.")
-    types: list[str] = Field(
+    types: list[TypeOverride] = Field(
         [], description="Column types, each as name:type with numeric, categorical, boolean or datetime."
     )
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), "utf-8" if name is None else name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding; examples are utf-8 and cp1250") from None
+        return name
+
+    def column_types(self) -> dict[str, ColumnType]:
+        pairs = (override.rsplit(":", 1) for override in self.types)
+        return {name: cast(ColumnType, kind) for name, kind in pairs}
 
 
 @dataclass(frozen=True)
@@ -35,6 +52,15 @@ class Limits:
     max_bytes: int = 8 * 2**30  # also once decompressed
     max_columns: int = 20_000
     max_rows: int = 2**31 - 1
+
+    def check(self, n_bytes: float = 0, n_columns: int = 0, n_rows: int = 0) -> None:
+        for code, count, limit, unit in (
+            ("too_many_columns", n_columns, self.max_columns, "columns"),
+            ("too_many_rows", n_rows, self.max_rows, "rows"),
+            ("too_large", n_bytes, self.max_bytes, "bytes once unpacked"),
+        ):
+            if count > limit:
+                raise InputError(code, f"The table has more than the limit of {limit:,} {unit}. Send less.")
 
 
 class Dialect(BaseModel):

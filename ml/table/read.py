@@ -1,16 +1,26 @@
 """Reads an uploaded file, or the body of a prediction request."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
-from ml.errors import InputError, Notice
-from ml.table.options import Dialect, Format, Limits, ReadOptions
+from ml.errors import InputError, Notice, did_you_mean
+from ml.table.cells import PADDING, ColumnType, row_number
+from ml.table.collect import collect_columns
+from ml.table.columnar import read_columnar
+from ml.table.delimited import read_delimited
+from ml.table.header import unique_names
+from ml.table.infer import Typist, blank_markers
+from ml.table.options import Dialect, Limits, ReadOptions
+from ml.table.records import read_records, record_number
 from ml.table.schema import Schema
-from ml.table.table import ColumnInfo, Table
+from ml.table.source import Source, open_source
+from ml.table.table import ColumnInfo, Table, column_type, normalise
+from ml.table.workbook import read_workbook
 
 __all__ = ["ColumnInfo", "Dialect", "Limits", "ReadOptions", "TableInfo", "read_request", "read_table"]
 
@@ -30,23 +40,12 @@ def read_table(
     source: Path, destination: Path, options: ReadOptions = _GUESS_ALL, limits: Limits = _DEFAULT_LIMITS
 ) -> TableInfo:
     """Recognise the format of `source`, type its columns and save it as Parquet at `destination`."""
-    with source.open("rb") as file:
-        head = file.read(64)
-    format: Format = "csv"
-    try:
-        if head.startswith(b"PAR1"):
-            format, frame = "parquet", pl.read_parquet(source)
-        elif head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
-            format, frame = "arrow", _read_arrow(source.read_bytes())
-        elif head.lstrip().startswith(b"["):
-            format, frame = "json", pl.read_json(source, infer_schema_length=None)
-        else:
-            frame = pl.read_csv(source, infer_schema_length=None)
-    except pl.exceptions.PolarsError as error:
-        raise InputError("unreadable_file", f"The file cannot be read: {error}") from None
-    table = Table.from_frame(frame)
+    with source.open("rb") as file, open_source(file, options, limits) as opened:
+        table = _read_upload(opened)
+    if not table.n_rows:
+        raise InputError("empty_file", "The file has no rows of data.")
     table.save(destination)
-    return TableInfo(table.n_rows, table.header.columns, [], Dialect(format=format))
+    return TableInfo(table.n_rows, table.header.columns, list(opened.notices.values()), opened.guesses)
 
 
 def read_request(
@@ -57,13 +56,58 @@ def read_request(
     limits: Limits = _DEFAULT_LIMITS,
 ) -> pl.DataFrame:
     """The rows of a prediction request, for `Encoder.frame`. Column types are the model's, never guessed."""
-    try:
-        if format == "csv":
-            return pl.read_csv(body, infer_schema=False)
-        return pl.read_parquet(io.BytesIO(body)) if format == "parquet" else _read_arrow(body)
-    except pl.exceptions.PolarsError as error:
-        raise InputError("unreadable_file", f"The body cannot be read: {error}") from None
+    types = {column.name: column.type for column in schema.columns}
+    with open_source(io.BytesIO(body), options, limits, format) as source:
+        if format != "csv":
+            return pl.DataFrame({series.name: series for series in read_columnar(source, types)})
+        # Cells lose their padding, but a model trained from Parquet may have padded names.
+        padded = {name.strip(PADDING): name for name in types} | {name: name for name in types}
+        grid = read_delimited(source, padded)
+        names = [padded.get(name, name) for name in unique_names(grid.header.cells, source)]
+        for cell, name in zip(grid.header.cells, names, strict=True):
+            if cell in padded and name not in types:
+                raise InputError("repeated_column", f"The request names column {cell!r} more than once.")
+        columns, locate = collect_columns(
+            grid, names, {name for name in names if types.get(name) == "numeric"}
+        )
+        orders = {column.name: column.date_order for column in schema.columns if column.date_order}
+        typist = Typist(source, locate, types, [*schema.missing, *options.missing], orders)
+        typed = typist.type_columns([series for series in columns if series.name in types])
+        # The other columns stay, so that the encoder can point out a misspelt name.
+        return pl.DataFrame({series.name: series for series in (*columns, *typed)})
 
 
-def _read_arrow(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc(data) if data.startswith(b"ARROW1") else pl.read_ipc_stream(data)
+def _read_upload(source: Source) -> Table:
+    types, missing = source.options.column_types(), source.options.missing
+    if source.guesses.format in ("parquet", "arrow"):
+        typist = Typist(source, row_number, types, missing)
+        columns = [_retype(normalise(series), typist) for series in read_columnar(source)]
+    elif source.guesses.format == "json":
+        texts, quoted = read_records(source)
+        typist = Typist(source, record_number, types, missing, quoted=quoted)
+        columns = typist.type_columns(texts)
+    else:
+        grid = read_workbook(source) if source.guesses.format == "xlsx" else read_delimited(source)
+        names = unique_names(grid.header.cells, source)
+        columns, locate = collect_columns(
+            grid, names, {n for n in names if types.get(n, "numeric") == "numeric"}
+        )
+        typist = Typist(source, locate, types, missing)
+        typed = zip(typist.type_columns(columns), grid.header.cells, strict=True)
+        columns = [series for series, cell in typed if cell or series.null_count() < len(series)]
+    _require_known(types, [series.name for series in columns])
+    return Table.from_columns(columns, typist.date_orders, missing)
+
+
+def _retype(series: pl.Series, typist: Typist) -> pl.Series:
+    """A typed column keeps its type unless the caller gave another."""
+    kind = column_type(series.dtype)
+    if typist.types.get(series.name, kind) == kind:
+        return blank_markers(series, typist.missing)
+    return typist.type_columns([series.cast(pl.String)])[0]
+
+
+def _require_known(types: Mapping[str, ColumnType], names: list[str]) -> None:
+    for name in types.keys() - names:
+        message = f"The option `types` names {name!r}, which is not a column.{did_you_mean(name, names)}"
+        raise InputError("unknown_column", message)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, StrictFloat, StrictInt, StrictStr, ValidationErr
 from ml.errors import InputError
 from ml.table.cells import ColumnType
 from ml.table.dates import DAY, DateOrder, DatePart, to_seconds
-from ml.table.table import Rows, Table, python_values
+from ml.table.table import Coded, ColumnInfo, Rows, Table, python_values
 
 Level = StrictStr | StrictInt | StrictFloat
 
@@ -34,6 +34,8 @@ class Column(BaseModel, frozen=True, extra="forbid"):
             raise ValueError("datetime columns, and no others, have date parts")
         if self.levels and len(set(self.levels)) < len(self.levels):
             raise ValueError("a level is repeated")
+        if self.levels and len({isinstance(level, str) for level in self.levels}) > 1:
+            raise ValueError("the levels mix text and numbers")
         return self
 
 
@@ -75,13 +77,21 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
     ) -> Self:
         """Learn from `rows` alone, so that a fold knows nothing of the rows held out from it."""
         types = {name: _model_type(table, name, name in categorical) for name in names}
+        columns = []
         # The table's header says all there is to know about a complete numeric or boolean column.
-        unknown = [n for n in names if types[n] in ("categorical", "datetime") or table.columns[n].n_missing]
-        learnt = {
-            series.name: _learn_column(series, types[series.name], table.columns[series.name].date_order)
-            for series in table.series(unknown, rows)
+        to_read = {
+            name: None
+            for name, kind in types.items()
+            if kind == "datetime" or (kind != "categorical" and table.columns[name].n_missing)
         }
-        columns = (learnt.get(n) or Column(name=n, type=types[n], has_missing=False) for n in names)
+        series = table.series(list(to_read), rows)
+        for name, kind in types.items():
+            if kind == "categorical":
+                columns.append(_learn_levels(name, table.coded(name, rows)))
+            elif name in to_read:
+                columns.append(_learn_column(next(series), table.columns[name]))
+            else:
+                columns.append(Column(name=name, type=kind, has_missing=False))
         return cls(columns=tuple(columns), missing=table.header.missing)
 
     def to_json(self) -> str:
@@ -105,31 +115,33 @@ def _model_type(table: Table, name: str, as_category: bool) -> ColumnType:
     return "categorical" if as_category and table.types[name] == "numeric" else table.types[name]
 
 
-def _learn_column(series: pl.Series, kind: ColumnType, date_order: DateOrder | None) -> Column:
-    date_parts: tuple[DatePart, ...] = ()
-    if kind == "datetime":
+def _learn_column(series: pl.Series, info: ColumnInfo) -> Column:
+    parts: tuple[DatePart, ...] = ()
+    if info.type == "datetime":
         has_times = np.any(to_seconds(series.drop_nulls()) % DAY)
-        date_parts = ("time", "month", "day", "weekday", *(("hour",) if has_times else ()))
+        parts = ("time", "month", "day", "weekday", *(("hour",) if has_times else ()))
     return Column(
-        name=series.name,
-        type=kind,
-        levels=_levels(series) if kind == "categorical" else None,
+        name=info.name,
+        type=info.type,
         has_missing=series.has_nulls(),
-        date_parts=date_parts,
-        date_order=date_order,
+        date_parts=parts,
+        date_order=info.date_order,
     )
 
 
-def _levels(series: pl.Series) -> tuple[Level, ...]:
-    if series.dtype.is_float() and series.is_infinite().any():
-        raise InputError("bad_value", f"Column {series.name!r} holds infinity, which cannot be a category.")
-    return tuple(level for level, _ in count_levels(series))
+def _learn_levels(name: str, coded: Coded) -> Column:
+    if coded.distinct.dtype.is_float() and coded.distinct.is_infinite().any():
+        raise InputError("bad_value", f"Column {name!r} holds infinity, which cannot be a category.")
+    levels, counts = count_levels(coded)
+    return Column(
+        name=name, type="categorical", levels=tuple(levels), has_missing=sum(counts) < len(coded.codes)
+    )
 
 
-def count_levels(series: pl.Series) -> list[tuple[Level, int]]:
-    """Each value with its count: most frequent first, ties in sorted order."""
-    values, counts = series.drop_nulls().alias("value").value_counts()
-    order = values.arg_sort().to_numpy()
-    order = order[np.argsort(-counts.to_numpy().astype(np.int64)[order], kind="stable")]
-    pairs = list(zip(python_values(values), counts.to_list(), strict=True))
-    return [pairs[index] for index in order.tolist()]
+def count_levels(coded: Coded, limit: int | None = None) -> tuple[list[Level], list[int]]:
+    """The values that occur, and their counts: most frequent first, ties in sorted order."""
+    counts = np.bincount(coded.codes, minlength=len(coded.distinct))
+    order = coded.distinct.arg_sort().to_numpy()
+    order = order[np.argsort(-counts[order], kind="stable")]
+    order = order[counts[order] > 0][:limit]
+    return python_values(coded.distinct.gather(order)), counts[order].tolist()

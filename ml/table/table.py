@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from ml.errors import InputError, did_you_mean
-from ml.table.cells import ColumnType, strip
-from ml.table.dates import DateOrder
+from ml.table.cells import ColumnType, tidy_column
+from ml.table.dates import DAY, DateOrder
 
 Rows = NDArray[np.integer[Any]]
 
@@ -20,6 +21,8 @@ _METADATA_KEY = "woodlot"
 _GROUP_CELLS = 2**24
 # Up to this size, reading all columns costs no more than reading one.
 _TINY_CELLS = 2**17
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # since 1970
+_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class ColumnInfo(BaseModel, frozen=True):
@@ -38,6 +41,11 @@ class Header(BaseModel, frozen=True):
     missing: tuple[str, ...] = ()
 
 
+class Coded(NamedTuple):
+    distinct: pl.Series  # in no order, without null
+    codes: NDArray[np.int32]  # for each row its index in `distinct`, or len(distinct) if it is missing
+
+
 class Table:
     """Missing values are null (never NaN or blank text), text is not padded, and times are in UTC."""
 
@@ -46,8 +54,10 @@ class Table:
         self.n_rows = header.n_rows
         self.columns = {column.name: column for column in header.columns}
         self.types: dict[str, ColumnType] = {column.name: column.type for column in header.columns}
+        self._n_cells = header.n_rows * len(header.columns)
         self._path = path
         self._loaded = loaded
+        self._coded: dict[str, Coded] = {}
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -80,9 +90,8 @@ class Table:
 
     def save(self, path: Path) -> None:
         metadata = {_METADATA_KEY: self.header.model_dump_json()}
-        self.read(list(self.types)).write_parquet(
-            path, compression="lz4", statistics=False, metadata=metadata
-        )
+        narrow = [c.shrink_dtype() if c.dtype.is_integer() else c for c in self.series(list(self.types))]
+        pl.DataFrame(narrow).write_parquet(path, compression="lz4", statistics=False, metadata=metadata)
 
     def require(self, name: str, role: str) -> None:
         if name not in self.types:
@@ -105,6 +114,23 @@ class Table:
             for name in group:
                 yield loaded[name] if indices is None else loaded[name].gather(indices)
 
+    def coded(self, name: str, rows: Rows | None = None) -> Coded:
+        """A column as indices into its distinct values. Parquet stores text so, which saves hashing it."""
+        coded = self._coded.get(name)
+        if coded is None:
+            if self._path is None or self._n_cells <= _TINY_CELLS or self.types[name] != "categorical":
+                stored = self.column(name).to_arrow().dictionary_encode()
+            else:
+                with pq.ParquetFile(self._path, read_dictionary=[name]) as file:
+                    stored = file.read([name])[name].combine_chunks().dictionary_encode()
+            codes = pl.Series(stored.indices).to_numpy()
+            if stored.null_count:
+                codes = np.nan_to_num(codes, nan=len(stored.dictionary)).astype(np.int32)
+            coded = Coded(pl.Series(stored.dictionary), codes)
+            if self._n_cells <= _GROUP_CELLS:
+                self._coded[name] = coded
+        return coded if rows is None or self._is_every_row(rows) else Coded(coded.distinct, coded.codes[rows])
+
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Rows as JSON values. Dates are ISO 8601 text; infinities, which JSON lacks, "inf" and "-inf"."""
         source = self._scan() if self._path else self.read(list(self.types)).lazy()
@@ -123,11 +149,11 @@ class Table:
         absent = set(names) - self._loaded.keys()
         if not absent:
             return self._loaded
-        n_cells = self.n_rows * len(self.types)
+        is_tiny = self._n_cells <= _TINY_CELLS
         # By position, because Polars takes a name such as "*" or "^a$" for a pattern.
-        wanted = [index for index, name in enumerate(self.types) if name in absent or n_cells <= _TINY_CELLS]
+        wanted = [index for index, name in enumerate(self.types) if name in absent or is_tiny]
         loaded = self._loaded | self._scan().select(pl.nth(wanted)).collect().to_dict()
-        if n_cells <= _GROUP_CELLS:
+        if self._n_cells <= _GROUP_CELLS:
             self._loaded = loaded
         return loaded
 
@@ -150,15 +176,22 @@ def normalise(series: pl.Series) -> pl.Series:
     if dtype.is_integer() or dtype == pl.Boolean:
         return series
     if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time):
-        return strip(series.cast(pl.String))
+        return tidy_column(series.cast(pl.String))
     if dtype == pl.Duration:
         return series.dt.total_seconds(fractional=True)
     if dtype in (pl.Date, pl.Datetime):
+        per_day = DAY * _PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+        if not (series.to_physical() // per_day).is_between(_FIRST_DAY, _LAST_DAY).all():
+            raise InputError("bad_value", f"Column {series.name!r} holds a date outside the years 1 to 9999.")
         return series if dtype == pl.Date else series.dt.epoch("us").cast(pl.Datetime("us"))
-    raise InputError(
+    raise unsupported_column(series.name, dtype)
+
+
+def unsupported_column(name: str, dtype: object) -> InputError:
+    return InputError(
         "unsupported_column",
-        f"Column {series.name!r} holds {dtype.base_type()} values. A cell must be one number, text, "
-        "boolean or date: flatten the column or leave it out.",
+        f"Column {name!r} is of type {str(dtype)[:60]}. A cell must be one number, text, boolean or date: "
+        "flatten the column or leave it out.",
     )
 
 

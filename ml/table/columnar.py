@@ -1,0 +1,89 @@
+"""Parquet and Arrow, which keep their own types. Their size is checked before they are unpacked."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from polars.exceptions import PanicException, PolarsError
+
+from ml.errors import InputError
+from ml.table.header import unique_names
+from ml.table.source import Source
+from ml.table.table import unsupported_column
+
+_ZSTD_AND_LZ4_MAGIC = (0xFD2FB528, 0x184D2204)
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_TEXT_BITS = 128
+
+
+def read_columnar(source: Source, wanted: Collection[str] = ()) -> list[pl.Series]:
+    """The `wanted` columns if the file has them all, else every column.
+
+    PyArrow decodes, because it checks what it reads, and shows a file's size before unpacking it.
+    """
+    read = _read_parquet if source.guesses.format == "parquet" else _read_arrow
+    try:
+        table = read(source, wanted)
+        table.validate(full=True)
+        columns = list(map(_to_series, unique_names(table.column_names, source), table.columns))
+    except (pa.ArrowException, OSError, UnicodeError, PolarsError, PanicException) as error:
+        message = f"The file is not readable as {source.guesses.format.title()}: {str(error)[:200]}"
+        raise InputError("unreadable_file", message) from None
+    texts = (series for series in columns if series.dtype == pl.String)
+    source.limits.check(n_bytes=sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts))
+    return columns
+
+
+def _to_series(name: str, column: Any) -> pl.Series:
+    if not pa.types.is_dictionary(column.type):
+        return pl.Series(name, column).alias(name)
+    # Gathering does not copy a long text for each row that repeats it, so its size can be checked first.
+    parts = [pl.Series(chunk.dictionary).gather(pl.Series(chunk.indices)) for chunk in column.chunks]
+    return pl.concat(parts or [pl.Series(dtype=pl.String)]).alias(name)
+
+
+def _read_parquet(source: Source, wanted: Collection[str]) -> Any:
+    file = pq.ParquetFile(source.file)
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    source.limits.check(n_bytes=sum(group.total_byte_size for group in groups))
+    fields = _choose_fields(file.schema_arrow, wanted, sum(group.num_rows for group in groups), source)
+    texts = [field.name for field in fields if field.type in _TEXT_TYPES]
+    file = pq.ParquetFile(source.file, metadata=file.metadata, read_dictionary=texts)
+    return file.read([field.name for field in fields])
+
+
+def _read_arrow(source: Source, wanted: Collection[str]) -> Any:
+    data = source.rewind().read()
+    # A compressed buffer starts on a multiple of 8 bytes with its full size, then the codec's signature.
+    words = np.frombuffer(data, "<i8", len(data) // 8)
+    signatures = words.view("<u4")[2::2]
+    sizes = words[:-1][(signatures == _ZSTD_AND_LZ4_MAGIC[0]) | (signatures == _ZSTD_AND_LZ4_MAGIC[1])]
+    source.limits.check(n_bytes=int(sizes[(sizes > 0) & (sizes < 2**40)].sum()))
+    table = (pa.ipc.open_file if data.startswith(b"ARROW1") else pa.ipc.open_stream)(data).read_all()
+    return table.select(
+        [field.name for field in _choose_fields(table.schema, wanted, table.num_rows, source)]
+    )
+
+
+def _choose_fields(schema: Any, wanted: Collection[str], n_rows: int, source: Source) -> list[Any]:
+    counts = Counter(schema.names)
+    source.limits.check(n_columns=len(schema), n_rows=n_rows)
+    is_subset = bool(wanted) and all(name in counts for name in wanted)
+    fields = [field for field in schema if field.name in wanted or not is_subset]
+    for field in fields:
+        if counts[field.name] > 1:
+            raise InputError("repeated_column", f"The file names column {field.name!r} more than once.")
+        if pa.types.is_nested(field.type) or "binary" in str(field.type):
+            raise unsupported_column(field.name, field.type)
+    # Constant and empty columns take almost no room until they are in memory.
+    bits = (field.type.bit_width if _has_width(field.type) else _TEXT_BITS for field in fields)
+    source.limits.check(n_bytes=n_rows * sum(bits) / 8)
+    return fields
+
+
+def _has_width(dtype: Any) -> bool:
+    return bool(pa.types.is_primitive(dtype) and not pa.types.is_null(dtype))
