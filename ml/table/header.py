@@ -101,7 +101,7 @@ def _n_names(row: Record) -> int:
 def _typed_columns(rows: list[Record]) -> list[int]:
     """The columns that hold numbers or dates in the later rows."""
     balance: Counter[int] = Counter()
-    for row in rows[max(1, len(rows) // 2) :]:
+    for row in rows[(len(rows) + 1) // 2 :]:
         for index, cell in enumerate(row.cells[:_SAMPLE_COLUMNS]):
             if cell.lower() not in MARKERS:
                 balance[index] += 1 if looks_like_value(cell) else -1
