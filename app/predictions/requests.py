@@ -8,7 +8,17 @@ from app.core.openapi import BINARY, described, request_body, text
 from app.core.settings import Settings
 from app.core.validation import suggest
 from app.models.registry import Loaded
-from app.predictions.schemas import ARROW, ARROW_FILE, CSV, JSON, PARQUET, ColumnsAndRows, Records
+from app.predictions.schemas import (
+    ARROW,
+    ARROW_FILE,
+    CSV,
+    GUESS_ALL,
+    JSON,
+    PARQUET,
+    ColumnsAndRows,
+    CsvOptions,
+    Records,
+)
 from ml.table.encode import Encoded
 from ml.table.read import Limits, read_request
 
@@ -58,11 +68,15 @@ def request_format(content_type: str) -> Format:
     raise ApiError(415, "unsupported_media_type", detail)
 
 
-def encode_rows(loaded: Loaded, body: bytes, format: Format, settings: Settings) -> Encoded:
+def encode_rows(
+    loaded: Loaded, body: bytes, format: Format, options: CsvOptions, settings: Settings
+) -> Encoded:
+    if format != "csv" and options is not GUESS_ALL and options != GUESS_ALL:
+        raise ApiError(422, "invalid_request", f"Options for reading a file apply only to {CSV} bodies.")
     max_rows = settings.max_prediction_rows
     if format != "json":
         limits = Limits(max_bytes=settings.max_prediction_bytes, max_rows=max_rows)
-        return loaded.encoder.frame(read_request(body, format, loaded.model.schema, limits=limits))
+        return loaded.encoder.frame(read_request(body, format, loaded.model.schema, options, limits))
     columns, rows = _columns_and_rows(parse_json(body))
     if len(rows) > max_rows:
         raise ApiError(422, "too_many_rows", f"A request may hold {max_rows:,} rows; this has {len(rows):,}.")

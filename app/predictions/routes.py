@@ -1,7 +1,7 @@
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -14,7 +14,7 @@ from app.models.registry import Loaded
 from app.models.schemas import Reference
 from app.predictions.replies import reply_type, write_reply
 from app.predictions.requests import ROWS_BODY, encode_rows, request_format
-from app.predictions.schemas import ARROW, CSV, Predictions
+from app.predictions.schemas import ARROW, CSV, GUESS_ALL, CsvOptions, Predictions
 from ml.table.encode import Encoded
 
 router = api_router("predictions")
@@ -44,7 +44,7 @@ TABLE_REPLIES: dict[str, Any] = {
     responses={200: TABLE_REPLIES},
     openapi_extra=ROWS_BODY,
 )
-async def predict(request: Request, ref: Reference) -> Response:
+async def predict(request: Request, ref: Reference, options: Annotated[CsvOptions, Query()]) -> Response:
     """Columns are matched by name. CSV and Arrow replies have `prediction` and `probability_<class>`."""
     state = request.scope["state"]
     settings: Settings = state["backend"].settings
@@ -54,9 +54,9 @@ async def predict(request: Request, ref: Reference) -> Response:
     loaded: Loaded = await state["registry"].get(ref)
 
     if format == "json" and len(body) <= SMALL_JSON_BYTES:
-        encoded = encode_rows(loaded, body, format, settings)
+        encoded = encode_rows(loaded, body, format, options, settings)
     else:
-        encoded = await run_in_threadpool(encode_rows, loaded, body, format, settings)
+        encoded = await run_in_threadpool(encode_rows, loaded, body, format, options, settings)
 
     n_rows = len(encoded.matrix)
     n_values = n_rows * len(loaded.model.classes or [None])
@@ -91,7 +91,7 @@ class PredictShortcut:
             and (path := self.PATH.fullmatch(scope["path"]))
         ):
             try:
-                app = await predict(Request(scope, receive), path[1])
+                app = await predict(Request(scope, receive), path[1], GUESS_ALL)
             except Exception as error:
                 app = translate(error).response()
         await app(scope, receive, send)

@@ -1,15 +1,28 @@
-"""The predict route's bodies, for OpenAPI. For speed, requests and replies never pass through them."""
+"""The predict route's options, and its bodies for OpenAPI: for speed, no body passes through them."""
+
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.models.schemas import Label
 from ml.errors import Notice
+from ml.table.read import ReadOptions
 
 JSON = "application/json"
 CSV = "text/csv"
 PARQUET = "application/vnd.apache.parquet"
 ARROW = "application/vnd.apache.arrow.stream"
 ARROW_FILE = "application/vnd.apache.arrow.file"
+
+
+class CsvOptions(ReadOptions, frozen=True):
+    """The options of an upload that a CSV request can use too."""
+
+    sheet: ClassVar[None] = None  # type: ignore[misc]
+    types: ClassVar[list[str]] = []  # type: ignore[misc]
+
+
+GUESS_ALL = CsvOptions()
 
 
 class Records(BaseModel):

@@ -176,6 +176,23 @@ def test_labels_come_back_with_their_value_and_type(api, labels):
         assert repr(given) == repr(labels)
 
 
+def test_options_say_how_to_read_a_csv_request(api):
+    model = api.fit("x,y\n1.25,10\n1250,20\n,30\n")
+    path = f"/models/{model}/predict?decimal=,&missing=-1"
+    reply = api.post(path, content="x;z\n1,250;0\n-1;0\n", headers={"Content-Type": CSV})
+    assert ok(reply)["predictions"] == [10, 30]
+    assert CSV in problem(api.post(path, json={"rows": [{"x": -1}]}), 422)
+    problem(api.post(f"{path}&types=x:categorical"), 422, "unknown_parameter")
+
+
+def test_joined_files_are_never_misread_in_silence(api, regressor):
+    dataset = ok(api.post("/datasets", content="x,y\n1,10\nx,y\n2,20\n"), 201)
+    assert [column["type"] for column in dataset["columns"]] == ["numeric", "numeric"]
+    assert "Line 3" in dataset["warnings"][0]["message"]
+    rows = "a,b,colour,flag\n1,2,red,true\n"
+    assert "line 3" in problem(api.send_rows(regressor, rows * 2, CSV), 422).lower()
+
+
 def test_awkward_names_are_kept(api):
     names = ["weight, kg", "a[0]", "größe", "a b", "a_b"]
     rows = [dict.fromkeys(names, 0) | {name: 1, "y": 1.5 * y} for y, name in enumerate(names)]
