@@ -45,7 +45,8 @@ def collect_columns(
 
 def _plain_numbers(text: pl.Series, has_fractions: bool) -> pl.Series:
     """The numbers, or else the text as it came."""
-    for dtype in (pl.Float64,) if has_fractions else (pl.Int64, pl.Float64):
+    skips_whole = has_fractions or any_match(text.head(8), r"\.[0-9]")
+    for dtype in (pl.Float64,) if skips_whole else (pl.Int64, pl.Float64):
         numbers = text.cast(dtype, strict=False)
         if first_unread(text, numbers) is None:
             # Until some value shows that its point is a decimal one, 1.234 may be a thousand and more.

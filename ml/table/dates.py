@@ -19,9 +19,12 @@ DAY = 86_400
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
-_QUICK_DAY, _QUICK_TIME = "^[12][0-9]{3}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?"
-_QUICK_FORMATS = {f"{_QUICK_DAY}$": "%F"} | {
-    f"{_QUICK_DAY}{gap}{_QUICK_TIME}{zone}$": f"%F{gap}%T%.f{zone}" for gap in "T " for zone in ("", "Z")
+_QUICK_DAY, _QUICK_TIME = "^[12][0-9]{3}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}:[0-5][0-9]"
+_QUICK_FORMATS = {f"{_QUICK_DAY}$": "%Y-%m-%d"} | {
+    f"{_QUICK_DAY}{gap}{_QUICK_TIME}{digits}{zone}$": f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}"
+    for gap in "T "
+    for digits, fraction in (("", ""), (r"\.[0-9]{1,9}", "%.f"))
+    for zone in ("", "Z")
 }
 _SPELLING = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
@@ -88,7 +91,7 @@ def parse_dates(text: pl.Series, order: DateOrder) -> pl.Series:
     for pattern, format in _QUICK_FORMATS.items():
         if re.match(pattern, first):
             fitting = blank(text, ~text.str.contains(pattern))
-            moments = fitting.str.to_datetime(format, time_unit="us", strict=False)
+            moments = fitting.str.to_datetime(format, time_unit="us", strict=False, cache=False)
     rest = blank(text, moments.is_not_null())
     if len(distinct := rest.drop_nulls().unique()):
         parsed = pl.Series([parse_moment(value, order) for value in distinct], dtype=moments.dtype)

@@ -15,6 +15,7 @@ import polars as pl
 from ml.errors import InputError
 from ml.table.grid import LINE, N_CELLS, Dtype, Grid, to_blocks
 from ml.table.header import SAMPLE_ROWS, Header, Record, find_header
+from ml.table.scan import count, has_leading_zero, has_padded_quote
 from ml.table.source import Source, not_a_table
 
 MAX_LINE = 2**22
@@ -103,7 +104,7 @@ def _blocks(
     # small and read as text; in those between, Polars parses the numbers.
     size = _EDGE_BYTES
     while data := _next_block(file, size):
-        n_lines = _count(data, "\n")
+        n_lines = count(data, "\n")
         n_left = end - file.tell()
         block = _read_typed(data, n_lines, separator, dtypes, line) if n_left else None
         if block is None:
@@ -121,7 +122,7 @@ def _next_block(file: IO[bytes], size: int) -> bytes:
     """Whole lines, ending outside quotes. A stray quote, as in 5", makes the search for that give up."""
     lines = _lines(file)
     parts = [file.read(size), next(lines, b"")]
-    n_quotes = sum(_count(part, '"') for part in parts if b'"' in part)
+    n_quotes = sum(count(part, '"') for part in parts if b'"' in part)
     limit = file.tell() + MAX_LINE
     while n_quotes % 2 and file.tell() < limit and (line := next(lines, b"")):
         parts.append(line)
@@ -130,18 +131,12 @@ def _next_block(file: IO[bytes], size: int) -> bytes:
     return data if not data or data.endswith(b"\n") else data + b"\n"
 
 
-def _count(data: bytes, character: str) -> int:
-    """Several times quicker than `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
-
-
 def _read_typed(
     data: bytes, n_lines: int, separator: str, dtypes: Sequence[Dtype], line: int
 ) -> pl.DataFrame | None:
     """The block with its numbers parsed, unless it needs a look at its text: for 007, or for empty rows."""
-    if all(dtype == pl.String for dtype in dtypes) or (
-        pl.Int64 in dtypes and _has_leading_zero(data, separator)
-    ):
+    may_lose_zeros = pl.Int64 in dtypes and has_leading_zero(data, separator)
+    if may_lose_zeros or all(dtype == pl.String for dtype in dtypes):
         return None
     block = _read_regular(data, n_lines, separator, dtypes, line)
     if block is None:
@@ -153,28 +148,15 @@ def _read_typed(
     return None if is_doubtful else block
 
 
-def _has_leading_zero(data: bytes, separator: str) -> bool:
-    whole = np.frombuffer(b"\n" + data[:2], np.uint8), np.frombuffer(data, np.uint8)
-    # In pieces that stay in the CPU's cache.
-    for piece in (codes[at : at + 2**17 + 2] for codes in whole for at in range(0, len(codes), 2**17)):
-        before = piece[:-2]
-        starts_cell = (before == ord(separator)) | (before == ord("\n")) | (before == ord('"'))
-        if (starts_cell & (piece[1:-1] == ord("0")) & (piece[2:] - np.uint8(ord("0")) < 10)).any():
-            return True
-    return False
-
-
 def _read_regular(
     data: bytes, n_lines: int, separator: str, dtypes: Sequence[Dtype], line: int
 ) -> pl.DataFrame | None:
     """The block, if each of its rows has one cell for each of `dtypes` and is quoted by the book."""
     width = len(dtypes)
-    is_padded = b'"' in data and (
-        f'{separator} "'.encode() in data or b'  "' in data or b'\n "' in data or data[0] == ord(" ")
-    )
-    has_lone_return = b"\r" in data and _count(data, "\r") != n_lines
+    is_padded = separator == " " or has_padded_quote(data, separator)
+    has_lone_return = b"\r" in data and count(data, "\r") != n_lines
     # The last test keeps a wide header above short rows from being padded to any size.
-    if is_padded or has_lone_return or separator == " " or n_lines * width > 2 * len(data):
+    if is_padded or has_lone_return or n_lines * width > 2 * len(data):
         return None
     try:
         schema = {str(index): dtype for index, dtype in enumerate(dtypes)}
@@ -183,7 +165,7 @@ def _read_regular(
         return None
     # Polars pads short rows in silence. They show as too few separators.
     if block[:, -1].has_nulls():
-        n_between = _count(data, separator) - (_inside(block, separator).sum() if b'"' in data else 0)
+        n_between = count(data, separator) - (_inside(block, separator).sum() if b'"' in data else 0)
         if n_between != block.height * (width - 1):
             return None
     lines = pl.int_range(line, line + block.height, eager=True)

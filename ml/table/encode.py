@@ -18,7 +18,7 @@ from ml.errors import InputError, Notice, did_you_mean
 from ml.table.cells import bad_cell, require_read, row_number, tidy_column
 from ml.table.dates import EPOCH, date_part, parse_moment, read_dates, to_seconds
 from ml.table.levels import UNSEEN, Levels
-from ml.table.numbers import marker_numbers, proven_mark, read_numbers
+from ml.table.numbers import marker_numbers, read_numbers
 from ml.table.schema import Column, Schema
 from ml.table.table import Rows, Table, json_values, normalise
 
@@ -74,9 +74,7 @@ class Encoder:
         for index, encoder in enumerate(self._columns):
             series = given[encoder.column.name]
             matrix[:, index] = encoder.series(series if series.dtype.is_float() else normalise(series))
-        return self._finish(
-            matrix, lambda row, index: json_values(given[self._names[index]][row : row + 1])[0]
-        )
+        return self._finish(matrix, lambda row, index: given[self._names[index]][row])
 
     def records(self, records: Sequence[Mapping[str, Any]]) -> Encoded:
         try:
@@ -170,23 +168,20 @@ class _ColumnEncoder:
         if self._levels:
             with suppress(KeyError, TypeError):
                 return list(map(self._levels.exact.__getitem__, values))
-        elif (
-            self.column.date_parts
-            and not self._missing
-            and all(seconds := [_iso_seconds(value) for value in values])
-        ):
-            return seconds
+        elif self.column.date_parts and not self._missing:
+            seconds = list(map(_iso_seconds, values))
+            if all(seconds):
+                return seconds
         for row, value in enumerate(values):
             if not isinstance(value, str | int | float | None):
-                raise bad_cell(
-                    row_number(row), self.column.name, value, "is not one number, text or boolean."
-                )
+                raise bad_cell(row_number(row), self.column.name, value, "is not a single value.")
         if self._levels:
             codes = list(map(self._levels.code, values))
             if self.column.type == "boolean" and UNSEEN in codes:
                 raise self._not_boolean(codes.index(UNSEEN), values)
             return codes
-        text = [v if v is None or isinstance(v, str) else repr(v + 0) for v in values]
+        # Adding 0 makes a boolean a number.
+        text = [value if value is None or isinstance(value, str) else repr(value + 0) for value in values]
         numbers: list[float] = self.series(tidy_column(pl.Series(self.column.name, text, pl.String))).tolist()
         return numbers
 
@@ -206,7 +201,8 @@ class _ColumnEncoder:
             return to_seconds(series)
         if not series.dtype.is_numeric():
             text = self._text(series)
-            numbers = read_numbers(text, proven_mark(text), row_number, trust_points=True)
+            # Outside a CSV file the decimal mark is a point, whatever the other rows hold.
+            numbers = read_numbers(text, None, row_number, trust_points=True)
             series = require_read(text, numbers, "numeric", row_number)
         values = series.to_numpy()
         if not series.dtype.is_float():

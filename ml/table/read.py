@@ -56,25 +56,28 @@ def read_request(
     limits: Limits = _DEFAULT_LIMITS,
 ) -> pl.DataFrame:
     """The rows of a prediction request, for `Encoder.frame`. Column types are the model's, never guessed."""
-    types = {column.name: column.type for column in schema.columns}
     with open_source(io.BytesIO(body), options, limits, format) as source:
-        if format != "csv":
-            return pl.DataFrame({series.name: series for series in read_columnar(source, types)})
-        # Cells lose their padding, but a model trained from Parquet may have padded names.
-        padded = {name.strip(PADDING): name for name in types} | {name: name for name in types}
-        grid = read_delimited(source, padded)
-        names = [padded.get(name, name) for name in unique_names(grid.header.cells, source)]
-        for cell, name in zip(grid.header.cells, names, strict=True):
-            if cell in padded and name not in types:
-                raise InputError("repeated_column", f"The request names column {cell!r} more than once.")
-        columns, locate = collect_columns(
-            grid, names, {name for name in names if types.get(name) == "numeric"}
-        )
-        orders = {column.name: column.date_order for column in schema.columns if column.date_order}
-        typist = Typist(source, locate, types, [*schema.missing, *options.missing], orders)
-        typed = typist.type_columns([series for series in columns if series.name in types])
-        # The other columns stay, so that the encoder can point out a misspelt name.
-        return pl.DataFrame({series.name: series for series in (*columns, *typed)})
+        if format == "csv":
+            return pl.DataFrame(_read_csv_request(source, schema))
+        return pl.DataFrame(read_columnar(source, {column.name for column in schema.columns}))
+
+
+def _read_csv_request(source: Source, schema: Schema) -> list[pl.Series]:
+    types = {column.name: column.type for column in schema.columns}
+    # Cells lose their padding, but a model trained from Parquet may have padded names.
+    known = {name.strip(PADDING): name for name in types} | {name: name for name in types}
+    grid = read_delimited(source, known)
+    names = [known.get(name, name) for name in unique_names(grid.header.cells, source)]
+    for cell, name in zip(grid.header.cells, names, strict=True):
+        if cell in known and name not in types:
+            raise InputError("repeated_column", f"The request names column {cell!r} more than once.")
+    columns, locate = collect_columns(grid, names, {name for name in types if types[name] == "numeric"})
+    orders = {column.name: column.date_order for column in schema.columns if column.date_order}
+    missing = [*schema.missing, *source.options.missing]
+    typist = Typist(source, locate, types, missing, orders, usual_mark=schema.decimal)
+    # The other columns stay, so that the encoder can point out a misspelt name.
+    others = [series for series in columns if series.name not in types]
+    return typist.type_columns([series for series in columns if series.name in types]) + others
 
 
 def _read_upload(source: Source) -> Table:
@@ -89,14 +92,13 @@ def _read_upload(source: Source) -> Table:
     else:
         grid = read_workbook(source) if source.guesses.format == "xlsx" else read_delimited(source)
         names = unique_names(grid.header.cells, source)
-        columns, locate = collect_columns(
-            grid, names, {n for n in names if types.get(n, "numeric") == "numeric"}
-        )
+        may_be_numeric = {name for name in names if types.get(name, "numeric") == "numeric"}
+        columns, locate = collect_columns(grid, names, may_be_numeric)
         typist = Typist(source, locate, types, missing)
         typed = zip(typist.type_columns(columns), grid.header.cells, strict=True)
         columns = [series for series, cell in typed if cell or series.null_count() < len(series)]
     _require_known(types, [series.name for series in columns])
-    return Table.from_columns(columns, typist.date_orders, missing)
+    return Table.from_columns(columns, typist.date_orders, missing, source.guesses.decimal)
 
 
 def _retype(series: pl.Series, typist: Typist) -> pl.Series:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, StrictFloat, StrictInt, StrictStr, ValidationErr
 from ml.errors import InputError
 from ml.table.cells import ColumnType
 from ml.table.dates import DAY, DateOrder, DatePart, to_seconds
+from ml.table.numbers import DecimalMark
 from ml.table.table import Coded, ColumnInfo, Rows, Table, python_values
 
 Level = StrictStr | StrictInt | StrictFloat
@@ -54,6 +55,8 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
     columns: tuple[Column, ...]
     # Markers such as "-200" that the training file was declared to use, and requests may use too.
     missing: tuple[str, ...] = ()
+    # The training file's, for CSV requests that do not show their own.
+    decimal: DecimalMark | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -92,7 +95,7 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
                 columns.append(_learn_column(next(series), table.columns[name]))
             else:
                 columns.append(Column(name=name, type=kind, has_missing=False))
-        return cls(columns=tuple(columns), missing=table.header.missing)
+        return cls(columns=tuple(columns), missing=table.header.missing, decimal=table.header.decimal)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from ml.errors import InputError, did_you_mean
 from ml.table.cells import ColumnType, tidy_column
 from ml.table.dates import DAY, DateOrder
+from ml.table.numbers import DecimalMark
 
 Rows = NDArray[np.integer[Any]]
 
@@ -39,6 +40,7 @@ class Header(BaseModel, frozen=True):
     n_rows: int
     columns: tuple[ColumnInfo, ...]
     missing: tuple[str, ...] = ()
+    decimal: DecimalMark | None = None
 
 
 class Coded(NamedTuple):
@@ -69,13 +71,17 @@ class Table:
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame) -> Self:
-        return cls.from_columns([normalise(series) for series in frame], {}, ())
+        return cls.from_columns([normalise(series) for series in frame], {}, (), None)
 
     @classmethod
     def from_columns(
-        cls, columns: Sequence[pl.Series], date_orders: Mapping[str, DateOrder], missing: Sequence[str]
+        cls,
+        columns: Sequence[pl.Series],
+        date_orders: Mapping[str, DateOrder],
+        missing: Sequence[str],
+        decimal: DecimalMark | None,
     ) -> Self:
-        """A table of normalised columns that remembers how its file wrote dates and missing values."""
+        """A table of normalised columns that remembers how its file wrote its values."""
         described = tuple(
             ColumnInfo(
                 name=series.name,
@@ -85,7 +91,12 @@ class Table:
             )
             for series in columns
         )
-        header = Header(n_rows=len(columns[0]) if columns else 0, columns=described, missing=tuple(missing))
+        header = Header(
+            n_rows=len(columns[0]) if columns else 0,
+            columns=described,
+            missing=tuple(missing),
+            decimal=decimal,
+        )
         return cls(header, None, {series.name: series for series in columns})
 
     def save(self, path: Path) -> None:

@@ -121,6 +121,7 @@ def test_no_rows():
         (lambda e: e.rows(["size", "ok", "size"], [[1, 1, 2]]), "'size' more than once"),
         (lambda e: e.records([{"size": "1_0", "ok": 1}]), "'1_0' is not a number"),
         (lambda e: e.records([{"size": "1,234", "ok": 1}]), "may mean 1234 or 1.234"),
+        (lambda e: e.rows(["size", "ok"], [[1.234, 1], ["1,5", 1]]), "'1,5' is not a number"),
         (lambda e: e.records([{"size": [1], "ok": 1}]), "Row 1, column 'size'"),
         (lambda e: e.records([{"size": 1, "ok": 2}]), "column 'ok': 2 is not true"),
         (lambda e: e.frame(pl.DataFrame({"size": 1, "ok": "maybe"})), "column 'ok': 'maybe' is not true"),
@@ -148,6 +149,9 @@ def test_a_request_follows_the_conventions_of_the_training_file(upload):
     assert_array_equal(first[0, 1:], [2, 1, 4, nan])
     assert_array_equal(from_csv(encoder, "day;x\n01/02/2024;-200,0\n").matrix, first)
     assert_array_equal(encoder.records([{"day": "01/02/2024", "x": -200}]).matrix, first)
+    assert from_csv(encoder, "day\tx\n01/02/2024\t1.234\n").matrix[0, -1] == 1234
+    with pytest.raises(InputError, match="may mean"):
+        from_csv(encoder, "day,x\n01/02/2024,1.234\n")
     with pytest.raises(InputError, match="'02/13/2024' is not a date"):
         from_csv(encoder, "day,x\n02/13/2024,1\n")
     with pytest.raises(InputError, match="does not show which number is the day"):

@@ -79,6 +79,7 @@ def test_ambiguity_is_refused(upload, content, text):
     ("cells", "code", "text"),
     [
         (["1", "2", "many"], "mixed_column", "Line 4 has 'many'"),
+        (["1", "2", *["unknown"] * 9], "mixed_column", "Line 4 has 'unknown'"),
         (["1.5", "2,5"], "mixed_column", "Line 3 has '2,5'"),
         (["01", "02"], "kept_as_text", "'x:numeric'"),
         (["1.5 kg", "2 kg"], "kept_as_text", "'kg'"),
