@@ -48,7 +48,7 @@ def translate(error: Exception) -> ApiError:
         case ApiError():
             return error
         case InputError():
-            return ApiError(422, error.code, error.message)
+            return ApiError(404 if error.code.endswith("_not_found") else 422, error.code, error.message)
         case HTTPException(status_code=404):
             return ApiError(404, "route_not_found", "There is no such route; /docs lists them all.")
         case HTTPException(status_code=405, headers={"Allow": allowed}):

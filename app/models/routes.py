@@ -4,7 +4,6 @@ from fastapi import Body, Path, Query, Response
 from ml.explain.tree_json import TreeNode, tree_json
 from starlette.concurrency import run_in_threadpool
 
-from app.core.errors import ApiError
 from app.core.openapi import example
 from app.core.paging import Page
 from app.core.routing import BackendDep, PagingQuery, api_router
@@ -63,8 +62,6 @@ async def get_tree(
 ) -> Response:
     """One tree, nested. A row goes left when its value is below `threshold` or among `categories`."""
     model = (await registry.get(ref)).model
-    if index >= model.n_trees:
-        raise ApiError(404, "tree_not_found", f"The model's trees are numbered 0 to {model.n_trees - 1}.")
     return Response(
         await run_in_threadpool(tree_json, model, index, max_depth), media_type="application/json"
     )
