@@ -52,12 +52,14 @@ class Jobs:
     async def _wait(self, job: Job, seconds: float, next_end: asyncio.Event) -> Job:
         """`next_end` is taken before each read of the job, so an end just after the read is not missed."""
         deadline = time.monotonic() + seconds
-        while job.status in ACTIVE and (left := deadline - time.monotonic()) > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, POLL_SECONDS)):
-                    await next_end.wait()
-            next_end = self._next_end
-            job = await self._read(job.id)
+        # A server that is stopping cancels its requests. The caller still needs the job, which outlives it.
+        with suppress(asyncio.CancelledError):
+            while job.status in ACTIVE and (left := deadline - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left, POLL_SECONDS)):
+                        await next_end.wait()
+                next_end = self._next_end
+                job = await self._read(job.id)
         return job
 
     async def _read(self, job_id: str) -> Job:

@@ -1,5 +1,7 @@
 """Nothing that was accepted is lost or doubled, whichever process dies."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psutil
 
 from tests.api.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok
@@ -47,6 +49,13 @@ def test_everything_survives_kill_9_and_accepted_jobs_yield_one_version_each(tmp
     with server:
         assert server.api.job(interrupted, wait=PATIENCE_SECONDS)["result"] == {"model": "late", "version": 3}
         assert [version["version"] for version in server.api.pages("/models/late/versions")] == [1, 2, 3]
+
+        # An orderly stop answers those who wait.
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(server.api.submit, dataset_id, PATIENCE_SECONDS, **ENDLESS)
+            eventually(lambda: server.api.pages("/jobs", status="running"))
+            server.process.terminate()
+            assert ok(waiting.result(), 202)["status"] == "running"
 
 
 def test_a_job_that_keeps_being_killed_fails_with_the_reason(server, api, mixed_id):
