@@ -17,7 +17,9 @@ class Validation(BaseModel):
     )
     folds: int = Field(5, ge=2, le=100, description='The number of folds, for "cv" and "time".')
     fraction: float = Field(0.2, gt=0, lt=1, description='The share of the rows held out, for "holdout".')
-    group: str | None = Field(None, description="A column whose equal values stay on one side of every split.")
+    group: str | None = Field(
+        None, description="A column whose equal values stay on one side of every split."
+    )
     time: str | None = Field(None, description='The column that orders the rows for "time"; else file order.')
 
 

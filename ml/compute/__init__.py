@@ -1,0 +1,1 @@
+"""Where and how work runs: compilation, vectors, threads and random draws."""

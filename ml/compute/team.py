@@ -1,0 +1,70 @@
+"""Share steps of a few microseconds between threads that are already inside a kernel.
+
+A step has one part per thread. The leader posts the parts, does its own, and then takes back any that no
+helper has claimed. So a helper that starts late, or has lost its core, delays nobody, and a leader with no
+helpers does everything. What a part computes never depends on who runs it.
+"""
+
+import numpy as np
+
+from ml.compute.jit import Array, aligned_zeros, inline
+from ml.compute.machine import atomic_load, atomic_store, compare_and_swap, pause, yield_core
+
+IDLE, POSTED, CLAIMED = 0, 1, 2
+SPACING = 16  # each flag has cache lines of its own
+SPINS_BEFORE_YIELDING = 200
+
+
+def new_board(n_parts: int) -> Array:
+    """Entry 0 counts the times that the helpers were dismissed. Entry `part` is that part's state."""
+    return aligned_zeros((n_parts, SPACING), np.int64)
+
+
+@inline
+def post(board: Array, n_parts: int) -> None:
+    for part in range(1, n_parts):
+        atomic_store(board, part * SPACING, POSTED)
+
+
+@inline
+def claim(board: Array, part: int) -> bool:
+    at = part * SPACING
+    return bool(atomic_load(board, at) == POSTED and compare_and_swap(board, at, POSTED, CLAIMED))
+
+
+@inline
+def finish(board: Array, part: int) -> None:
+    atomic_store(board, part * SPACING, IDLE)
+
+
+@inline
+def wait_for_all(board: Array, n_parts: int) -> None:
+    for part in range(1, n_parts):
+        n_spins = 0
+        while atomic_load(board, part * SPACING) != IDLE:
+            n_spins = _spin(n_spins)
+
+
+@inline
+def wait_for_work(board: Array, part: int, shift: int) -> bool:
+    """True when this helper has claimed its part, False when the shift that it was called for is over."""
+    n_spins = 0
+    while atomic_load(board, 0) == shift:
+        if claim(board, part):
+            return True
+        n_spins = _spin(n_spins)
+    return False
+
+
+@inline
+def dismiss(board: Array) -> None:
+    atomic_store(board, 0, atomic_load(board, 0) + 1)
+
+
+@inline
+def _spin(n_spins: int) -> int:
+    if n_spins < SPINS_BEFORE_YIELDING:
+        pause()
+    else:
+        yield_core()
+    return n_spins + 1

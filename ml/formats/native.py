@@ -1,0 +1,62 @@
+"""Woodlot's own model file: safetensors arrays, one of which is a JSON header. Loading runs no code."""
+
+from typing import Final
+
+import numpy as np
+from pydantic import BaseModel, StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from ml.errors import InputError
+from ml.model.model import Link, Model
+from ml.model.trees import Trees
+from ml.model.validate import validate
+from ml.table.schema import Schema
+
+FORMAT_VERSION: Final = 1
+
+
+class Versioned(BaseModel):
+    format_version: int
+
+
+class Header(Versioned):
+    table: Schema
+    base: list[float]
+    link: Link
+    averaged: bool
+    classes: tuple[StrictBool | StrictInt | StrictFloat | StrictStr, ...] | None
+
+
+def dumps(model: Model) -> bytes:
+    header = Header(
+        format_version=FORMAT_VERSION,
+        table=model.schema,
+        base=model.base.tolist(),
+        link=model.link,
+        averaged=model.averaged,
+        classes=model.classes,
+    )
+    # As an array, because safetensors limits its own header, and a schema may hold millions of levels.
+    return save(
+        {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8), **model.trees._asdict()}
+    )
+
+
+def loads(data: bytes) -> Model:
+    try:
+        arrays = load(data)
+        text = arrays["header"].tobytes()
+        version = Versioned.model_validate_json(text).format_version
+        if version != FORMAT_VERSION:
+            message = (
+                f"The model has format {version}, and this Woodlot reads format {FORMAT_VERSION}. Upgrade it."
+            )
+            raise InputError("unsupported_model", message)
+        header = Header.model_validate_json(text)
+        trees = Trees(*(np.require(arrays[name], requirements="CAW") for name in Trees._fields))
+    except (SafetensorError, KeyError, ValidationError) as error:
+        raise InputError("invalid_model", f"This is not a Woodlot model, or it is damaged: {error}") from None
+    model = Model(header.table, trees, np.array(header.base), header.link, header.averaged, header.classes)
+    validate(model)
+    return model

@@ -1,0 +1,1 @@
+"""The one grower, from binning to a finished tree."""

@@ -1,0 +1,215 @@
+"""A grower owns the working memory for growing one tree after another on one binned table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ml.compute.jit import Array, aligned_zeros
+from ml.compute.team import new_board
+from ml.compute.threads import POOL
+from ml.grow import steps
+from ml.grow.binning import Codes
+from ml.grow.dense import lay_out_blocks
+from ml.grow.partition import CHUNK
+from ml.grow.sparse import GROUP
+from ml.grow.state import (
+    CANDIDATE,
+    CELL,
+    LEAF,
+    ORDERS,
+    SETTINGS,
+    Blocks,
+    Dense,
+    Frontier,
+    Rows,
+    Scratch,
+    Sparse,
+    Splits,
+    State,
+)
+from ml.model.trees import Trees
+
+MIN_SHARD_ROWS = 8000
+MIN_CELLS_PER_THREAD = 20_000  # rows × features
+POOL_BYTES = 1 << 30  # histograms kept for subtraction; leaves beyond it are summed from their rows
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_depth: int | None
+    max_leaves: int | None
+    min_rows_split: int
+    min_rows_leaf: int
+    n_drawn: int
+
+
+def no_blocks(codes: Codes) -> Blocks:
+    """Search every feature the sparse way."""
+    return lay_out_blocks(codes, np.empty(0, np.int32), n_threads=1)
+
+
+class Grower:
+    """The caller fills in `in_sample`, the rows' statistics and its own part of `settings`, and calls `grow`.
+
+    Features in `blocks` read the statistics from `words`, and the others from `statistics`.
+    """
+
+    def __init__(
+        self,
+        codes: Codes,
+        blocks: Blocks,
+        limits: Limits,
+        n_threads: int,
+        n_words: int = 1,
+        target: Array | None = None,
+        n_classes: int = 0,
+    ) -> None:
+        """With a `target` it grows CART; with `n_classes` too, the target is a class with a sum of its own."""
+        n_rows, n_features = codes.n_rows, len(codes.features)
+        n_parts = max(1, min(n_threads, n_rows * n_features // MIN_CELLS_PER_THREAD))
+        n_shards = max(1, min(n_parts, n_rows // MIN_SHARD_ROWS))
+        max_depth = min(limits.max_depth or n_rows, n_rows)
+        max_leaves = max(
+            1, min(limits.max_leaves or n_rows, n_rows // limits.min_rows_leaf, 2 ** min(max_depth, 31))
+        )
+        is_sparse = np.ones(n_features, bool)
+        is_sparse[blocks.features] = False
+        max_levels = int(codes.features["n_codes"][codes.features["is_categorical"]].max(initial=0))
+
+        self._state = State(
+            codes=codes,
+            settings=np.zeros(1, SETTINGS),
+            orders=aligned_zeros((1,), ORDERS),
+            board=new_board(n_parts),
+            rows=_new_rows(n_rows, n_shards, max_leaves, max_levels),
+            dense=_new_dense(blocks, n_words, n_shards, n_parts, max_leaves),
+            sparse=Sparse(
+                is_used=is_sparse,
+                statistics=aligned_zeros((n_rows * is_sparse.any(), CELL), np.int64),
+                labels=target.astype(np.int32) if target is not None and n_classes else np.empty(0, np.int32),
+                target=np.empty(0) if target is None else np.require(target, np.float64, "CW"),
+            ),
+            scratch=_new_scratch(n_parts, int(codes.features["n_codes"].max()), max_levels, n_classes),
+            frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features),
+            splits=_new_splits(max_leaves - 1, max_levels, n_rows),
+        )
+        self.settings = self._state.settings[0]
+        self.in_sample, self.leaf_of_row = self._state.rows.in_sample, self._state.rows.leaf_of_row
+        self.words, self.statistics = self._state.dense.words, self._state.sparse.statistics
+        self.configure(
+            max_depth=max_depth,
+            max_leaves=max_leaves,
+            min_rows_split=limits.min_rows_split,
+            min_rows_leaf=limits.min_rows_leaf,
+            n_drawn=limits.n_drawn,
+            n_classes=n_classes,
+            min_weight_leaf=1,
+            is_cart=target is not None,
+            is_best_first=limits.max_leaves is not None,
+            shuffles=limits.n_drawn < n_features,
+        )
+
+    def configure(self, **settings: float) -> None:
+        for name, value in settings.items():
+            self.settings[name] = value
+
+    def grow(self, key: int) -> int:
+        """Grow a tree and fill in `leaf_of_row`. Returns the number of leaves."""
+        self.settings["key"] = key
+        board = self._state.board
+        shift = int(board[0, 0])
+        for part in range(1, len(board)):
+            POOL.submit(steps.work, self._state, part, shift)
+        try:
+            steps.work(self._state, 0, shift)
+        finally:
+            board[0, 0] = shift + 1  # helpers must not wait for a leader that has failed
+        return int(self._state.orders[0]["n_leaves"])
+
+    def tree(self, value: Array, cover: Array, n_samples: Array, gain_unit: float, output: int = 0) -> Trees:
+        """The tree just grown, with these leaves. `gain_unit` undoes the scaling of the statistics."""
+        splits, n_splits = self._state.splits, len(cover) - 1
+        return Trees(
+            split_start=np.array([0, n_splits]),
+            output=np.array([output], np.int32),
+            feature=splits.feature[:n_splits].copy(),
+            threshold=splits.threshold[:n_splits].copy(),
+            missing_left=splits.missing_left[:n_splits].copy(),
+            children=splits.children[:n_splits].copy(),
+            gain=splits.gain[:n_splits] * gain_unit,
+            level_start=splits.level_start[: n_splits + 1].copy(),
+            levels=splits.levels[: splits.level_start[n_splits]].copy(),
+            value=value,
+            cover=cover,
+            n_samples=n_samples,
+        )
+
+
+def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> Rows:
+    capacity = min(n_rows, n_rows // n_shards + CHUNK) + 1
+    return Rows(
+        in_sample=np.ones(n_rows, np.uint8),
+        lists=np.empty((2 * n_shards, capacity), np.uint32),
+        spans=np.empty((max_leaves, 2 * n_shards, 2), np.uint32),
+        spare=np.empty((n_shards, capacity), np.uint32),
+        goes_left=np.empty(max_levels, np.uint8),
+        leaf_of_row=np.zeros(n_rows, np.uint32),
+    )
+
+
+def _new_dense(blocks: Blocks, n_words: int, n_shards: int, n_parts: int, max_leaves: int) -> Dense:
+    n_cells = int(blocks.first_cell[-1])
+    n_slots = min(max_leaves, POOL_BYTES // (24 * n_cells)) + 1 if n_cells else 1
+    return Dense(
+        blocks=blocks,
+        words=np.empty((n_words, len(blocks.codes) if n_cells else 0), np.int64),
+        pool=aligned_zeros((n_slots, 3, n_cells), np.int64),
+        partial=aligned_zeros((n_shards, 3, n_cells), np.int64),
+        buffer=aligned_zeros((n_parts, n_cells), np.int64),
+    )
+
+
+def _new_scratch(n_parts: int, max_codes: int, max_levels: int, n_classes: int) -> Scratch:
+    def per_part(length: int, dtype: object) -> Array:
+        # Whole groups of marks are read at once, and no two parts write to one cache line.
+        return aligned_zeros((n_parts, (length // GROUP + 1) * GROUP), dtype)
+
+    width = CELL + -(-n_classes // CELL) * CELL
+    return Scratch(
+        cells=per_part(max_codes * width, np.int64),
+        seen=per_part(max_codes, np.uint8),
+        seen_groups=per_part(max_codes // GROUP, np.uint8),
+        order=per_part(max_codes, np.int64),
+        sums=aligned_zeros((n_parts, 2, width + GROUP), np.int64),
+        classes=per_part(n_classes, np.int32),
+        keys=per_part(max_levels, np.int64),
+        spare_keys=per_part(max_levels + 256, np.int64),
+        best=per_part(2, CANDIDATE),
+        levels=np.empty((n_parts, 2, max_levels + GROUP), np.int32),
+    )
+
+
+def _new_frontier(max_leaves: int, n_levels: int, n_features: int) -> Frontier:
+    return Frontier(
+        leaves=np.empty(max_leaves, LEAF),
+        candidates=np.empty(max_leaves, CANDIDATE),
+        levels=np.empty(n_levels, np.int32),
+        heap=np.empty(max_leaves, np.int32),
+        searched=np.empty(2, np.int64),
+        draw=np.empty((2, n_features), np.int32),
+        rank=np.empty((2, n_features), np.int32),
+    )
+
+
+def _new_splits(max_splits: int, max_levels: int, n_rows: int) -> Splits:
+    # Listed levels have rows in the smaller child, and a row is in a smaller child at most log2(n) times.
+    n_listed = min(max_splits * max_levels, n_rows * n_rows.bit_length())
+    return Splits(
+        feature=np.empty(max_splits, np.int32),
+        threshold=np.empty(max_splits),
+        missing_left=np.empty(max_splits, bool),
+        children=np.empty((max_splits, 2), np.int32),
+        gain=np.empty(max_splits),
+        level_start=np.zeros(max_splits + 1, np.int64),
+        levels=np.empty(n_listed, np.int32),
+    )

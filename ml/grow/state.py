@@ -1,0 +1,177 @@
+"""Everything that the grower reads and writes, as arrays.
+
+Each row brings integer statistics: a count of 1, a weight and a sum. For CART the sum is the weighted,
+centred target; for boosting the weight is the hessian and the sum the gradient. Integers add up the same in
+any order, so the tree does not depend on how the rows are shared out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ml.compute.jit import Array
+from ml.grow.binning import Codes
+
+# The words of a row's statistics and of a sparse cell. A cell has a further word per class, if there are labels.
+COUNT, WEIGHT, SUM, SQUARE, FIRST_CLASS = 0, 1, 2, 3, 4
+CELL = 4  # words added at once
+LANES = 8  # features in a block of the dense histogram
+NONE = -1
+
+SETTINGS = np.dtype(
+    [
+        ("key", np.int64),  # the tree's stream of random draws
+        ("max_depth", np.int64),
+        ("max_leaves", np.int64),
+        ("min_rows_split", np.int64),
+        ("min_rows_leaf", np.int64),
+        ("min_rows_level", np.int64),  # a level with fewer rows in a node is not ranked by its own mean
+        ("n_drawn", np.int64),  # features tried at a node
+        ("n_classes", np.int64),  # 0 unless the rows have labels
+        ("weight_shift", np.int64),  # see `dense.py`
+        ("sum_shift", np.int64),
+        ("min_weight_leaf", np.float64),
+        ("min_gain", np.float64),  # boosting: what rounding alone can gain
+        ("l2", np.float64),
+        ("noise", np.float64),  # boosting: the gain that one split of pure noise can expect
+        ("square_scale", np.float64),  # CART: turns a SQUARE word into the units of sum² / weight
+        ("is_cart", np.bool_),  # splits until the leaves are pure, even through splits that gain nothing
+        ("is_entropy", np.bool_),
+        ("is_best_first", np.bool_),
+        ("shuffles", np.bool_),  # tries the features in random order, which also breaks ties
+        ("has_passengers", np.bool_),  # rows outside the sample are carried to their leaves too
+    ],
+    align=True,
+)
+
+CANDIDATE = np.dtype(
+    [
+        ("merit", np.float64),  # the gain, less what choosing among many levels gains by luck
+        ("gain", np.float64),
+        ("feature", np.int32),  # NONE when no split was found
+        ("rank", np.int32),  # the feature's place in the draw; the earliest wins a tie
+        ("last_left", np.uint32),  # the occupied codes on each side of a numeric cut
+        ("first_right", np.uint32),
+        ("n_left", np.int32),
+        ("n_levels", np.int32),
+        ("missing_left", np.bool_),
+    ],
+    align=True,
+)
+
+LEAF = np.dtype(
+    [
+        ("priority", np.float64),
+        ("depth", np.int32),
+        ("n_rows", np.int32),
+        ("first_row", np.int32),  # how many of the sample's rows lie in leaves to the left
+        ("parent", np.int32),
+        ("side", np.int32),
+    ],
+    align=True,
+)
+
+# The step at hand: what the leader tells its helpers, and its own counts.
+ORDERS = np.dtype(
+    [
+        ("step", np.int64),
+        ("n_parts", np.int64),
+        ("parent", np.int64),  # the leaf being split; it lives on as the larger child
+        ("smaller", np.int64),  # the new leaf
+        ("cut", np.int64),  # the first code that goes right
+        ("first_drawn", np.int64),  # the range of the draw to search
+        ("last_drawn", np.int64),
+        ("summed", np.int64),  # the leaf whose histogram is summed from its rows, or NONE
+        ("n_leaves", np.int64),
+        ("n_open", np.int64),
+        ("n_draws", np.int64),
+        ("subtracts", np.bool_),  # the parent's histogram becomes the larger child's
+        ("by_shard", np.bool_),  # shards sum their own rows, rather than parts their own features
+        ("smaller_is_left", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Rows(NamedTuple):
+    """Shard s has list s of rows in the sample, and list n_shards + s of passengers. A leaf is a span of each."""
+
+    in_sample: Array  # uint8[n_rows]
+    lists: Array  # uint32[2 * n_shards, capacity]
+    spans: Array  # uint32[max_leaves, 2 * n_shards, 2]
+    spare: Array  # uint32[n_shards, capacity]
+    goes_left: Array  # uint8[max_codes], for the categorical split at hand
+    leaf_of_row: Array  # uint32[n_rows]
+
+
+class Blocks(NamedTuple):
+    """The features of the dense histogram, LANES to a block, and their codes row by row."""
+
+    features: Array  # int32[n_dense]
+    first_cell: Array  # int64[n_blocks + 1]; a block's cells are [code, lane]
+    codes: Array  # uint8[n_rows, n_blocks * LANES]
+
+
+class Dense(NamedTuple):
+    blocks: Blocks
+    words: Array  # int64[1 or 2, n_rows]: each row's statistics, packed
+    pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, the last slot shared by the rest
+    partial: Array  # int64[n_shards, 3, n_cells]
+    buffer: Array  # int64[n_parts, n_cells]
+
+
+class Sparse(NamedTuple):
+    is_used: Array  # bool[n_features]: the features that are not in a dense block
+    statistics: Array  # int64[n_rows, CELL]
+    labels: Array  # int32[n_rows], if there are classes
+    target: Array  # float64[n_rows]; CART leaves a node alone when these are all equal
+
+
+class Scratch(NamedTuple):
+    """Working space for searching one feature: the first axis is the part."""
+
+    cells: Array  # int64[max_codes * width], all zero between searches
+    seen: Array  # uint8[max_codes], likewise
+    seen_groups: Array  # uint8[max_codes / 64], likewise
+    order: Array  # int64[max_codes + 1]: the occupied codes
+    sums: Array  # int64[2, width]: the node's, and those left of a cut
+    classes: Array  # int32[n_classes]: those present in the node
+    keys: Array  # int64[max_levels]
+    spare_keys: Array  # int64[max_levels + 256]
+    best: Array  # CANDIDATE[2], per child
+    levels: Array  # int32[2, max_levels]: the codes that `best` sends left
+
+
+class Frontier(NamedTuple):
+    leaves: Array  # LEAF[max_leaves]
+    candidates: Array  # CANDIDATE[max_leaves]
+    levels: Array  # int32[n_rows]: a leaf's candidate keeps its codes from `first_row` on
+    heap: Array  # int32[max_leaves]: the leaves that have a candidate
+    searched: Array  # int64[2]: the leaves being searched, or NONE
+    draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
+    rank: Array  # int32[2, n_features]: the inverse
+
+
+class Splits(NamedTuple):
+    """The tree so far, laid out as in `Trees`."""
+
+    feature: Array
+    threshold: Array
+    missing_left: Array
+    children: Array
+    gain: Array
+    level_start: Array
+    levels: Array
+
+
+class State(NamedTuple):
+    codes: Codes
+    settings: Array  # SETTINGS[1]
+    orders: Array  # ORDERS[1]
+    board: Array
+    rows: Rows
+    dense: Dense
+    sparse: Sparse
+    scratch: Scratch
+    frontier: Frontier
+    splits: Splits

@@ -1,0 +1,167 @@
+"""The loop that grows a tree, and the steps that it shares with its helpers.
+
+deal the rows to shards
+repeat: split the best leaf → each shard partitions its rows, and sums the smaller child's
+                            → each part absorbs the sums for its features, and searches both children
+label each row with its leaf
+"""
+
+from ml.compute import team
+from ml.compute.jit import inline, inner, kernel
+from ml.compute.reference import by_reference
+from ml.grow import dense, frontier, partition
+from ml.grow.scan import scan_blocks
+from ml.grow.sparse import search_feature
+from ml.grow.state import NONE, State
+
+DEAL, PARTITION, SUM, SEARCH, LABEL = range(5)
+
+# Below these sizes, handing work to another core costs more than doing it.
+MIN_ROWS_SHARED = 2000
+MIN_ROWS_BY_SHARD = 1500
+MIN_UPDATES_SHARED = 3000
+
+
+@kernel
+def work(arrays: State, part: int, shift: int) -> None:
+    """Part 0 grows a tree. Other parts help it until shift number `shift` ends."""
+    state = by_reference(arrays)
+    if part == 0:
+        _grow(state)
+        team.dismiss(state.board)
+        return
+    while team.wait_for_work(state.board, part, shift):
+        _do_part(state, part)
+        team.finish(state.board, part)
+
+
+@inline
+def _grow(state: State) -> None:
+    orders, leaves, max_leaves = state.orders[0], state.frontier.leaves, state.settings[0].max_leaves
+    is_large = len(state.rows.spare) > 1
+    orders.summed, orders.by_shard = NONE, False
+    _run(state, DEAL, is_large)
+    frontier.plant(state)
+    _examine_alone(state, 0)
+    while orders.n_open and orders.n_leaves < max_leaves:
+        frontier.split_best_leaf(state)
+        smaller, larger = orders.smaller, orders.parent
+        # The pool's last slot is shared, so a parent there has no histogram to subtract from.
+        is_together = larger < len(state.dense.pool) - 1 or not _has_blocks(state)
+        is_wanted = is_together and frontier.is_large_enough(state, larger)
+        _plan_sums(state, smaller if is_wanted else NONE, True)
+        _run(state, PARTITION, is_large and leaves[smaller].n_rows + leaves[larger].n_rows >= MIN_ROWS_SHARED)
+        if is_wanted:
+            _search(state, smaller, larger)
+        elif not is_together:
+            _examine_alone(state, smaller)
+            _examine_alone(state, larger)
+    _run(state, LABEL, is_large)
+
+
+@inline
+def _has_blocks(state: State) -> bool:
+    return len(state.dense.blocks.features) > 0
+
+
+@inline
+def _plan_sums(state: State, leaf: int, subtracts: bool) -> None:
+    orders = state.orders[0]
+    orders.summed, orders.subtracts = leaf if _has_blocks(state) else NONE, subtracts
+    has_shards = orders.summed != NONE and len(state.rows.spare) > 1
+    orders.by_shard = has_shards and state.frontier.leaves[leaf].n_rows >= MIN_ROWS_BY_SHARD
+
+
+@inner
+def _examine_alone(state: State, leaf: int) -> None:
+    """Search a leaf whose histogram cannot be had by subtraction."""
+    if frontier.is_large_enough(state, leaf):
+        _plan_sums(state, leaf, False)
+        if state.orders[0].by_shard:
+            _run(state, SUM, True)
+        _search(state, leaf, NONE)
+
+
+@inner
+def _search(state: State, first: int, second: int) -> None:
+    """Find the best splits of up to two leaves, and queue those that have one."""
+    orders, settings, searched = state.orders[0], state.settings[0], state.frontier.searched
+    searched[0], searched[1] = first, second
+    n_features, n_rows = len(state.codes.features), 0
+    for side in range(2):
+        if searched[side] != NONE and frontier.may_split(state, searched[side]):
+            n_rows += state.frontier.leaves[searched[side]].n_rows
+        else:
+            searched[side] = NONE
+    orders.first_drawn, orders.last_drawn = 0, settings.n_drawn
+    while searched[0] != NONE or searched[1] != NONE:
+        for side in range(2):
+            if searched[side] != NONE and settings.shuffles:
+                frontier.draw_features(state, side, orders.first_drawn, orders.last_drawn)
+        n_updates = n_rows * (orders.last_drawn - orders.first_drawn) + state.dense.blocks.first_cell[-1]
+        _run(state, SEARCH, n_updates >= MIN_UPDATES_SHARED)
+        # When none of the drawn features can split a node, CART draws on until one can.
+        draws_on = settings.is_cart and orders.last_drawn < n_features
+        for side in range(2):
+            if searched[side] != NONE and (frontier.open_leaf(state, side) or not draws_on):
+                searched[side] = NONE
+        orders.first_drawn, orders.last_drawn = orders.last_drawn, orders.last_drawn + 1
+
+
+@inner
+def _run(state: State, step: int, is_shared: bool) -> None:
+    orders, board = state.orders[0], state.board
+    n_parts = len(board) if is_shared else 1
+    orders.step, orders.n_parts = step, n_parts
+    team.post(board, n_parts)
+    for part in range(n_parts):
+        if part == 0 or team.claim(board, part):
+            _do_part(state, part)
+            if part:
+                team.finish(board, part)
+    team.wait_for_all(board, n_parts)
+
+
+@inner
+def _do_part(state: State, part: int) -> None:
+    orders = state.orders[0]
+    if orders.step == SEARCH:
+        _search_part(state, part)
+        return
+    for shard in range(part, len(state.rows.spare), orders.n_parts):
+        if orders.step == DEAL:
+            partition.deal_rows(state, shard)
+        elif orders.step == LABEL:
+            partition.label_rows(state, shard)
+        else:
+            if orders.step == PARTITION:
+                partition.split_rows(state, shard)
+            if orders.by_shard:
+                dense.sum_shard(state, part, shard)
+
+
+@inline
+def _search_part(state: State, part: int) -> None:
+    orders, searched, first_cell = state.orders[0], state.frontier.searched, state.dense.blocks.first_cell
+    for side in range(2):
+        state.scratch.best[part, side].feature = NONE
+    n_blocks = len(first_cell) - 1
+    last_block = n_blocks * (part + 1) // orders.n_parts
+    # A few blocks at a time, so that they are searched while still in the cache.
+    for start in range(n_blocks * part // orders.n_parts, last_block, dense.BLOCKS_PER_PASS):
+        stop = min(start + dense.BLOCKS_PER_PASS, last_block)
+        dense.absorb(state, part, start, stop)
+        for side in range(2):
+            if searched[side] != NONE:
+                scan_blocks(state, part, side, start, stop)
+
+    is_sparse, turn = state.sparse.is_used, 0
+    for side in range(2):
+        if searched[side] == NONE:
+            continue
+        for place in range(orders.first_drawn, orders.last_drawn):
+            feature = state.frontier.draw[side, place]
+            if is_sparse[feature]:
+                if turn == part:
+                    search_feature(state, part, side, feature)
+                turn = turn + 1 if turn + 1 < orders.n_parts else 0

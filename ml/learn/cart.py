@@ -1,0 +1,134 @@
+"""Grow trees whose leaves hold the mean target, or the shares of the classes."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
+
+import numpy as np
+
+from ml.compute.jit import Array, aligned_zeros, kernel
+from ml.compute.lanes import load, store
+from ml.grow.grower import Grower, no_blocks
+from ml.grow.state import CELL, COUNT, SQUARE, SUM, WEIGHT
+from ml.learn.examples import Examples
+from ml.learn.params import CartParams
+from ml.model.model import Model
+from ml.model.trees import Trees
+
+
+class Cart:
+    """The examples, binned and scaled once for any number of trees, which may grow at the same time."""
+
+    def __init__(self, examples: Examples, params: CartParams, n_threads: int, shuffles: bool) -> None:
+        self.examples, self.limits, self.shuffles = examples, examples.limits(params), shuffles
+        self.criterion = params.criterion or ("squared_error" if examples.classes is None else "gini")
+        self.is_entropy = self.criterion in ("entropy", "log_loss")
+        n_classes = len(examples.classes or ())
+        # Gini on two classes is twice the squared error of 0 and 1, which needs one sum rather than two.
+        self.n_labels = n_classes if n_classes > 2 or self.is_entropy else 0
+        self.width = n_classes if n_classes > 2 else 1
+
+        self.codes = examples.bin(params, n_threads)
+        weight = examples.fitting_weight(params)
+        self.weight = np.ones(len(examples)) if weight is None else weight
+        self._scale_statistics(1 if weight is None else _scale_for(self.weight), n_classes == 2)
+        self._idle: SimpleQueue[Grower] = SimpleQueue()
+
+    def _scale_statistics(self, weight_scale: float, is_binary: bool) -> None:
+        target = self.examples.target
+        self.statistics = aligned_zeros((len(target), CELL), np.int64)
+        self.statistics[:, COUNT] = 1
+        self.statistics[:, WEIGHT] = weights = np.maximum(np.rint(self.weight * weight_scale), 1)
+        self.gain_unit, self.square_scale = 1 / weight_scale, 0.0
+        if self.n_labels:
+            return
+        # Centred on one of its own values and scaled by powers of two, a whole-number target stays exact.
+        centred = target - np.partition(target, len(target) // 2)[len(target) // 2]
+        spread = 2.0 ** math.frexp(np.abs(centred).max())[1]
+        sums = weights * (centred / spread)
+        squares = sums * (centred / spread)
+        sum_scale, square_scale = _scale_for(sums), _scale_for(squares)
+        self.statistics[:, SUM], self.statistics[:, SQUARE] = (
+            np.rint(sums * sum_scale),
+            np.rint(squares * square_scale),
+        )
+        self.gain_unit *= (2 if is_binary else 1) * (spread / sum_scale) ** 2
+        self.square_scale = sum_scale**2 / square_scale
+
+    def grow(
+        self, key: int, counts: Array, n_threads: int = 1, routes_all: bool = False
+    ) -> tuple[Trees, Array]:
+        """A tree on each row `counts` times (uint8), and each row's leaf: of unused rows only if `routes_all`."""
+        with self._grower(n_threads) as grower:
+            grower.configure(has_passengers=routes_all)
+            grower.in_sample[:] = counts
+            _repeat_rows(self.statistics, counts, grower.statistics)
+            n_leaves = grower.grow(key)
+            value, cover = np.zeros((n_leaves, self.width)), np.zeros(n_leaves)
+            n_samples = np.zeros(n_leaves, np.int32)
+            _average(grower.leaf_of_row, counts, self.examples.target, self.weight, value, cover, n_samples)
+            return grower.tree(value, cover, n_samples, self.gain_unit), grower.leaf_of_row.copy()
+
+    def model(self, trees: Trees) -> Model:
+        return Model(
+            self.examples.schema, trees, np.zeros(self.width), "identity", True, self.examples.classes
+        )
+
+    @contextmanager
+    def _grower(self, n_threads: int) -> Iterator[Grower]:
+        try:
+            grower = self._idle.get_nowait() if n_threads == 1 else self._new_grower(n_threads)
+        except Empty:
+            grower = self._new_grower(1)
+        yield grower
+        if n_threads == 1:
+            self._idle.put(grower)
+
+    def _new_grower(self, n_threads: int) -> Grower:
+        blocks = no_blocks(self.codes)
+        grower = Grower(
+            self.codes, blocks, self.limits, n_threads, target=self.examples.target, n_classes=self.n_labels
+        )
+        grower.configure(is_entropy=self.is_entropy, square_scale=self.square_scale)
+        if self.shuffles:
+            grower.configure(shuffles=True)
+        return grower
+
+
+def _scale_for(values: Array) -> float:
+    """The largest power of two at which any `len(values)` of these add up within an int64."""
+    return math.ldexp(1.0, 62 - len(values).bit_length() - math.frexp(np.abs(values).max())[1])
+
+
+@kernel
+def _repeat_rows(statistics: Array, counts: Array, repeated: Array) -> None:
+    """A row drawn several times weighs that much more, but is still one row to the limits on a node's size."""
+    for row in range(len(counts)):
+        store(repeated, row * CELL, load(statistics, row * CELL, CELL) * counts[row])
+        repeated[row, COUNT] = 1
+
+
+@kernel
+def _average(
+    leaf_of_row: Array,
+    counts: Array,
+    target: Array,
+    weight: Array,
+    value: Array,
+    cover: Array,
+    n_samples: Array,
+) -> None:
+    for row in range(len(counts)):
+        if counts[row]:
+            leaf, own = leaf_of_row[row], counts[row] * weight[row]
+            n_samples[leaf] += 1
+            cover[leaf] += own
+            if value.shape[1] > 1:
+                value[leaf, int(target[row])] += own
+            else:  # a running mean: exact when the leaf is pure
+                value[leaf, 0] += (target[row] - value[leaf, 0]) * (own / cover[leaf])
+    if value.shape[1] > 1:
+        for leaf in range(len(cover)):
+            for k in range(value.shape[1]):
+                value[leaf, k] /= cover[leaf]

@@ -1,0 +1,135 @@
+"""What a learner is given, and what it gives back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ml.compute.jit import Array
+from ml.grow.binning import Codes, bin_features
+from ml.grow.grower import Limits
+from ml.learn.params import Params
+from ml.model.model import Model
+from ml.table.cells import Label
+from ml.table.encode import Encoder
+from ml.table.schema import Schema
+from ml.table.table import Table
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some rows of a table. Every array has an entry for each of `rows`."""
+
+    table: Table
+    columns: list[str]
+    categorical: list[str]
+    classes: tuple[Label, ...] | None
+    rows: Array
+    target: Array  # float64; for classes, the index
+    weight: Array | None = None
+    group: Array | None = None  # rows of one group stay in one fold
+    time: Array | None = None  # ranks; a fold is judged only on rows later than it learnt from
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema.learn(self.table, self.columns, self.categorical, self.rows)
+
+    def take(self, which: Array) -> "Examples":
+        arrays: dict[str, Any] = {
+            name: getattr(self, name) for name in ("rows", "target", "weight", "group", "time")
+        }
+        return replace(self, **{name: array[which] for name, array in arrays.items() if array is not None})
+
+    def bin(self, params: Params, n_threads: int) -> Codes:
+        n_levels = [
+            None if feature.levels is None else len(feature.levels) for feature in self.schema.features
+        ]
+        max_bins = None if params.max_bins == "exact" else params.max_bins
+        columns = Encoder(self.schema).features(self.table, self.rows)
+        return bin_features(columns, n_levels, len(self), max_bins, n_threads)
+
+    def fitting_weight(self, params: Params) -> Array | None:
+        """The rows' own weights times their classes'. None means all 1."""
+        if params.class_weight is None or self.classes is None:
+            return self.weight
+        labels = self.target.astype(np.intp)
+        if params.class_weight == "balanced":
+            totals = np.bincount(labels, self.weight)
+            by_row = totals.sum() / (np.count_nonzero(totals) * totals[labels])
+        else:
+            by_row = np.array([params.class_weight.get(class_key(label), 1.0) for label in self.classes])[
+                labels
+            ]
+        return np.asarray(by_row if self.weight is None else by_row * self.weight)
+
+    def limits(self, params: Params) -> Limits:
+        def n_rows(limit: float) -> int:
+            return limit if isinstance(limit, int) else math.ceil(limit * len(self))
+
+        return Limits(
+            max_depth=params.max_depth,
+            max_leaves=params.max_leaf_nodes,
+            min_rows_split=max(2, n_rows(params.min_samples_split)),
+            min_rows_leaf=n_rows(params.min_samples_leaf),
+            n_drawn=self._n_drawn(params.max_features),
+        )
+
+    def _n_drawn(self, wanted: float | str | None) -> int:
+        n_features = len(self.schema.features)
+        if wanted == "auto":
+            wanted = 0.5 if self.classes is None else "sqrt"
+        if isinstance(wanted, str):
+            return max(1, int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features)))
+        if isinstance(wanted, float):
+            return max(1, int(wanted * n_features))
+        return min(wanted or n_features, n_features)
+
+
+def class_key(label: Label) -> str:
+    """A class as the key of a JSON object."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+@dataclass(frozen=True)
+class Context:
+    """How a learner runs."""
+
+    n_threads: int
+    report: Callable[[float], None] = lambda _: None
+    wants_estimate: bool = False  # predict rows that were not learnt from, in the cheapest way
+
+    def stage(self, start: float, stop: float) -> "Context":
+        """The same, for the part of the work between these two fractions."""
+        return replace(self, report=lambda fraction: self.report(start + fraction * (stop - start)))
+
+
+class HeldOut(NamedTuple):
+    """Predictions of examples by a model that did not learn from them."""
+
+    examples: Array  # indices
+    predictions: Array  # as `Predictor.predict` gives them
+
+
+class PruningPath(NamedTuple):
+    """From the full tree to its root. The errors are NaN when no rows were held out."""
+
+    ccp_alpha: Array
+    alpha: Array  # on the scale of RSS + αT
+    n_leaves: Array
+    cv_error: Array
+    cv_standard_error: Array
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    chosen: dict[str, Any]  # the parameters that the learner settled
+    held_out: list[HeldOut] = field(default_factory=list)  # one per fold, or one for all out-of-bag rows
+    pruning_path: PruningPath | None = None
+    loss_curve: Array | None = None  # the held-out loss after each round

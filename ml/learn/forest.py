@@ -1,0 +1,58 @@
+"""Bagging and random forests: a tree per bootstrap sample, a thread per tree."""
+
+import numpy as np
+
+from ml.compute.draws import random_below, stream_key
+from ml.compute.jit import Array, kernel
+from ml.compute.threads import in_order
+from ml.learn.cart import Cart
+from ml.learn.examples import Context, Examples, Fit, HeldOut
+from ml.learn.params import BaggingParams
+from ml.learn.pruning import prune, survivors, weakest_links
+from ml.model.trees import Trees, join
+from ml.predict.links import to_predictions
+
+SAMPLE, FEATURES = range(2)  # each tree's streams of random draws
+
+
+def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> Fit:
+    """The estimate predicts each row by the trees that did not draw it. Rows that all drew are left out."""
+    cart = Cart(examples, params, context.n_threads, shuffles=True)
+
+    def grow(index: int) -> tuple[Trees, Array, Array]:
+        counts = np.zeros(len(examples), np.uint8)
+        _draw_bootstrap(stream_key(params.random_state, index, SAMPLE), counts)
+        key = stream_key(params.random_state, index, FEATURES)
+        tree, leaf_of_row = cart.grow(key, counts, routes_all=context.wants_estimate)
+        out_of_bag = np.flatnonzero(counts == 0) if context.wants_estimate else np.empty(0, np.int64)
+        leaves = leaf_of_row[out_of_bag].astype(np.int64)
+        if params.ccp_alpha:
+            tree, new_leaf = prune(tree, survivors(weakest_links(tree), params.ccp_alpha))
+            leaves = new_leaf[leaves]
+        return tree, out_of_bag, leaves
+
+    trees = []
+    sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
+    for tree, out_of_bag, leaves in in_order(grow, range(params.n_estimators), context.n_threads):
+        _vote(tree.value, out_of_bag, leaves, sums, n_votes)
+        trees.append(tree)
+        context.report(len(trees) / params.n_estimators)
+
+    voted = np.flatnonzero(n_votes)
+    held_out = HeldOut(voted, to_predictions(sums[voted].T / n_votes[voted], "identity", examples.classes))
+    chosen = {"max_features": cart.limits.n_drawn, "criterion": cart.criterion}
+    return Fit(cart.model(join(trees)), chosen, [held_out] if len(voted) else [])
+
+
+@kernel
+def _draw_bootstrap(key: int, counts: Array) -> None:
+    for draw in range(len(counts)):
+        counts[random_below(key, draw, len(counts))] += 1
+
+
+@kernel
+def _vote(value: Array, rows: Array, leaves: Array, sums: Array, n_votes: Array) -> None:
+    for i in range(len(rows)):
+        n_votes[rows[i]] += 1
+        for k in range(value.shape[1]):
+            sums[rows[i], k] += value[leaves[i], k]

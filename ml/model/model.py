@@ -1,0 +1,39 @@
+"""A model: how a row becomes features, the trees, and how their sum becomes a prediction."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ml.compute.jit import Array
+from ml.model.trees import Trees
+from ml.table.cells import Label
+from ml.table.schema import Schema
+from ml.table.target import Task
+
+Link = Literal["identity", "logistic", "softmax"]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """raw_score = the trees' leaves added in order (divided by their number if `averaged`) + base.
+
+    The prediction is link(raw_score). Two classes may share one output: the second one's probability.
+    """
+
+    schema: Schema
+    trees: Trees
+    base: Array  # float64[n_outputs]
+    link: Link
+    averaged: bool
+    classes: tuple[Label, ...] | None
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def n_trees(self) -> int:
+        return self.trees.n_trees
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in self.trees)

@@ -1,0 +1,98 @@
+"""The one tree format: any number of trees as flat arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ml.compute.jit import Array, kernel
+
+
+class Trees(NamedTuple):
+    """Splits and leaves are numbered from 0 within each tree, and a tree has one more leaf than splits.
+
+    A child is a later split, or `~leaf`. Split 0 is the root; a tree with no split is its one leaf.
+    A row goes left when its number is below the threshold, or its category is one of the split's levels.
+    """
+
+    split_start: Array  # int64[n_trees + 1]; tree t's leaves start at split_start[t] + t
+    output: Array  # int32[n_trees]: the first output that the tree's leaves add to
+    feature: Array  # int32[n_splits]
+    threshold: Array  # float64[n_splits]; 0 for a categorical feature
+    missing_left: Array  # bool[n_splits]
+    children: Array  # int32[n_splits, 2]
+    gain: Array  # float64[n_splits]: the fall in weighted impurity, or in the loss's quadratic model
+    level_start: Array  # int64[n_splits + 1], into `levels`
+    levels: Array  # int32, ascending within a split: lists, since a deep node sees few of many levels
+    value: Array  # float64[n_leaves, width]
+    cover: Array  # float64[n_leaves]: the weight of the training rows
+    n_samples: Array  # int32[n_leaves]
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.output)
+
+    def tree(self, index: int) -> "Trees":
+        """One tree, sharing memory with this."""
+        first, last = self.split_start[index : index + 2]
+        splits, leaves = slice(first, last), slice(first + index, last + index + 1)
+        return Trees(
+            split_start=np.array([0, last - first]),
+            output=self.output[index : index + 1],
+            level_start=self.level_start[first : last + 1] - self.level_start[first],
+            levels=self.levels[self.level_start[first] : self.level_start[last]],
+            **{name: getattr(self, name)[splits] for name in PER_SPLIT},
+            **{name: getattr(self, name)[leaves] for name in PER_LEAF},
+        )
+
+    def levels_of(self, split: int) -> Array:
+        return self.levels[self.level_start[split] : self.level_start[split + 1]]
+
+
+PER_SPLIT = ("feature", "threshold", "missing_left", "children", "gain")
+PER_LEAF = ("value", "cover", "n_samples")
+
+
+def join(parts: Sequence[Trees]) -> Trees:
+    """The trees of all the parts, in order."""
+    columns = dict(zip(Trees._fields, zip(*parts, strict=True), strict=True))
+    offsets = {name: _join_offsets(columns.pop(name)) for name in ("split_start", "level_start")}
+    return Trees(**offsets, **{name: np.concatenate(arrays) for name, arrays in columns.items()})
+
+
+def _join_offsets(parts: Sequence[Array]) -> Array:
+    ends = np.cumsum([0] + [part[-1] for part in parts])
+    return np.concatenate([*(part[:-1] + end for part, end in zip(parts, ends, strict=False)), ends[-1:]])
+
+
+class Nodes(NamedTuple):
+    """Every node of one tree, to be indexed by a child number: the splits, then the leaves in reverse."""
+
+    value: Array  # a split's is the mean of its leaves', weighted by cover
+    cover: Array
+    n_samples: Array
+    parent: Array  # -1 at the root
+
+
+def all_nodes(tree: Trees) -> Nodes:
+    n_splits = len(tree.feature)
+    value, cover, n_samples = (
+        np.concatenate([np.empty_like(leaves[:n_splits]), leaves[::-1]])
+        for leaves in (tree.value, tree.cover, tree.n_samples)
+    )
+    nodes = Nodes(value, cover, n_samples, np.full(len(cover), -1, np.int32))
+    _sum_upwards(tree.children, nodes)
+    return nodes
+
+
+@kernel
+def _sum_upwards(children: Array, nodes: Nodes) -> None:
+    value, cover = nodes.value, nodes.cover
+    for split in range(len(children) - 1, -1, -1):
+        left, right = children[split, 0], children[split, 1]
+        nodes.parent[left] = nodes.parent[right] = split
+        nodes.n_samples[split] = nodes.n_samples[left] + nodes.n_samples[right]
+        cover[split] = cover[left] + cover[right]
+        share = cover[right] / cover[split]
+        for k in range(value.shape[1]):
+            value[split, k] = value[left, k] + share * (value[right, k] - value[left, k])

@@ -1,0 +1,86 @@
+"""Kernels do not check bounds, so a model from a file is checked before any of them sees it."""
+
+import numpy as np
+
+from ml.compute.jit import Array, kernel
+from ml.errors import InputError
+from ml.model.model import Model
+from ml.model.trees import Trees
+
+
+def validate(model: Model) -> None:
+    trees = model.trees
+    _require(
+        trees.value.ndim == 2 and trees.output.ndim == 1 and trees.feature.ndim == 1,
+        "an array has the wrong rank",
+    )
+    n_trees, n_splits, width = trees.n_trees, len(trees.feature), trees.value.shape[1]
+    expected = {
+        "split_start": ("int64", n_trees + 1),
+        "output": ("int32", n_trees),
+        "feature": ("int32", n_splits),
+        "threshold": ("float64", n_splits),
+        "missing_left": ("bool", n_splits),
+        "children": ("int32", n_splits, 2),
+        "gain": ("float64", n_splits),
+        "level_start": ("int64", n_splits + 1),
+        "levels": ("int32", trees.levels.size),
+        "value": ("float64", n_splits + n_trees, width),
+        "cover": ("float64", n_splits + n_trees),
+        "n_samples": ("int32", n_splits + n_trees),
+    }
+    for name, form in expected.items():
+        array = getattr(trees, name)
+        _require((array.dtype.name, *array.shape) == form, f"{name} has the wrong type or shape")
+    _require(n_trees > 0 and width > 0, "it has no trees")
+    _require(_is_ragged(trees.split_start, n_splits), "split_start does not cover the splits")
+    _require(_is_ragged(trees.level_start, len(trees.levels)), "level_start does not cover the levels")
+    for name, array in (("base", model.base), ("threshold", trees.threshold), ("value", trees.value)):
+        _require(np.isfinite(array).all(), f"{name} is not finite")
+    _require(((trees.cover > 0) & (trees.cover < np.inf)).all(), "a leaf has no weight")
+    _require(trees.missing_left.view(np.uint8).max(initial=0) <= 1, "missing_left is not boolean")
+
+    n_outputs, n_classes = len(model.base), len(model.classes or ())
+    _require(trees.output.min() >= 0 and trees.output.max() <= n_outputs - width, "a tree feeds no output")
+    fitting = {(0, 1): ["identity"], (2, 1): ["identity", "logistic"]}.get((n_classes, n_outputs))
+    links = fitting or (["identity", "softmax"] if n_classes == n_outputs > 1 else [])
+    _require(model.link in links and model.classes != (), "the classes, outputs and link do not fit together")
+
+    n_levels = np.array([len(feature.levels or ()) for feature in model.schema.features])
+    _require(
+        _are_trees(trees, n_levels, np.zeros(2 * n_splits + n_trees, bool)), "the splits do not form trees"
+    )
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise InputError("invalid_model", f"The model is damaged: {fault}.")
+
+
+def _is_ragged(starts: Array, total: int) -> bool:
+    return bool(starts[0] == 0 and starts[-1] == total and (starts[1:] >= starts[:-1]).all())
+
+
+@kernel
+def _are_trees(trees: Trees, n_levels: Array, is_reached: Array) -> bool:
+    """Every node but the root is the child of one earlier split, and every split tests what exists."""
+    for tree in range(len(trees.output)):
+        first = trees.split_start[tree]
+        n_splits = trees.split_start[tree + 1] - first
+        for split in range(first, first + n_splits):
+            if not 0 <= trees.feature[split] < len(n_levels):
+                return False
+            previous = -1
+            for at in range(trees.level_start[split], trees.level_start[split + 1]):
+                if not previous < trees.levels[at] < n_levels[trees.feature[split]]:
+                    return False
+                previous = trees.levels[at]
+            for side in range(2):
+                child = trees.children[split, side]
+                if not (split - first < child < n_splits or -n_splits - 1 <= child < 0):
+                    return False
+                node = 2 * first + tree + n_splits + 1 + child
+                if is_reached[node]:
+                    return False
+                is_reached[node] = True
+    return True

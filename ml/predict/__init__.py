@@ -1,0 +1,1 @@
+"""Prediction: layouts of the one model that agree to the last bit."""

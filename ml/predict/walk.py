@@ -1,0 +1,124 @@
+"""Walk rows down trees of any size. Many walks advance in turn, so none waits for another's memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ml.compute.jit import Array, inline, kernel
+from ml.compute.machine import bits_to_float, float_to_bits, signed, unsigned
+from ml.model.trees import Trees
+
+WALKERS = 256
+MASK_LEVELS = 64
+
+# All that a step reads, side by side. Children count through all the trees.
+NODE = np.dtype(
+    [
+        ("test", np.int64),  # the threshold's bits, or a bit for each of the first 64 levels that goes left
+        ("left", np.int32),
+        ("right", np.int32),
+        ("feature", np.uint32),
+        ("missing_left", np.bool_),
+        ("is_categorical", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Walk(NamedTuple):
+    nodes: Array  # NODE[n_splits]
+    roots: Array  # int32[n_trees]
+    output: Array
+    value: Array
+    level_start: Array
+    levels: Array
+    has_levels: bool
+
+
+def lay_out_walk(trees: Trees, is_categorical: Array) -> Walk:
+    nodes, roots = np.empty(len(trees.feature), NODE), np.empty(trees.n_trees, np.int32)
+    _fill_nodes(trees, is_categorical, nodes, roots)
+    return Walk(
+        nodes, roots, trees.output, trees.value, trees.level_start, trees.levels, bool(is_categorical.any())
+    )
+
+
+@kernel
+def _fill_nodes(trees: Trees, is_categorical: Array, nodes: Array, roots: Array) -> None:
+    for tree in range(len(roots)):
+        first, last = trees.split_start[tree], trees.split_start[tree + 1]
+        roots[tree] = first if last > first else ~(first + tree)
+        for split in range(first, last):
+            node, left, right = nodes[split], trees.children[split, 0], trees.children[split, 1]
+            node.left = left + first if left >= 0 else left - (first + tree)
+            node.right = right + first if right >= 0 else right - (first + tree)
+            node.feature, node.missing_left = trees.feature[split], trees.missing_left[split]
+            node.is_categorical = is_categorical[node.feature]
+            node.test = 0 if node.is_categorical else float_to_bits(trees.threshold[split])
+            for at in range(trees.level_start[split], trees.level_start[split + 1]):
+                if trees.levels[at] < MASK_LEVELS:
+                    node.test |= 1 << trees.levels[at]
+
+
+def add_by_walking(walk: Walk, columns: Array, raw_scores: Array) -> None:
+    """raw_scores[n_outputs, n_rows] += each tree in turn, for columns[n_features, n_rows]."""
+    _walk(walk, columns, raw_scores, np.empty((4, WALKERS), np.int32))
+
+
+@kernel
+def _walk(walk: Walk, columns: Array, raw_scores: Array, scratch: Array) -> None:
+    """Many rows go down one tree together; a few rows go down several trees."""
+    n_rows, n_trees, reached = columns.shape[1], len(walk.roots), scratch[3]
+    trees_at_once = max(1, WALKERS // max(n_rows, 1))
+    for first_tree in range(0, n_trees, trees_at_once):
+        trees = range(first_tree, min(first_tree + trees_at_once, n_trees))
+        for first_row in range(0, n_rows, WALKERS):
+            rows = range(unsigned(first_row), unsigned(min(first_row + WALKERS, n_rows)))
+            walker = n_walking = 0
+            for tree in trees:
+                for row in rows:
+                    reached[walker] = scratch[0, n_walking] = walk.roots[tree]
+                    scratch[1, n_walking], scratch[2, n_walking] = row, walker
+                    walker, n_walking = walker + 1, n_walking + (walk.roots[tree] >= 0)
+            while n_walking:
+                n_walking = _step(walk, columns, scratch, n_walking)
+            walker = 0
+            for tree in trees:
+                for k in range(walk.value.shape[1]):
+                    total, own = raw_scores[walk.output[tree] + k], reached[walker:]
+                    for row in rows:
+                        total[row] += walk.value[unsigned(~own[row - unsigned(first_row)]), k]
+                walker += len(rows)
+
+
+@inline
+def _step(walk: Walk, columns: Array, scratch: Array, n_walking: int) -> int:
+    """Move every walker down one split, and drop those that reach a leaf. Returns how many go on."""
+    splits, rows, walkers, reached = scratch[0], scratch[1], scratch[2], scratch[3]
+    n_kept = 0
+    for i in range(n_walking):
+        split, row, walker = splits[i], rows[i], walkers[i]
+        node = walk.nodes[unsigned(split)]
+        value = columns[node.feature, unsigned(row)]
+        goes_left = value < bits_to_float(node.test)
+        if walk.has_levels:
+            level = signed(value if node.is_categorical & (value >= 0) & (value < 2.0**31) else -1.0)
+            in_mask = (level >= 0) & ((node.test >> (level & (MASK_LEVELS - 1))) & 1 == 1)
+            goes_left = (in_mask & node.is_categorical) | (goes_left & (not node.is_categorical))
+            if level >= MASK_LEVELS:
+                goes_left = _is_listed(walk, split, level)
+        goes_left |= (value != value) & node.missing_left
+        child = node.right + (node.left - node.right) * goes_left  # arithmetic, lest it become a branch
+        reached[unsigned(walker)] = splits[unsigned(n_kept)] = child
+        rows[unsigned(n_kept)], walkers[unsigned(n_kept)] = row, walker
+        n_kept += child >= 0
+    return n_kept
+
+
+@inline
+def _is_listed(walk: Walk, split: int, level: int) -> bool:
+    at, remaining = walk.level_start[split], walk.level_start[split + 1] - walk.level_start[split]
+    while remaining > 1:
+        at += (remaining >> 1) * (walk.levels[unsigned(at + (remaining >> 1))] <= level)
+        remaining -= remaining >> 1
+    return bool(remaining == 1 and walk.levels[at] == level)

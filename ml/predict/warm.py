@@ -1,0 +1,35 @@
+"""Compile the prediction kernels, or load them from the cache, before the first request needs them."""
+
+import numpy as np
+
+from ml.compute.jit import compiling
+from ml.model.model import Model
+from ml.model.trees import Trees, all_nodes
+from ml.model.validate import validate
+from ml.predict.predictor import MIN_SWEEP_ROWS, Predictor
+from ml.table.schema import Column, Schema
+
+
+def warm_up() -> None:
+    stump = Trees(
+        split_start=np.array([0, 1]),
+        output=np.zeros(1, np.int32),
+        feature=np.zeros(1, np.int32),
+        threshold=np.zeros(1),
+        missing_left=np.zeros(1, bool),
+        children=np.array([[~0, ~1]], np.int32),
+        gain=np.zeros(1),
+        level_start=np.zeros(2, np.int64),
+        levels=np.zeros(0, np.int32),
+        value=np.zeros((2, 1)),
+        cover=np.ones(2),
+        n_samples=np.ones(2, np.int32),
+    )
+    schema = Schema(columns=(Column(name="x", type="numeric"),))
+    two_classes = Model(schema, stump, np.zeros(1), "logistic", False, (0, 1))
+    three_classes = Model(schema, stump, np.zeros(3), "softmax", False, (0, 1, 2))
+    with compiling("predict"):
+        validate(two_classes)
+        all_nodes(stump)
+        Predictor(two_classes).predict(np.zeros((1, 1)))
+        Predictor(three_classes).predict(np.zeros((MIN_SWEEP_ROWS, 1)))

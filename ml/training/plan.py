@@ -1,0 +1,165 @@
+"""Check a request against its table. Whatever can be refused before training is refused here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ml.compute.jit import Array
+from ml.errors import InputError, Notice, did_you_mean
+from ml.learn.examples import Examples, class_key
+from ml.learn.params import MAX_TREES, BaggingParams, BoostingParams, CartParams, Params
+from ml.table.table import Table
+from ml.table.target import read_target, read_weights
+from ml.training.spec import Spec
+
+# Squared errors and their squares must neither overflow nor vanish.
+MAX_TARGET = 1e60
+WEIGHT_RANGE = 1e-30, 1e30
+
+
+@dataclass(frozen=True)
+class Plan:
+    examples: Examples
+    notices: list[Notice]
+
+
+def plan_training(table: Table, spec: Spec) -> Plan:
+    weights = None if spec.weight is None else read_weights(table, spec.weight)
+    target = read_target(table, spec.target, spec.task, None if weights is None else weights > 0)
+    validation = spec.validation
+    examples = Examples(
+        table=table,
+        columns=_choose_columns(table, spec),
+        categorical=spec.categorical,
+        classes=target.classes,
+        rows=target.rows,
+        target=np.require(target.values, np.float64, "CW"),
+        weight=None if weights is None else weights[target.rows],
+        group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
+        time=_times(table, spec, target.rows),
+    )
+    _check_params(spec.params, examples)
+    _check_sizes(spec, examples)
+    _check_validation(spec, examples)
+    return Plan(examples, list(target.notices))
+
+
+def _choose_columns(table: Table, spec: Spec) -> list[str]:
+    for role, names in (
+        ("a feature", spec.features),
+        ("ignored", spec.ignore),
+        ("categorical", spec.categorical),
+    ):
+        for name in names or ():
+            table.require(name, role)
+    if spec.weight == spec.target or spec.target in (spec.features or ()):
+        raise InputError(
+            "target_as_input", f"The target {spec.target!r} cannot also be a feature or the weight."
+        )
+    if spec.target in spec.categorical:
+        raise InputError(
+            "target_as_input", 'To treat the target as categories, set task to "classification".'
+        )
+    if spec.features is None:
+        has_role = {spec.target, spec.weight, spec.validation.group, *spec.ignore}
+        columns = [name for name in table.types if name not in has_role]
+    else:
+        columns = [name for name in dict.fromkeys(spec.features) if name not in spec.ignore]
+    if not columns:
+        raise InputError("no_features", "No column is left to learn from. Check features and ignore.")
+    for name in set(spec.categorical).intersection(columns):
+        if table.types[name] == "datetime":
+            message = f"Column {name!r} holds dates. To use them as categories, upload it as categorical."
+            raise InputError("bad_column_type", message)
+    return columns
+
+
+def _times(table: Table, spec: Spec, rows: Array) -> Array | None:
+    name = spec.validation.time
+    if name is None:
+        return np.arange(len(rows)) if spec.validation.method == "time" else None
+    ranks = _ranks(table, name, "the time", rows)
+    if table.types[name] not in ("numeric", "datetime"):
+        raise InputError(
+            "bad_validation", f"The time {name!r} must hold dates or numbers, but is {table.types[name]}."
+        )
+    return ranks
+
+
+def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
+    table.require(name, role)
+    values = table.column(name).gather(rows)
+    if values.has_nulls():
+        row = rows[values.is_null().arg_max()] + 1
+        raise InputError(
+            "bad_validation", f"Row {row} has no value in {name!r}, which is {role}. Every row needs one."
+        )
+    return values.rank("dense").cast(pl.Int64).to_numpy() - 1
+
+
+def _check_params(params: Params, examples: Examples) -> None:
+    task = "regression" if examples.classes is None else "classification"
+    name = "criterion" if isinstance(params, CartParams) else "loss"
+    given = getattr(params, name)
+    if given is not None and (given == "squared_error") != (task == "regression"):
+        raise InputError(
+            "bad_parameter", f"The {name} {given!r} is not for {task}. Leave it out, or change task."
+        )
+    if params.class_weight is not None and examples.classes is None:
+        raise InputError("bad_parameter", "class_weight is not for regression. Leave it out, or change task.")
+    if isinstance(params.class_weight, dict):
+        known = [class_key(label) for label in examples.classes or ()]
+        for key in params.class_weight.keys() - known:
+            raise InputError(
+                "bad_parameter", f"class_weight names {key!r}, not a class.{did_you_mean(key, known)}"
+            )
+    has_dates = any(examples.table.types[name] == "datetime" for name in examples.columns)
+    if isinstance(params.max_features, int) and params.max_features > len(examples.columns) and not has_dates:
+        message = (
+            f"max_features is {params.max_features}, but there are only {len(examples.columns)} features."
+        )
+        raise InputError("bad_parameter", message)
+
+
+def _check_sizes(spec: Spec, examples: Examples) -> None:
+    if np.abs(examples.target).max() > MAX_TARGET:
+        raise InputError(
+            "bad_target", f"The target {spec.target!r} has values beyond ±{MAX_TARGET:g}. Rescale it."
+        )
+    weight = examples.fitting_weight(spec.params)
+    if weight is not None and not WEIGHT_RANGE[0] <= weight.min() <= weight.max() <= WEIGHT_RANGE[1]:
+        raise InputError(
+            "bad_weight", "A weight must be 0, or between {:g} and {:g}. Rescale them.".format(*WEIGHT_RANGE)
+        )
+    n_classes = len(examples.classes or ())
+    if (
+        isinstance(spec.params, BoostingParams)
+        and n_classes > 2
+        and (spec.params.n_estimators or 1) * n_classes > MAX_TREES
+    ):
+        message = (
+            f"Each round adds {n_classes} trees and a model holds {MAX_TREES:,} at most. Lower n_estimators."
+        )
+        raise InputError("too_many_trees", message)
+
+
+def _check_validation(spec: Spec, examples: Examples) -> None:
+    validation, method = spec.validation, spec.validation.method
+    if method == "oob" and not isinstance(spec.params, BaggingParams):
+        raise InputError(
+            "bad_validation", 'Only bagging and random_forest have out-of-bag rows. Use "cv" or "auto".'
+        )
+    if examples.group is not None and examples.time is not None:
+        raise InputError("bad_validation", "Rows can be held out by group or by time, but not by both.")
+    if method == "oob" and (examples.group is not None or examples.time is not None):
+        raise InputError("bad_validation", 'Out-of-bag rows ignore group and time. Use "cv" or "auto".')
+    needed = {"holdout": 2, "cv": validation.folds, "time": validation.folds + 1}.get(method, 0)
+    units, ranks = (
+        ("groups", examples.group) if examples.group is not None else ("distinct times", examples.time)
+    )
+    units, found = ("rows", len(examples)) if ranks is None else (units, int(ranks.max()) + 1)
+    if found < needed:
+        raise InputError(
+            "bad_validation", f"This validation needs at least {needed} {units}, and there are {found}."
+        )
