@@ -84,7 +84,7 @@ def test_a_running_job_reports_progress_holds_its_dataset_and_can_be_cancelled(
         ("x,y\n1,2\n3,4\n", {"ignore": ["z"]}, "'z'"),
         ("x,y\n1,a\n2,a\n", {}, "'y'"),
         ("x,y\n" + "".join(f"{row},id{row}\n" for row in range(60)), {}, "'y'"),
-        ("x,w,y\n1,1,2.5\n2,-1,3.5\n3,1,4.5\n", {"weight": "w"}, "negative"),
+        ("x,w,y\n1,1,2.5\n2,-1,3.5\n3,1,4.5\n", {"weight": "w"}, "column 'w'"),
         ("x,y\n1,a\n2,b\n", {"task": "regression"}, "'y'"),
     ],
     ids=[
