@@ -10,7 +10,6 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
-from ml.predict.warm import warm_up
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -30,6 +29,7 @@ from app.predictions.routes import PredictShortcut
 from app.predictions.routes import router as predictions
 from app.tasks import TASKS
 from app.training.routes import router as training
+from ml.predict.warm import warm_up
 
 ROUTERS = (datasets, training, predictions, models, jobs, health)
 

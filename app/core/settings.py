@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from ml.compute.threads import available_threads
 from platformdirs import user_data_path
 from pydantic import ByteSize, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ml.compute.threads import available_threads
 
 
 class Settings(BaseSettings):

@@ -5,9 +5,6 @@ import time
 from typing import Annotated, NamedTuple
 
 from cachetools import LRUCache
-from ml.formats import native
-from ml.model.model import Model
-from ml.predict.predictor import Predictor
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 
@@ -15,6 +12,9 @@ from app.core.backend import Backend
 from app.core.errors import ApiError
 from app.core.routing import from_state
 from app.models import service
+from ml.formats import native
+from ml.model.model import Model
+from ml.predict.predictor import Predictor
 from ml.table.encode import Encoder
 
 WATCH_SECONDS = 0.5

@@ -1,7 +1,6 @@
 from typing import Annotated, Literal
 
 from fastapi import Body, Path, Query, Response
-from ml.explain.tree_json import TreeNode, tree_json
 from starlette.concurrency import run_in_threadpool
 
 from app.core.openapi import example
@@ -10,6 +9,7 @@ from app.core.routing import BackendDep, PagingQuery, api_router
 from app.models import service
 from app.models.registry import RegistryDep
 from app.models.schemas import Alias, AliasName, AliasTarget, ModelSummary, Name, Reference, Version
+from ml.explain.tree_json import TreeNode, tree_json
 
 router = api_router("models")
 

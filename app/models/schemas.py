@@ -2,10 +2,10 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Path
-from ml.assess.metrics import Metrics
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.core.openapi import example
+from ml.assess.metrics import Metrics
 from ml.errors import Notice
 from ml.learn.params import Algorithm
 

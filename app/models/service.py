@@ -1,8 +1,6 @@
 import re
 from contextlib import suppress
 
-from ml.formats import native
-from ml.model.model import Model
 from sqlalchemy import func, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, selectinload, undefer
@@ -15,6 +13,8 @@ from app.jobs.service import require_unused
 from app.models.orm import AliasRow, ModelRow, VersionRow
 from app.models.schemas import NAME, Alias, Details, ModelSummary, Version
 from ml.errors import did_you_mean
+from ml.formats import native
+from ml.model.model import Model
 
 REFERENCE = re.compile(f"(?P<name>{NAME})(@((?P<number>[1-9][0-9]{{0,8}})|(?P<alias>{NAME})))?")
 DEFAULT_ALIAS = "production"

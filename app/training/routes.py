@@ -2,7 +2,6 @@ from typing import Annotated
 
 from fastapi import Body, Response
 from fastapi.openapi.models import Example
-from ml.training.plan import plan_training
 from starlette.concurrency import run_in_threadpool
 
 from app.core.routing import BackendDep, api_router
@@ -12,6 +11,7 @@ from app.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from app.models.schemas import EXAMPLE_NAME
 from app.training.schemas import TrainingRequest
 from app.training.tasks import TRAINING
+from ml.training.plan import plan_training
 
 router = api_router("training")
 

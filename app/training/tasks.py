@@ -1,6 +1,5 @@
 from typing import Any
 
-from ml.training.train import train
 from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
@@ -11,6 +10,7 @@ from app.jobs.queue import Publish
 from app.models.schemas import Details
 from app.models.service import add_version, store_model
 from app.training.schemas import TrainingRequest
+from ml.training.train import train
 
 TRAINING = "training"
 REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
