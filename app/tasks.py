@@ -3,11 +3,11 @@
 from app.core.process import load_kernels
 from app.jobs.child import Tasks
 from app.training.tasks import TRAINING, run_training
-from ml.training import warm
+from ml.training.warm import warm_up as warm_up_training
 
 
 def warm_up() -> None:
-    load_kernels("training", warm.warm_up)
+    load_kernels("training", warm_up_training)
 
 
 TASKS = Tasks({TRAINING: run_training}, warm_up)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from threading import Thread
 
-from ml.compute.jit import is_cached
+from ml.compute.jit import KernelGroup, is_cached
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def die_with_parent() -> None:
         Thread(target=watch, name="parent-watch", daemon=True).start()
 
 
-def load_kernels(name: str, warm_up: Callable[[], None]) -> None:
+def load_kernels(name: KernelGroup, warm_up: Callable[[], None]) -> None:
     if not is_cached(name):
         log.info("Compiling the %s kernels for this CPU. Later starts load them from the cache.", name)
     started = time.monotonic()
