@@ -54,7 +54,9 @@ def bin_features(
         feature, values = column
         levels = n_levels[feature]
         own, is_exact = (
-            _find_marks(values, max_bins) if levels is None else (np.arange(max(levels, 1), dtype=float), True)
+            _find_marks(values, max_bins)
+            if levels is None
+            else (np.arange(max(levels, 1), dtype=float), True)
         )
         codes = narrow[feature] if len(own) < BYTE_CODES else np.empty(n_rows, np.uint32)
         _assign_codes(values, own, levels is not None, codes)

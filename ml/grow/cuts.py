@@ -4,6 +4,8 @@ Numbers are cut in the order of their codes. Levels are first sorted by their me
 best of all groupings (Fisher, 1958). With more than two classes, each common class's share gives one order.
 """
 
+import math
+
 from ml.compute.jit import Array, Record, inline, inner
 from ml.compute.lanes import load, splat, store
 from ml.compute.machine import float_to_bits, unsigned
@@ -12,6 +14,7 @@ from ml.grow.criterion import FREE_LEVELS, gain_of_score, imbalance, information
 from ml.grow.state import CELL, COUNT, FIRST_CLASS, NONE, SQUARE, SUM, WEIGHT, State
 
 TOTAL, LEFT = 0, 1
+SIGNAL_TO_NOISE = 4  # in the mean of a level that is ranked by it
 COMMON_CLASS_SHARE = 0.25  # of the heaviest class's weight
 
 
@@ -54,7 +57,13 @@ def search_levels(state: State, part: int, side: int, index: int, n_used: int) -
         for k in range(n_classes if n_classes > 2 else 1):
             word = classes[k] if n_classes else SUM
             if n_classes <= 2 or totals[word] >= COMMON_CLASS_SHARE * heaviest:
-                n_ranked = _sort_levels(state, part, n_used, word)
+                is_judged = has_many and state.settings[0].is_cart
+                fewest = (
+                    _reliable_rows(state, part, n_used, word)
+                    if is_judged
+                    else state.settings[0].min_rows_level
+                )
+                n_ranked = _sort_levels(state, part, n_used, word, fewest)
                 _offer_levels(state, part, side, index, n_used, n_classes, luck(n_ranked, noise))
     _clear_cells(state, part, n_used)
 
@@ -85,7 +94,7 @@ def _offer_levels(
 
 
 @inline
-def _sort_levels(state: State, part: int, n_used: int, word: int) -> int:
+def _sort_levels(state: State, part: int, n_used: int, word: int, fewest: float) -> int:
     """Sort `order` by this word's mean. Rare levels rank as average; returns how many others there are."""
     scratch, settings = state.scratch, state.settings[0]
     cells, order, keys, width = (
@@ -98,7 +107,7 @@ def _sort_levels(state: State, part: int, n_used: int, word: int) -> int:
     n_ranked = 0
     for i in range(n_used):
         cell = cells[order[i] * width :]
-        is_ranked = cell[COUNT] >= settings.min_rows_level
+        is_ranked = cell[COUNT] >= fewest
         excess = (
             (cell[word] - mean * cell[WEIGHT]) / max(cell[WEIGHT] + settings.l2, 1.0) if is_ranked else 0.0
         )
@@ -110,6 +119,23 @@ def _sort_levels(state: State, part: int, n_used: int, word: int) -> int:
     for i in range(n_used):
         order[i] = keys[i] & 0xFFFFFFFF
     return n_ranked
+
+
+@inline
+def _reliable_rows(state: State, part: int, n_used: int, word: int) -> float:
+    """The rows that a level needs for its mean to be trusted, from the variances within and between levels."""
+    scratch, settings = state.scratch, state.settings[0]
+    cells, order, totals = scratch.cells[part], scratch.order[part], scratch.sums[part, TOTAL]
+    n_rows, mean, between = totals[COUNT], totals[word] / totals[WEIGHT], 0.0
+    for i in range(n_used):
+        cell = cells[order[i] * cell_width(settings) :]
+        between += (cell[word] - mean * cell[WEIGHT]) ** 2 / cell[WEIGHT]
+    squares = totals[SQUARE] * settings.square_scale if word == SUM else float(totals[word])
+    if n_rows == n_used:
+        return math.inf
+    within = max(squares - mean * totals[word] - between, 0.0) / (n_rows - n_used)
+    signal = (between - (n_used - 1) * within) / n_rows
+    return SIGNAL_TO_NOISE * within / signal if signal > 0 else math.inf
 
 
 @inline

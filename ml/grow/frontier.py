@@ -1,7 +1,7 @@
 """The leader's bookkeeping: which leaves can be split, which is next, and the tree so far."""
 
 from ml.compute.draws import random_below
-from ml.compute.jit import Record, inline, inner
+from ml.compute.jit import Array, Record, inline, inner
 from ml.compute.machine import signed
 from ml.compute.numeric import LARGEST, midpoint, sort_by_high_half
 from ml.grow.criterion import is_better
@@ -17,8 +17,9 @@ def plant(state: State) -> None:
     root.depth, root.n_rows, root.first_row, root.parent = 0, 0, 0, NONE
     for shard in range(len(state.rows.spare)):
         root.n_rows += state.rows.spans[0, shard, 1]
-    for side in range(2):
-        for feature in range(frontier.draw.shape[1]):
+    for feature in range(len(frontier.gain_by_feature)):
+        frontier.gain_by_feature[feature] = 0.0
+        for side in range(2):
             frontier.draw[side, feature] = frontier.rank[side, feature] = feature
 
 
@@ -51,10 +52,8 @@ def draw_features(state: State, side: int, first: int, last: int) -> None:
     orders, key = state.orders[0], state.settings[0].key
     draw, rank = state.frontier.draw[side], state.frontier.rank[side]
     for place in range(first, last):
-        other = place + random_below(key, orders.n_draws, len(draw) - place)
+        _swap(draw, rank, place, place + random_below(key, orders.n_draws, len(draw) - place))
         orders.n_draws += 1
-        draw[place], draw[other] = draw[other], draw[place]
-        rank[draw[place]], rank[draw[other]] = place, other
 
 
 @inner
@@ -87,6 +86,8 @@ def split_best_leaf(state: State) -> None:
     feature = state.codes.features[best.feature]
     splits.feature[split], splits.gain[split] = best.feature, best.gain
     splits.missing_left[split] = best.missing_left
+    if not state.settings[0].shuffles:
+        _promote(state, best.feature, best.gain)
     splits.level_start[split + 1] = splits.level_start[split] + best.n_levels
     if feature.is_categorical:
         splits.threshold[split] = 0.0
@@ -105,6 +106,23 @@ def split_best_leaf(state: State) -> None:
         child.depth, child.parent, child.side = depth, split, side
         child.n_rows, child.first_row = n_right if side else n_left, first_row + side * n_left
         splits.children[split, side] = ~leaf
+
+
+@inline
+def _promote(state: State, feature: int, gain: float) -> None:
+    """Keep the features in order of what they have gained. Small nodes often tie, and the first then wins."""
+    draw, rank, gains = state.frontier.draw, state.frontier.rank, state.frontier.gain_by_feature
+    gains[feature] += gain
+    while rank[0, feature] > 0 and gains[draw[0, rank[0, feature] - 1]] < gains[feature]:
+        place = rank[0, feature]
+        for side in range(2):
+            _swap(draw[side], rank[side], place, place - 1)
+
+
+@inline
+def _swap(draw: Array, rank: Array, place: int, other: int) -> None:
+    draw[place], draw[other] = draw[other], draw[place]
+    rank[draw[place]], rank[draw[other]] = place, other
 
 
 @inline

@@ -198,6 +198,7 @@ def _new_frontier(max_leaves: int, n_levels: int, n_features: int) -> Frontier:
         searched=np.empty(2, np.int64),
         draw=np.empty((2, n_features), np.int32),
         rank=np.empty((2, n_features), np.int32),
+        gain_by_feature=np.empty(n_features),
     )
 
 

@@ -150,6 +150,7 @@ class Frontier(NamedTuple):
     searched: Array  # int64[2]: the leaves being searched, or NONE
     draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
     rank: Array  # int32[2, n_features]: the inverse
+    gain_by_feature: Array  # float64[n_features], so far
 
 
 class Splits(NamedTuple):

@@ -13,11 +13,18 @@ from ml.model.trees import Trees, join
 from ml.predict.links import to_predictions
 
 SAMPLE, FEATURES = range(2)  # each tree's streams of random draws
+# This much of every leaf is the classes' overall shares. That no tree votes for a class does not make it
+# impossible, and a probability of 0 that turns out wrong has an infinite log loss.
+PRIOR_SHARE = 0.001
 
 
 def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> Fit:
     """The estimate predicts each row by the trees that did not draw it. Rows that all drew are left out."""
     cart = Cart(examples, params, context.n_threads, shuffles=True)
+    n_classes = len(examples.classes or ())
+    if n_classes:
+        totals = np.bincount(examples.target.astype(np.intp), cart.weight, n_classes)
+        prior = (totals / totals.sum())[-cart.width :]
 
     def grow(index: int) -> tuple[Trees, Array, Array]:
         counts = np.zeros(len(examples), np.uint8)
@@ -29,6 +36,8 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
         if params.ccp_alpha:
             tree, new_leaf = prune(tree, survivors(weakest_links(tree), params.ccp_alpha))
             leaves = new_leaf[leaves]
+        if n_classes:
+            tree.value[:] += PRIOR_SHARE * (prior - tree.value)
         return tree, out_of_bag, leaves
 
     trees = []

@@ -47,7 +47,9 @@ def mixed_table(n_rows, seed=0, n_classes=0):
     steps, flag = rng.integers(0, 6, n_rows), rng.random(n_rows) < 0.3
     few, many = rng.integers(0, 5, n_rows), rng.zipf(1.2, n_rows) % 700
     has_gap = rng.random((3, n_rows)) < 0.15
-    score = np.sin(2 * smooth) + np.log(skewed) / 3 + (steps == 2) - flag + (few % 2) + np.cos(many) + has_gap[0]
+    score = (
+        np.sin(2 * smooth) + np.log(skewed) / 3 + (steps == 2) - flag + (few % 2) + np.cos(many) + has_gap[0]
+    )
     score += rng.normal(0, 0.5, n_rows)
     columns = {
         "smooth": np.where(has_gap[0], np.nan, smooth),

@@ -98,7 +98,9 @@ def test_boosted_tree(max_bins, weighted, l2):
     def step(rows):
         return weight[rows] @ y[rows] / (weight[rows].sum() + l2)
 
-    leaves = check_splits(model, encode(model, x), lambda rows: -step(rows) * (weight[rows] @ y[rows]), 4, 1e-5)
+    leaves = check_splits(
+        model, encode(model, x), lambda rows: -step(rows) * (weight[rows] @ y[rows]), 4, 1e-5
+    )
     np.testing.assert_allclose(predict(model, x), [0.1 * step(leaves == leaf) for leaf in leaves])
 
 
@@ -127,7 +129,9 @@ def test_a_booster_leaves_hold_the_newton_step_of_the_rows_that_predict_sends_th
     x, y = mixed_table(1500, n_classes=n_classes)
     model = fit(x, y, "boosting", n_estimators=4, max_bins=30, l2_regularization=1.0)
     matrix, n_outputs = encode(model, x), len(model.base)
-    wanted = np.array([y]) if not n_classes else np.array([np.equal(y, c) for c in model.classes])[-n_outputs:]
+    wanted = (
+        np.array([y]) if not n_classes else np.array([np.equal(y, c) for c in model.classes])[-n_outputs:]
+    )
     raw = np.repeat(model.base[:, None], len(y), axis=1)
     for index in range(model.n_trees):
         if index % n_outputs == 0:

@@ -43,7 +43,9 @@ def test_regression_tree(params, weighted):
     x, y = numbers(900, 1)
     weight = np.random.default_rng(0).uniform(0.2, 5, len(y)) if weighted else None
     peer = DecisionTreeRegressor(**params).fit(x, y, weight)
-    np.testing.assert_allclose(predict(fit(x, y, weight=weight, **params), unseen(1)), peer.predict(unseen(1)))
+    np.testing.assert_allclose(
+        predict(fit(x, y, weight=weight, **params), unseen(1)), peer.predict(unseen(1))
+    )
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
@@ -52,7 +54,12 @@ def test_regression_tree(params, weighted):
 def test_classification_tree(criterion, n_classes, class_weight):
     x, y = numbers(900, 2, n_classes)
     weight = np.random.default_rng(0).uniform(0.2, 5, len(y)) if class_weight is None else None
-    params = {"criterion": criterion, "min_samples_leaf": 25, "class_weight": class_weight, "ccp_alpha": 0.004}
+    params = {
+        "criterion": criterion,
+        "min_samples_leaf": 25,
+        "class_weight": class_weight,
+        "ccp_alpha": 0.004,
+    }
     ours = fit(x, y, task="classification", weight=weight, **params)
     peer = DecisionTreeClassifier(**params).fit(x, y, weight)
     np.testing.assert_allclose(predict(ours, unseen(2)), peer.predict_proba(unseen(2)), atol=1e-12)
@@ -79,14 +86,21 @@ def test_pruning_path(seed):
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_pruning_errors_equal_those_of_refitting_every_fold_at_every_cost(n_classes):
     x, y = numbers(300, 4, n_classes)
-    examples, task = examples_of(x, y, (0, 1, 2) if n_classes else None), "classification" if n_classes else None
+    examples, task = (
+        examples_of(x, y, (0, 1, 2) if n_classes else None),
+        "classification" if n_classes else None,
+    )
     found = fit_tree(examples, TreeParams(min_samples_leaf=6), Context(2))  # smaller leaves tie
     path = found.pruning_path
     for step in (0, len(path.alpha) // 2, len(path.alpha) - 3):
         cost, errors = float(np.sqrt(path.ccp_alpha[step] * path.ccp_alpha[step + 1])), []
         for learn, test in k_fold(examples, PRUNING_FOLDS, 0):
-            predicted = predict(fit(x[learn], y[learn], task=task, ccp_alpha=cost, min_samples_leaf=6), x[test])
-            errors += list(((predicted - np.eye(3)[y[test]]) ** 2).sum(1) if task else (predicted - y[test]) ** 2)
+            predicted = predict(
+                fit(x[learn], y[learn], task=task, ccp_alpha=cost, min_samples_leaf=6), x[test]
+            )
+            errors += list(
+                ((predicted - np.eye(3)[y[test]]) ** 2).sum(1) if task else (predicted - y[test]) ** 2
+            )
         assert path.cv_error[step] == pytest.approx(np.mean(errors))
         assert path.cv_standard_error[step] == pytest.approx(np.std(errors, ddof=1) / np.sqrt(len(y)))
     best = np.flatnonzero(path.ccp_alpha == found.chosen["ccp_alpha"])[0]
@@ -108,7 +122,9 @@ def test_textbook_boosting(n_splits):
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_boosting_is_as_good_as_lightgbm(n_classes):
     (x, y), (x_test, y_test) = numbers(10_000, 6, n_classes), numbers(10_000, 7, n_classes)
-    ours = predict(fit(x, y, "boosting", task="classification" if n_classes else None, n_estimators=50), x_test)
+    ours = predict(
+        fit(x, y, "boosting", task="classification" if n_classes else None, n_estimators=50), x_test
+    )
     peer = (LGBMClassifier if n_classes else LGBMRegressor)(n_estimators=50, verbose=-1, n_jobs=1).fit(x, y)
     loss, theirs = (log_loss, peer.predict_proba) if n_classes else (mean_squared_error, peer.predict)
     assert loss(y_test, ours) < 1.02 * loss(y_test, theirs(x_test))
@@ -124,4 +140,6 @@ def test_forests_are_as_good_as_scikit_learns(algorithm, n_classes):
     loss, theirs = (brier_score_loss, peer.predict_proba) if n_classes else (mean_squared_error, peer.predict)
     assert loss(y_test, predict(trained.model, x_test)) < 1.03 * loss(y_test, theirs(x_test))
     assert trained.metrics.method == "oob"
-    assert (trained.metrics.accuracy if n_classes else trained.metrics.r2) == pytest.approx(peer.oob_score_, abs=0.025)
+    assert (trained.metrics.accuracy if n_classes else trained.metrics.r2) == pytest.approx(
+        peer.oob_score_, abs=0.025
+    )

@@ -68,7 +68,9 @@ BOOSTING = COMMON | {"learning_rate": 0.5, "subsample": 0.5, "l2_regularization"
 def test_every_parameter_changes_the_model(algorithm):
     x, y = mixed_table(601, n_classes=2)
     base = {"max_features": 6} | ({} if algorithm == "tree" else {"n_estimators": 3})
-    changes = (BOOSTING if algorithm == "boosting" else CART) | ({} if algorithm == "tree" else {"n_estimators": 4})
+    changes = (BOOSTING if algorithm == "boosting" else CART) | (
+        {} if algorithm == "tree" else {"n_estimators": 4}
+    )
     plain = run(x, y, algorithm, **base)
     assert set(plain.params) - set(changes) <= {"loss"}  # each task has one
     for name, value in changes.items():

@@ -88,7 +88,9 @@ def test_one_huge_target_does_not_hide_the_signal_in_the_other_rows():
     y = np.sin(2 * x[:, 0]) + x[:, 1] + rng.normal(0, 0.1, len(x))
     y[0] = 1e6
     ours = predict(fit(x, y, "boosting", n_estimators=150, min_samples_leaf=1), x_test)
-    theirs = LGBMRegressor(n_estimators=150, min_child_samples=1, verbose=-1, n_jobs=1).fit(x, y).predict(x_test)
+    theirs = (
+        LGBMRegressor(n_estimators=150, min_child_samples=1, verbose=-1, n_jobs=1).fit(x, y).predict(x_test)
+    )
     truth = np.sin(2 * x_test[:, 0]) + x_test[:, 1]
     assert np.median(np.abs(ours - truth)) < 1.1 * np.median(np.abs(theirs - truth))
 
@@ -127,7 +129,9 @@ def test_thousands_of_levels_are_each_learnt(algorithm):
     rng = np.random.default_rng(0)
     effect, level = rng.normal(size=3000), np.repeat(np.arange(3000), 15)
     x = {"id": [f"k{k}" for k in level], "noise": rng.normal(size=len(level))}
-    params = {"tree": {}, "boosting": {"n_estimators": 60}}.get(algorithm, {"n_estimators": 8, "max_features": 2})
+    params = {"tree": {}, "boosting": {"n_estimators": 60}}.get(
+        algorithm, {"n_estimators": 8, "max_features": 2}
+    )
     assert np.abs(predict(fit(x, effect[level], algorithm, **params), x) - effect[level]).mean() < 0.02
 
 

@@ -107,7 +107,9 @@ def test_walking_the_json_by_hand_gives_the_prediction():
             moved = {node["feature"]: node["threshold"]} if node["feature"].startswith(("s", "n")) else {}
             node = child(node, row)
         rows.append(row | moved)
-    for row, prediction in zip(rows, predict(model, {name: [row[name] for row in rows] for name in x.columns}), strict=True):
+    for row, prediction in zip(
+        rows, predict(model, {name: [row[name] for row in rows] for name in x.columns}), strict=True
+    ):
         node = root
         while "left" in node:
             node = child(node, row)
@@ -118,7 +120,11 @@ def child(node, row):
     value = row[node["feature"]]
     if value is None:
         return node[node["missing"]]
-    return node["left" if (value in node["categories"] if "categories" in node else value < node["threshold"]) else "right"]
+    return node[
+        "left"
+        if (value in node["categories"] if "categories" in node else value < node["threshold"])
+        else "right"
+    ]
 
 
 def test_a_tree_too_deep_to_recurse_is_still_written():

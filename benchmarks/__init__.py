@@ -1,0 +1,1 @@
+"""Woodlot beside its peers. docs/performance.md has the method and the figures."""

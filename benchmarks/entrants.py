@@ -1,0 +1,112 @@
+"""Woodlot and its peers, each as a function that trains and returns a function that predicts the test rows."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from benchmarks.tables import Problem
+from ml.compute.jit import Array
+from ml.compute.threads import available_threads
+from tests.api.server import Api, Server, eventually
+
+Predict = Callable[[], Array]
+Train = Callable[[], Predict]
+
+ARROW = "application/vnd.apache.arrow.stream"
+N_THREADS = available_threads()
+
+
+@contextmanager
+def serving() -> Iterator[Server]:
+    with TemporaryDirectory() as folder, Server(Path(folder)) as server:
+        eventually(lambda: server.readiness()["training"] == "ready")
+        yield server
+
+
+def upload(api: Api, problem: Problem) -> str:
+    return str(api.upload(_arrow(problem.train.frame)))
+
+
+def submit(api: Api, dataset_id: str, problem: Problem, algorithm: str, params: dict[str, Any]) -> str:
+    """Wait for the job, and return the model's reference."""
+    task = "regression" if problem.is_regression else "classification"
+    return str(
+        api.train(dataset_id, algorithm=algorithm, task=task, params=params, validation={"method": "none"})
+    )
+
+
+def served_predictions(api: Api, reference: str, problem: Problem) -> Array:
+    reply = api.send_rows(reference, _arrow(problem.test.frame), ARROW, ARROW).raise_for_status()
+    frame = pl.read_ipc_stream(reply.content)
+    return frame["prediction"].to_numpy() if problem.is_regression else frame.drop("prediction").to_numpy()
+
+
+def _arrow(frame: pl.DataFrame) -> bytes:
+    frame.write_ipc_stream(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def woodlot(api: Api, problem: Problem, algorithm: str, params: dict[str, Any]) -> Train:
+    dataset_id = upload(api, problem)
+
+    def train() -> Predict:
+        reference = submit(api, dataset_id, problem, algorithm, params)
+        return lambda: served_predictions(api, reference, problem)
+
+    return train
+
+
+def peer(estimator: Any, problem: Problem, **fit_options: Any) -> Train:
+    def train() -> Predict:
+        estimator.fit(problem.train.x, problem.train.y, **fit_options)
+        predict = estimator.predict if problem.is_regression else estimator.predict_proba
+        return lambda: predict(problem.test.x)
+
+    return train
+
+
+def lightgbm_estimator(problem: Problem, n_estimators: int, max_leaf_nodes: int, **options: Any) -> Any:
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    kind = LGBMRegressor if problem.is_regression else LGBMClassifier
+    return kind(n_estimators=n_estimators, num_leaves=max_leaf_nodes, n_jobs=N_THREADS, verbose=-1, **options)
+
+
+def lightgbm(problem: Problem, **params: Any) -> Train:
+    return peer(lightgbm_estimator(problem, **params), problem, categorical_feature=problem.categorical)
+
+
+def xgboost(problem: Problem, n_estimators: int, max_leaf_nodes: int) -> Train:
+    from xgboost import XGBClassifier, XGBRegressor
+
+    estimator = (XGBRegressor if problem.is_regression else XGBClassifier)(
+        n_estimators=n_estimators,
+        max_leaves=max_leaf_nodes,
+        max_depth=0,
+        grow_policy="lossguide",
+        learning_rate=0.1,
+        n_jobs=N_THREADS,
+        enable_categorical=True,
+        feature_types=["c" if i in problem.categorical else "q" for i in range(problem.train.x.shape[1])],
+    )
+    return peer(estimator, problem)
+
+
+def forest(library: Any, problem: Problem, max_features: Any = "auto", **options: Any) -> Train:
+    """`library` is scikit-learn's `ensemble` module, or oneDAL's copy of it."""
+    if max_features == "auto":
+        max_features = 0.5 if problem.is_regression else "sqrt"
+    kind = library.RandomForestRegressor if problem.is_regression else library.RandomForestClassifier
+    return peer(kind(max_features=max_features, n_jobs=N_THREADS, random_state=0, **options), problem)
+
+
+def tree(problem: Problem, **params: Any) -> Train:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    kind = DecisionTreeRegressor if problem.is_regression else DecisionTreeClassifier
+    return peer(kind(random_state=0, **params), problem)

@@ -1,0 +1,89 @@
+"""Tables to measure on: generated, or read from a folder with a manifest."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ml.compute.jit import Array
+
+TARGET = "y"
+TEST_ROWS = 200_000
+
+
+class Part(NamedTuple):
+    frame: pl.DataFrame  # what Woodlot is sent
+    x: Array  # what a peer is given: text as ordinal codes
+    y: Array  # classes as 0, 1, …
+
+
+class Problem(NamedTuple):
+    name: str
+    is_regression: bool
+    categorical: list[int]
+    train: Part
+    test: Part
+
+    def loss(self, predictions: Array) -> float:
+        """RMSE, or log loss."""
+        y = self.test.y
+        if self.is_regression:
+            return float(np.sqrt(np.mean((predictions - y) ** 2)))
+        return float(-np.log(np.maximum(predictions[np.arange(len(y)), y], 1e-15)).mean())
+
+
+def smooth(n_rows: int, n_features: int = 28) -> Problem:
+    """Two classes from normal features: waves, a product, and a weak share from every other feature."""
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((n_rows + TEST_ROWS, n_features), np.float32)
+    score = (
+        np.cos(2 * x[:, :3]).sum(1)
+        + x[:, 3] * (1 + x[:, 4])
+        + x[:, 5:] @ rng.normal(0, 1, n_features - 5) / n_features**0.5
+    )
+    frame = pl.DataFrame(x).with_columns(pl.Series(TARGET, score + rng.logistic(size=len(x)) > 0.4))
+    return _split(f"smooth {n_rows:,} × {n_features}", frame, False, n_rows, np.float32)
+
+
+def mixed(n_rows: int) -> Problem:
+    """A quantity from skewed, discrete, incomplete and categorical columns, five of each."""
+    rng = np.random.default_rng(2)
+    size, columns = n_rows + TEST_ROWS, {}
+    y = rng.standard_t(4, size)
+    for i, n_levels in enumerate((3, 8, 20, 60, 200)):
+        skewed, count, gappy = (
+            rng.lognormal(0, 1.5, size),
+            rng.poisson(1 + 3 * i, size),
+            rng.normal(size=size),
+        )
+        level, is_missing = rng.zipf(1.3, size) % n_levels, rng.random(size) < 0.2
+        y += (
+            np.log1p(skewed) * (count % 2) + np.where(is_missing, 1, gappy) + rng.normal(size=n_levels)[level]
+        ) / (1 + i)
+        columns[f"skewed {i}"], columns[f"count {i}"] = pl.Series(skewed), pl.Series(count)
+        columns[f"gappy {i}"] = pl.Series(np.where(is_missing, np.nan, gappy), nan_to_null=True)
+        columns[f"level {i}"] = "L" + pl.Series(level).cast(pl.String)
+    return _split(
+        f"mixed {n_rows:,} × 20", pl.DataFrame(columns | {TARGET: pl.Series(y)}), True, n_rows, np.float32
+    )
+
+
+def published(folder: Path, name: str) -> Problem:
+    """A random quarter of the rows is the test set."""
+    entries = json.loads((folder / "manifest.json").read_text())
+    entry = next(entry for entry in entries if Path(entry["file"]).stem == name)
+    path = folder / entry["file"]
+    frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_csv)(path).drop_nulls(entry["target"])
+    frame = frame.rename({entry["target"]: TARGET}).sample(fraction=1, shuffle=True, seed=0)
+    return _split(name, frame, entry["task"] == "regression", frame.height * 3 // 4, np.float64)
+
+
+def _split(name: str, frame: pl.DataFrame, is_regression: bool, n_rows: int, dtype: type) -> Problem:
+    features = frame.drop(TARGET)
+    categorical = [index for index, kind in enumerate(features.dtypes) if kind == pl.String]
+    x = np.array(features.with_columns(pl.col(pl.String).rank("dense") - 1).to_numpy(), dtype, order="C")
+    y = frame[TARGET].to_numpy() if is_regression else frame[TARGET].rank("dense").to_numpy().astype(int) - 1
+    train, test = (Part(frame[rows], x[rows], y[rows]) for rows in (slice(n_rows), slice(n_rows, None)))
+    return Problem(name, is_regression, categorical, train, test)
