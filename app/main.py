@@ -13,25 +13,17 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
+from app import domains
 from app.access.guard import Guard
 from app.core import openapi
 from app.core.backend import Backend
 from app.core.errors import translate
 from app.core.process import configure_logging, die_with_parent, load_kernels
 from app.core.settings import Settings
-from app.datasets.routes import router as datasets
-from app.health.routes import router as health
-from app.jobs.routes import router as jobs
 from app.jobs.waiting import Jobs
 from app.models.registry import Registry
-from app.models.routes import router as models
 from app.predictions.routes import PredictShortcut
-from app.predictions.routes import router as predictions
-from app.tasks import TASKS
-from app.training.routes import router as training
 from ml.predict.warm import warm_up
-
-ROUTERS = (datasets, training, predictions, models, jobs, health)
 
 
 def create_app() -> ASGIApp:
@@ -53,7 +45,7 @@ def create_api(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _explain, Exception: _explain},
     )
-    for router in ROUTERS:
+    for router in domains.routers():
         api.include_router(router)
     api.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
     generate = api.openapi
@@ -67,7 +59,7 @@ async def _lifespan(settings: Settings, _: FastAPI) -> AsyncIterator[dict[str, A
     backend.database.migrate()
     backend.storage.sweep_scratch()
     # The child loads the training kernels while a thread here loads the prediction kernels.
-    jobs = Jobs(backend, TASKS)
+    jobs = Jobs(backend, domains.tasks())
     kernels = asyncio.create_task(asyncio.to_thread(load_kernels, "predict", warm_up))
     registry = Registry(backend, kernels)
     watch = asyncio.create_task(registry.watch())

@@ -1,19 +1,30 @@
-"""python -m benchmarks [PART ...] [--tables FOLDER] prints Markdown tables."""
+"""python -m benchmarks [PART ...] [--tables FOLDER] prints Markdown tables.
+
+A part is a module here with a function `main`. One that takes a folder of tables runs only if given one.
+"""
 
 from argparse import ArgumentParser
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 
-PARTS = ("speed",)
+PARTS = sorted(
+    path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "\ndef main(" in path.read_text()
+)
 
 parser = ArgumentParser(prog="python -m benchmarks")
-parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} and quality; by default all")
-parser.add_argument("--tables", type=Path, help="a folder of tables with a manifest.json, for quality")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+parser.add_argument("--tables", type=Path, help="a folder of tables with a manifest.json")
 arguments = parser.parse_args()
-parts = arguments.parts or [*PARTS, *(["quality"] if arguments.tables else [])]
-if set(parts) - {*PARTS, "quality"} or ("quality" in parts and not arguments.tables):
-    parser.error(f"the parts are {', '.join(PARTS)} and, with --tables, quality")
+if set(arguments.parts) - set(PARTS):
+    parser.error(f"the parts are {', '.join(PARTS)}")
 
-for part in parts:
+for part in arguments.parts or PARTS:
     print(f"\n## {part}\n", flush=True)
-    import_module(f"benchmarks.{part}").main(*[arguments.tables] if part == "quality" else [])
+    main = import_module(f"benchmarks.{part}").main
+    if not signature(main).parameters:
+        main()
+    elif arguments.tables:
+        main(arguments.tables)
+    else:
+        print("Skipped: it needs --tables.")

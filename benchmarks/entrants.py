@@ -1,4 +1,4 @@
-"""Woodlot and its peers, each as a function that trains and returns a function that predicts the test rows."""
+"""Woodlot and its peers, each as a function that trains and returns one that predicts the test rows."""
 
 import io
 from collections.abc import Callable, Iterator

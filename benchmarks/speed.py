@@ -97,7 +97,8 @@ def _race(
     own, *others = map(min, zip(*rounds, strict=True))
     theirs, name = min(zip(others, peers, strict=True))
     print(
-        f"| {work} | {own:.3g} s | {name} | {theirs:.3g} s | {theirs / own:.1f}× | {loss:.4f} | {reference:.4f} |",
+        f"| {work} | {own:.3g} s | {name} | {theirs:.3g} s | {theirs / own:.1f}× |",
+        f"{loss:.4f} | {reference:.4f} |",
         flush=True,
     )
 

@@ -41,3 +41,6 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         }
 
     return publish
+
+
+TASKS = {TRAINING: run_training}

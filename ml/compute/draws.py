@@ -27,4 +27,4 @@ def random_below(key: int, index: int, bound: int) -> int:
 
 @inline
 def random_fraction(key: int, index: int) -> float:
-    return np.uint32(random_bits(key, index)) * 2.0**-32  # type: ignore[return-value]
+    return np.uint32(random_bits(key, index)) * 2.0**-32

@@ -1,8 +1,8 @@
 """Make Numba compile a deep tree of calls quickly. This reaches into its internals, so its version is capped.
 
-Left alone, Numba optimises every function together with all that it calls, so the innermost loops are unrolled
-again at each level: the grower then takes over ten minutes. It also compiles a function anew for each constant
-or integer width that it is passed. A fragment is compiled once, and optimised only inside its kernel.
+Left alone, Numba optimises every function together with all that it calls, so the innermost loops are
+unrolled again at each level: the grower then takes over ten minutes. It also compiles a function anew for
+each constant or integer width passed to it. A fragment is compiled once, and optimised only in its kernel.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ class Unoptimised(JITCodeLibrary):  # type: ignore[misc]
         pass
 
     def _finalize_final_module(self) -> None:
-        # No machine code is made. Numba still stores each function's environment in a global, so define those.
+        # No machine code is made. Numba still stores each function's environment in a global: define those.
         names = [each.name for each in self._final_module.global_variables if "NumbaEnv" in each.name]
         self._codegen._add_module(
             parse_assembly("".join(f'@"{name}" = common global ptr null\n' for name in names))

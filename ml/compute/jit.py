@@ -88,4 +88,5 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(n_bytes + 64, np.uint8)
     skip = -raw.ctypes.data % 64
-    return raw[skip : skip + n_bytes].view(dtype).reshape(shape)
+    zeros: Array = raw[skip : skip + n_bytes].view(dtype).reshape(shape)
+    return zeros

@@ -23,7 +23,8 @@ class TreeNode(BaseModel):
     n_samples: int = Field(description="The distinct training rows that reached the node.")
     weight: float = Field(description="Their total weight.")
     value: float | list[float] = Field(
-        description="The mean target, or the shares of the classes. In a booster, what the tree adds to the raw score."
+        description="The mean target, or the shares of the classes. "
+        "In a booster, what the tree adds to the raw score."
     )
     adds_to: Level | bool | None = Field(
         None, description="At a booster's root: the class whose score it raises."

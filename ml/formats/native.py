@@ -54,7 +54,7 @@ def loads(data: bytes) -> Model:
             )
             raise InputError("unsupported_model", message)
         header = Header.model_validate_json(text)
-        trees = Trees(*(np.require(arrays[name], requirements="CAW") for name in Trees._fields))
+        trees = Trees(*(np.require(arrays[name], requirements=["C", "A", "W"]) for name in Trees._fields))
     except (SafetensorError, KeyError, ValidationError) as error:
         raise InputError("invalid_model", f"This is not a Woodlot model, or it is damaged: {error}") from None
     model = Model(header.table, trees, np.array(header.base), header.link, header.averaged, header.classes)

@@ -44,10 +44,11 @@ def bin_features(
     max_bins: int | None,
     n_threads: int,
 ) -> Codes:
-    """Bin (feature, values) pairs as they come. `n_levels` is None for numbers, `max_bins` for exact splits."""
+    """Bin (feature, values) pairs as they come. `n_levels` is None for numbers, `max_bins` if exact."""
     features = np.zeros(len(n_levels), FEATURE)
     # Which features will be wide is not known yet. Rows that stay unused take no memory.
-    narrow, wide = np.empty((len(n_levels), n_rows), np.uint8), []
+    narrow = np.empty((len(n_levels), n_rows), np.uint8)
+    wide: list[Array] = []
     marks = [np.empty(0)] * len(n_levels)
 
     def bin_one(column: tuple[int, Array]) -> tuple[int, Array, bool, Array]:
@@ -101,7 +102,7 @@ def _find_marks(values: Array, max_bins: int | None) -> tuple[Array, bool]:
 
 
 def _wide_gaps(distinct: Array, max_bins: int) -> Array:
-    """Which distinct values lie far above the one before. Quantiles alone would merge a tail into the bulk."""
+    """Which distinct values lie far above the one before. Quantiles would merge a tail into the bulk."""
     halves = distinct / 2  # their differences cannot overflow
     gaps = np.diff(halves)
     bulk = halves[len(halves) * 9 // 10] - halves[len(halves) // 10]

@@ -44,7 +44,7 @@ def information(part: float, whole: float) -> float:
 
 @inline
 def luck(n_levels: int, noise: float) -> float:
-    """What grouping this many levels gains on pure noise. Unless it is charged, identifiers win every node."""
+    """What grouping this many levels gains on pure noise. If not charged, identifiers win every node."""
     return max(n_levels - 1, 0) * noise
 
 

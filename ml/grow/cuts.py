@@ -123,7 +123,7 @@ def _sort_levels(state: State, part: int, n_used: int, word: int, fewest: float)
 
 @inline
 def _reliable_rows(state: State, part: int, n_used: int, word: int) -> float:
-    """The rows that a level needs for its mean to be trusted, from the variances within and between levels."""
+    """The rows that a level needs for its mean to be trusted, from the variance within and between levels."""
     scratch, settings = state.scratch, state.settings[0]
     cells, order, totals = scratch.cells[part], scratch.order[part], scratch.sums[part, TOTAL]
     n_rows, mean, between = totals[COUNT], totals[word] / totals[WEIGHT], 0.0
@@ -186,7 +186,7 @@ def _clear_cells(state: State, part: int, n_used: int) -> None:
 
 @inner
 def _best_cut(state: State, part: int, first: int, n_used: int, n_classes: int) -> tuple[float, int, int]:
-    """The gain of the best allowed cut, the last place in `order` left of it (or NONE), and the rows left of it."""
+    """The best allowed cut's gain, the last place in `order` left of it (or NONE), and the rows there."""
     scratch, settings = state.scratch, state.settings[0]
     cells, order, width = scratch.cells[part], scratch.order[part], cell_width(settings)
     totals, left, classes = (

@@ -166,7 +166,7 @@ def _add_to_block(cells: Array, codes: Array, block: int, word: int, n_halves: i
 def _sum_rows(
     state: State, part: int, shards: tuple[int, int], blocks: tuple[int, int], target: Histogram
 ) -> None:
-    """Make `target`, for this range of blocks, the histogram of the summed leaf's rows in this range of shards."""
+    """Make `target`, for these blocks, the histogram of the summed leaf's rows in these shards."""
     dense, planes = state.dense, target.planes
     start, stop = dense.blocks.first_cell[blocks[0]], dense.blocks.first_cell[blocks[1]]
     buffer = Histogram(dense.buffer[part : part + 1], True, target.weight_shift, target.sum_shift)

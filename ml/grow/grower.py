@@ -64,7 +64,7 @@ class Grower:
         target: Array | None = None,
         n_classes: int = 0,
     ) -> None:
-        """With a `target` it grows CART; with `n_classes` too, the target is a class with a sum of its own."""
+        """With a `target` it grows CART; with `n_classes` too, the target is a class with its own sum."""
         n_rows, n_features = codes.n_rows, len(codes.features)
         n_parts = max(1, min(n_threads, n_rows * n_features // MIN_CELLS_PER_THREAD))
         n_shards = max(1, min(n_parts, n_rows // MIN_SHARD_ROWS))
@@ -85,9 +85,9 @@ class Grower:
             dense=_new_dense(blocks, n_words, n_shards, n_parts, max_leaves),
             sparse=Sparse(
                 is_used=is_sparse,
-                statistics=aligned_zeros((n_rows * is_sparse.any(), CELL), np.int64),
+                statistics=aligned_zeros((n_rows if is_sparse.any() else 0, CELL), np.int64),
                 labels=target.astype(np.int32) if target is not None and n_classes else np.empty(0, np.int32),
-                target=np.empty(0) if target is None else np.require(target, np.float64, "CW"),
+                target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
             ),
             scratch=_new_scratch(n_parts, int(codes.features["n_codes"].max()), max_levels, n_classes),
             frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features),

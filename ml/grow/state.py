@@ -12,7 +12,7 @@ import numpy as np
 from ml.compute.jit import Array
 from ml.grow.binning import Codes
 
-# The words of a row's statistics and of a sparse cell. A cell has a further word per class, if there are labels.
+# The words of a row's statistics and of a sparse cell. With labels, a cell has a further word per class.
 COUNT, WEIGHT, SUM, SQUARE, FIRST_CLASS = 0, 1, 2, 3, 4
 CELL = 4  # words added at once
 LANES = 8  # features in a block of the dense histogram
@@ -94,7 +94,7 @@ ORDERS = np.dtype(
 
 
 class Rows(NamedTuple):
-    """Shard s has list s of rows in the sample, and list n_shards + s of passengers. A leaf is a span of each."""
+    """Shard s has list s of sampled rows, and list n_shards + s of passengers. A leaf is a span of each."""
 
     in_sample: Array  # uint8[n_rows]
     lists: Array  # uint32[2 * n_shards, capacity]

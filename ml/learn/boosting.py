@@ -158,9 +158,9 @@ class EarlyStopping:
                 mean_loss(problem.loss, *own) for own in zip(scores, targets, weights, strict=True)
             ]
             self.curve.append(float(losses.sum()))
-            # A fold's estimate comes from the round that the other folds favour, so picking does not flatter it.
+            # A fold is scored at the round that the other folds favour, so picking does not flatter it.
             by_others = losses.sum() - losses if len(folds) > 1 else losses
-            for fold in np.flatnonzero(by_others < best_by_others):
+            for fold in np.flatnonzero(by_others < best_by_others).tolist():
                 best_by_others[fold], best_scores[fold] = by_others[fold], scores[fold]
             if self.curve[index] < self.curve[best_round] - MIN_IMPROVEMENT * self.curve[0]:
                 best_round = index

@@ -59,7 +59,7 @@ class Cart:
     def grow(
         self, key: int, counts: Array, n_threads: int = 1, routes_all: bool = False
     ) -> tuple[Trees, Array]:
-        """A tree on each row `counts` times (uint8), and each row's leaf: of unused rows only if `routes_all`."""
+        """A tree on each row `counts` times (uint8), and each row's leaf (of unused rows if `routes_all`)."""
         with self._grower(n_threads) as grower:
             grower.configure(has_passengers=routes_all)
             grower.in_sample[:] = counts
@@ -103,7 +103,7 @@ def _scale_for(values: Array) -> float:
 
 @kernel
 def _repeat_rows(statistics: Array, counts: Array, repeated: Array) -> None:
-    """A row drawn several times weighs that much more, but is still one row to the limits on a node's size."""
+    """A row drawn several times weighs that much more, but is one row to the limits on a node's size."""
     for row in range(len(counts)):
         store(repeated, row * CELL, load(statistics, row * CELL, CELL) * counts[row])
         repeated[row, COUNT] = 1

@@ -67,7 +67,8 @@ class Stepper:
         n_rows, weight = len(problem.target), problem.weight
         self.n_threads = max(1, min(n_threads, n_rows // MIN_ROWS_PER_THREAD))
         self.gradient, self.hessian = np.empty(n_rows), np.empty(n_rows)
-        self.max_weight, self.mean_weight = (weight.max(), weight.mean()) if len(weight) else (1.0, 1.0)
+        self.max_weight = float(weight.max()) if len(weight) else 1.0
+        self.mean_weight = float(weight.mean()) if len(weight) else 1.0
         self.grower = Grower(problem.codes, problem.blocks, problem.limits, n_threads, self.precision.n_words)
         self.grower.configure(
             weight_shift=COUNT_BITS,
@@ -107,9 +108,10 @@ class Stepper:
         dither = float(len(self.problem.blocks.features) > 0)
 
         def pack(start: int, stop: int) -> tuple[int, int]:
-            derivatives, outputs = (self.gradient, self.hessian), (grower.words, grower.statistics)
-            rounding = ~key, dither, 2**15 / precision.gradient, 2**30 / precision.hessian
-            return _pack(*derivatives, *scales, *rounding, precision.sum_shift, start, stop, *outputs)
+            outputs = grower.words, grower.statistics
+            rounding = dither, 2.0**15 / precision.gradient, 2.0**30 / precision.hessian
+            rows = precision.sum_shift, start, stop
+            return _pack(self.gradient, self.hessian, *scales, ~key, *rounding, *rows, *outputs)
 
         squares, hessians = map(sum, zip(*over_ranges(pack, len(self.gradient), self.n_threads), strict=True))
         grower.configure(
@@ -128,8 +130,9 @@ class Stepper:
 
         def sum_rows(start: int, stop: int) -> Array:
             sums = np.zeros((n_leaves, CELL), np.int64)
-            arrays = grower.leaf_of_row, grower.in_sample, self.gradient, self.hessian, problem.weight
-            _sum_leaves(*(array[start:stop] for array in arrays), *scales, sums)
+            rows = slice(start, stop)
+            derivatives = self.gradient[rows], self.hessian[rows], problem.weight[rows]
+            _sum_leaves(grower.leaf_of_row[rows], grower.in_sample[rows], *derivatives, *scales, sums)
             return sums
 
         sums, *others = over_ranges(sum_rows, len(self.gradient), self.n_threads)
@@ -160,7 +163,7 @@ def _pack(
     words: Array,
     statistics: Array,
 ) -> tuple[int, int]:
-    """Round the derivatives into the grower's two forms. Returns Σ gradient² and Σ hessian, 2**30 a row at most."""
+    """Round the derivatives into the grower's two forms. Returns Σ gradient² and Σ hessian, scaled."""
     squares = hessians = 0
     for row in range(np.uint64(start), np.uint64(stop)):
         offset = 0.5 + dither * (random_fraction(key, row) - 0.5)

@@ -29,7 +29,7 @@ class Trial(NamedTuple):
 
 
 def fit_tree(examples: Examples, params: TreeParams, context: Context) -> Fit:
-    """The folds share the table's bins, which exact splits do not have and which know nothing of the target."""
+    """The folds share the table's bins, which know nothing of the target. Exact splits have none."""
     if isinstance(params.ccp_alpha, str):
         folds = k_fold(examples, PRUNING_FOLDS, params.random_state)
     else:

@@ -23,7 +23,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._is_categorical = np.array([feature.levels is not None for feature in model.schema.features])
-        self._walk = lay_out_walk(model.trees, self._is_categorical)
+        self.walk = lay_out_walk(model.trees, self._is_categorical)
         self._base = model.base[:, None]
         depth = 1.5 * math.log2(len(model.trees.cover) / model.n_trees)
         self.steps_per_row = round(model.n_trees * (depth + model.trees.value.shape[1]))
@@ -63,7 +63,7 @@ class Predictor:
             np.zeros((len(self._base), len(matrix))),
         )
         if sweep is None:
-            add_by_walking(self._walk, columns, raw_scores)
+            add_by_walking(self.walk, columns, raw_scores)
         else:
             add_by_sweeping(sweep, columns, raw_scores)
         if self.model.averaged:

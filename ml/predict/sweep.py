@@ -1,7 +1,7 @@
 """Predict many rows with small trees, by applying every split to a block of rows at once.
 
-Each row holds a slot, which names its place in the tree. A split moves the rows of one slot that go right to a
-new slot, with a few vector instructions and no branch:
+Each row holds a slot, which names its place in the tree. A split moves the rows of one slot that go right to
+a new slot, with a few vector instructions and no branch:
 
     slot        0 0 0 0 0      split 0: slot 0 → 1      0 1 0 1 1      split 1: slot 1 → 2      0 2 0 1 2
 
@@ -49,7 +49,8 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
         return None
     steps, by_feature = np.zeros(len(trees.feature), STEP), np.argsort(trees.feature, kind="stable")
     features, starts = np.unique(trees.feature[by_feature], return_index=True)
-    marks, tables, plane_start, room = [], [], [0], MAX_TABLE_BYTES
+    tables: list[Array] = []
+    marks, plane_start, room = [], [0], MAX_TABLE_BYTES
     for feature, splits in zip(features, np.split(by_feature, starts[1:]), strict=True):
         planes = (_level_planes if is_categorical[feature] else _number_planes)(trees, splits, room)
         if planes is None:

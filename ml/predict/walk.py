@@ -99,20 +99,25 @@ def _step(walk: Walk, columns: Array, scratch: Array, n_walking: int) -> int:
     for i in range(n_walking):
         split, row, walker = splits[i], rows[i], walkers[i]
         node = walk.nodes[unsigned(split)]
-        value = columns[node.feature, unsigned(row)]
-        goes_left = value < bits_to_float(node.test)
-        if walk.has_levels:
-            level = signed(value if node.is_categorical & (value >= 0) & (value < 2.0**31) else -1.0)
-            in_mask = (level >= 0) & ((node.test >> (level & (MASK_LEVELS - 1))) & 1 == 1)
-            goes_left = (in_mask & node.is_categorical) | (goes_left & (not node.is_categorical))
-            if level >= MASK_LEVELS:
-                goes_left = _is_listed(walk, split, level)
-        goes_left |= (value != value) & node.missing_left
-        child = node.right + (node.left - node.right) * goes_left  # arithmetic, lest it become a branch
+        is_left = goes_left(walk, split, columns[node.feature, unsigned(row)])
+        child = node.right + (node.left - node.right) * is_left  # arithmetic, lest it become a branch
         reached[unsigned(walker)] = splits[unsigned(n_kept)] = child
         rows[unsigned(n_kept)], walkers[unsigned(n_kept)] = row, walker
         n_kept += child >= 0
     return n_kept
+
+
+@inline
+def goes_left(walk: Walk, split: int, value: float) -> bool:
+    node = walk.nodes[unsigned(split)]
+    is_left = value < bits_to_float(node.test)
+    if walk.has_levels:
+        level = signed(value if node.is_categorical & (value >= 0) & (value < 2.0**31) else -1.0)
+        in_mask = (level >= 0) & ((node.test >> (level & (MASK_LEVELS - 1))) & 1 == 1)
+        is_left = (in_mask & node.is_categorical) | (is_left & (not node.is_categorical))
+        if level >= MASK_LEVELS:
+            is_left = _is_listed(walk, split, level)
+    return bool(is_left | ((value != value) & node.missing_left))
 
 
 @inline

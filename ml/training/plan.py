@@ -34,7 +34,7 @@ def plan_training(table: Table, spec: Spec) -> Plan:
         categorical=spec.categorical,
         classes=target.classes,
         rows=target.rows,
-        target=np.require(target.values, np.float64, "CW"),
+        target=np.require(target.values, np.float64, ["C", "W"]),
         weight=None if weights is None else weights[target.rows],
         group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
         time=_times(table, spec, target.rows),
@@ -95,7 +95,7 @@ def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
         raise InputError(
             "bad_validation", f"Row {row} has no value in {name!r}, which is {role}. Every row needs one."
         )
-    return values.rank("dense").cast(pl.Int64).to_numpy() - 1
+    return (values.rank("dense").cast(pl.Int64) - 1).to_numpy()
 
 
 def _check_params(params: Params, examples: Examples) -> None:

@@ -7,13 +7,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from obstore.store import MemoryStore
 
-import app.tasks  # noqa: F401 (imports every table)
+from app import domains
 from app.core.changes import ChangeClock
 from app.core.database import Base, Database, has_safe_wal
 from app.core.storage import Storage
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(backend):
+    domains.routers()  # imports every table
     with backend.database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 

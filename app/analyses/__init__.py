@@ -1,0 +1,1 @@
+"""Explanations of models, and statistics of datasets."""
