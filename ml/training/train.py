@@ -55,7 +55,7 @@ def train(
     if not len(final.model.trees.feature):
         message = (
             "The model has no split, so it predicts the same for every row. Either the features tell nothing "
-            "about the target, or min_samples_leaf, min_samples_split or ccp_alpha is too high for so few rows."
+            "about the target, or min_samples_leaf, min_samples_split or ccp_alpha is too high."
         )
         notices.append(Notice("constant_model", message))
     return Trained(final.model, params.model_dump() | final.chosen, metrics, notices)
