@@ -14,6 +14,7 @@ from ml.model.validate import validate
 from ml.table.schema import Schema
 
 FORMAT_VERSION: Final = 1
+EXTRA = "extra/"
 
 
 class Versioned(BaseModel):
@@ -38,9 +39,10 @@ def dumps(model: Model) -> bytes:
         classes=model.classes,
     )
     # As an array, because safetensors limits its own header, and a schema may hold millions of levels.
-    return save(
-        {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8), **model.trees._asdict()}
-    )
+    arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8), **model.trees._asdict()}
+    arrays |= {EXTRA + name: array for name, array in model.extras.items()}
+    # safetensors copies memory as it lies, whatever the strides.
+    return save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def loads(data: bytes) -> Model:
@@ -54,9 +56,12 @@ def loads(data: bytes) -> Model:
             )
             raise InputError("unsupported_model", message)
         header = Header.model_validate_json(text)
-        trees = Trees(*(np.require(arrays[name], requirements=["C", "A", "W"]) for name in Trees._fields))
+        arrays = {name: np.require(array, requirements=["C", "A", "W"]) for name, array in arrays.items()}
+        trees = Trees(*(arrays[name] for name in Trees._fields))
     except (SafetensorError, KeyError, ValidationError) as error:
         raise InputError("invalid_model", f"This is not a Woodlot model, or it is damaged: {error}") from None
-    model = Model(header.table, trees, np.array(header.base), header.link, header.averaged, header.classes)
+    extras = {name.removeprefix(EXTRA): array for name, array in arrays.items() if name.startswith(EXTRA)}
+    base = np.array(header.base)
+    model = Model(header.table, trees, base, header.link, header.averaged, header.classes, extras)
     validate(model)
     return model

@@ -1,6 +1,7 @@
 """A model: how a row becomes features, the trees, and how their sum becomes a prediction."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ml.compute.jit import Array
@@ -9,7 +10,7 @@ from ml.table.cells import Label
 from ml.table.schema import Schema
 from ml.table.target import Task
 
-Link = Literal["identity", "logistic", "softmax"]
+Link = Literal["identity", "exp", "logistic", "softmax"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,9 @@ class Model:
     link: Link
     averaged: bool
     classes: tuple[Label, ...] | None
+    # Named arrays that prediction does not read, such as calibration data. They are saved with the model,
+    # and may come from anyone's file: whoever reads one checks its type and shape.
+    extras: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def task(self) -> Task:
@@ -36,4 +40,4 @@ class Model:
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in self.trees)
+        return sum(array.nbytes for array in (*self.trees, *self.extras.values()))

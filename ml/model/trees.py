@@ -13,6 +13,7 @@ class Trees(NamedTuple):
 
     A child is a later split, or `~leaf`. Split 0 is the root; a tree with no split is its one leaf.
     A row goes left when its number is below the threshold, or its category is one of the split's levels.
+    NaN follows `missing_left`; any other code, such as −1 for a level never seen, goes right.
     """
 
     split_start: Array  # int64[n_trees + 1]; tree t's leaves start at split_start[t] + t

@@ -7,6 +7,8 @@ from ml.errors import InputError
 from ml.model.model import Model
 from ml.model.trees import Trees
 
+ONE_OUTPUT_LINKS = {0: ["identity", "exp", "logistic"], 2: ["identity", "logistic"]}  # by number of classes
+
 
 def validate(model: Model) -> None:
     trees = model.trees
@@ -42,7 +44,7 @@ def validate(model: Model) -> None:
 
     n_outputs, n_classes = len(model.base), len(model.classes or ())
     _require(trees.output.min() >= 0 and trees.output.max() <= n_outputs - width, "a tree feeds no output")
-    fitting = {(0, 1): ["identity"], (2, 1): ["identity", "logistic"]}.get((n_classes, n_outputs))
+    fitting = ONE_OUTPUT_LINKS.get(n_classes) if n_outputs == 1 else None
     links = fitting or (["identity", "softmax"] if n_classes == n_outputs > 1 else [])
     _require(model.link in links and model.classes != (), "the classes, outputs and link do not fit together")
 

@@ -15,9 +15,13 @@ MIN_SCORES_PER_THREAD = 100_000
 
 def to_predictions(raw_scores: Array, link: Link, classes: tuple[Label, ...] | None) -> Array:
     """[n_outputs, n_rows] becomes [n_rows] values, or [n_rows, n_classes] probabilities."""
-    if classes is None:
+    if classes is None and link == "identity":
         return np.asarray(raw_scores[0])
     raw_scores = np.ascontiguousarray(raw_scores)
+    if classes is None:
+        values = np.empty(raw_scores.shape[1])
+        _values(raw_scores[0], link == "logistic", values)
+        return values
     if len(raw_scores) == 1:
         both = np.empty((raw_scores.shape[1], 2))
         _two_classes(raw_scores[0], link == "logistic", both)
@@ -33,6 +37,14 @@ def softmax_columns(raw_scores: Array, out: Array, n_threads: int = 1) -> Array:
         lambda start, stop: _softmax(raw_scores, start, stop, out, np.empty(RUN)), out.shape[1], n_threads
     )
     return out
+
+
+@kernel
+def _values(raw_score: Array, is_logistic: bool, values: Array) -> None:
+    """The exp link stays finite and positive: it stops at e**±700."""
+    for row in range(len(raw_score)):
+        small = exp(-abs(raw_score[row]))
+        values[row] = sigmoid(raw_score[row]) if is_logistic else 1 / small if raw_score[row] > 0 else small
 
 
 @kernel

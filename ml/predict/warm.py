@@ -32,4 +32,5 @@ def warm_up() -> None:
         validate(two_classes)
         all_nodes(stump)
         Predictor(two_classes).predict(np.zeros((1, 1)))
+        Predictor(Model(schema, stump, np.zeros(1), "exp", False, None)).predict(np.zeros((1, 1)))
         Predictor(three_classes).predict(np.zeros((MIN_SWEEP_ROWS, 1)))
