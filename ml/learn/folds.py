@@ -1,4 +1,4 @@
-"""Ways to hold rows out. All keep a group's rows together, and classes in proportion where groups allow."""
+"""Ways to hold rows out. All keep a group's rows together; without groups or times, classes in proportion."""
 
 from typing import NamedTuple
 
@@ -16,9 +16,9 @@ class Fold(NamedTuple):
     test: Array
 
 
-def cheap_folds(examples: Examples, seed: int) -> list[Fold]:
+def cheap_folds(examples: Examples, seed: int, enough: int = ENOUGH_HELD_OUT) -> list[Fold]:
     """The least work that gives a steady estimate. There are none when the rows cannot be divided."""
-    if len(examples) * HELD_OUT_SHARE < ENOUGH_HELD_OUT:
+    if len(examples) * HELD_OUT_SHARE < enough:
         return k_fold(examples, round(1 / HELD_OUT_SHARE), seed)
     return holdout(examples, HELD_OUT_SHARE, seed)
 
@@ -53,6 +53,13 @@ def holdout(examples: Examples, share: float, seed: int) -> list[Fold]:
     return _folds([(~is_tested, is_tested)])
 
 
+def sample(n_rows: int, limit: int) -> Array:
+    """Ascending indices of all the rows, or of `limit` random ones: the same every time."""
+    if n_rows <= limit:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False))
+
+
 def _folds(masks: list[tuple[Array, Array]]) -> list[Fold]:
     return [
         Fold(np.flatnonzero(learn), np.flatnonzero(test))
@@ -84,4 +91,8 @@ def _deal_groups(group: Array, n_folds: int, seed: int) -> Array:
 
 def _periods(time: Array, n_periods: int) -> Array:
     """Periods of about equally many rows. Rows of one time share a period."""
-    return np.asarray(np.searchsorted(np.sort(time), time) * n_periods // len(time))
+    _, rank, counts = np.unique(time, return_inverse=True, return_counts=True)
+    period = (np.cumsum(counts) - counts) * n_periods // len(time)
+    if len(np.unique(period)) < n_periods:  # one time fills several periods, so go by times instead
+        period = np.arange(len(counts)) * n_periods // len(counts)
+    return np.asarray(period[rank])

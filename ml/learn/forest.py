@@ -42,15 +42,18 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
 
     trees = []
     sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
+    errors, curve = np.zeros(len(examples)), []
     for tree, out_of_bag, leaves in in_order(grow, range(params.n_estimators), context.n_threads):
-        _vote(tree.value, out_of_bag, leaves, sums, n_votes)
+        if context.wants_estimate:
+            _vote(tree.value, out_of_bag, leaves, examples.target, sums, n_votes, errors)
+            curve.append(_mean_error(errors, n_votes, cart.weight))
         trees.append(tree)
         context.report(len(trees) / params.n_estimators)
 
     voted = np.flatnonzero(n_votes)
     held_out = HeldOut(voted, to_predictions(sums[voted].T / n_votes[voted], "identity", examples.classes))
     chosen = {"max_features": cart.limits.n_drawn, "criterion": cart.criterion}
-    return Fit(cart.model(join(trees)), chosen, [held_out] if len(voted) else [])
+    return Fit(cart.model(join(trees)), chosen, [held_out] if len(voted) else [], loss_curve=np.array(curve))
 
 
 @kernel
@@ -60,8 +63,24 @@ def _draw_bootstrap(key: int, counts: Array) -> None:
 
 
 @kernel
-def _vote(value: Array, rows: Array, leaves: Array, sums: Array, n_votes: Array) -> None:
+def _vote(
+    value: Array, rows: Array, leaves: Array, target: Array, sums: Array, n_votes: Array, errors: Array
+) -> None:
+    """Also renews the rows' squared errors, which for classes are Brier scores."""
     for i in range(len(rows)):
-        n_votes[rows[i]] += 1
+        row = rows[i]
+        n_votes[row] += 1
+        errors[row] = 0.0
         for k in range(value.shape[1]):
-            sums[rows[i], k] += value[leaves[i], k]
+            sums[row, k] += value[leaves[i], k]
+            truth = target[row] if value.shape[1] == 1 else 1.0 * (k == target[row])
+            errors[row] += (sums[row, k] / n_votes[row] - truth) ** 2
+
+
+@kernel
+def _mean_error(errors: Array, n_votes: Array, weight: Array) -> float:
+    total = voted_weight = 0.0
+    for row in range(len(errors)):
+        total += weight[row] * errors[row]
+        voted_weight += weight[row] * (n_votes[row] > 0)
+    return total / voted_weight

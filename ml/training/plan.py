@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ml.assess.metrics import check_magnitudes
+from ml.assess.tuning import check_tune
 from ml.compute.jit import Array
 from ml.errors import InputError, Notice, did_you_mean
 from ml.learn.examples import Examples, class_key
 from ml.learn.params import MAX_TREES, BaggingParams, BoostingParams, CartParams, Params
 from ml.table.table import Table
 from ml.table.target import read_target, read_weights
+from ml.training.memory import available_memory, check_memory
 from ml.training.spec import Spec
-
-# Squared errors and their squares must neither overflow nor vanish.
-MAX_TARGET = 1e60
-WEIGHT_RANGE = 1e-30, 1e30
+from ml.training.splits import check_validation
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,10 @@ def plan_training(table: Table, spec: Spec) -> Plan:
         group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
         time=_times(table, spec, target.rows),
     )
-    _check_params(spec.params, examples)
-    _check_sizes(spec, examples)
-    _check_validation(spec, examples)
+    check_validation(spec, examples)
+    for params in [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params):
+        _check_params(params, examples)
+        _check_sizes(spec, params, examples)
     return Plan(examples, list(target.notices))
 
 
@@ -122,44 +123,17 @@ def _check_params(params: Params, examples: Examples) -> None:
         raise InputError("bad_parameter", message)
 
 
-def _check_sizes(spec: Spec, examples: Examples) -> None:
-    if np.abs(examples.target).max() > MAX_TARGET:
-        raise InputError(
-            "bad_target", f"The target {spec.target!r} has values beyond ±{MAX_TARGET:g}. Rescale it."
-        )
-    weight = examples.fitting_weight(spec.params)
-    if weight is not None and not WEIGHT_RANGE[0] <= weight.min() <= weight.max() <= WEIGHT_RANGE[1]:
-        raise InputError(
-            "bad_weight", "A weight must be 0, or between {:g} and {:g}. Rescale them.".format(*WEIGHT_RANGE)
-        )
+def _check_sizes(spec: Spec, params: Params, examples: Examples) -> None:
+    check_magnitudes(spec.target, examples.target, examples.fitting_weight(params))
+    if isinstance(params, BaggingParams):
+        check_memory(params, examples, available_memory())
     n_classes = len(examples.classes or ())
     if (
-        isinstance(spec.params, BoostingParams)
+        isinstance(params, BoostingParams)
         and n_classes > 2
-        and (spec.params.n_estimators or 1) * n_classes > MAX_TREES
+        and (params.n_estimators or 1) * n_classes > MAX_TREES
     ):
         message = (
             f"Each round adds {n_classes} trees and a model holds {MAX_TREES:,} at most. Lower n_estimators."
         )
         raise InputError("too_many_trees", message)
-
-
-def _check_validation(spec: Spec, examples: Examples) -> None:
-    validation, method = spec.validation, spec.validation.method
-    if method == "oob" and not isinstance(spec.params, BaggingParams):
-        raise InputError(
-            "bad_validation", 'Only bagging and random_forest have out-of-bag rows. Use "cv" or "auto".'
-        )
-    if examples.group is not None and examples.time is not None:
-        raise InputError("bad_validation", "Rows can be held out by group or by time, but not by both.")
-    if method == "oob" and (examples.group is not None or examples.time is not None):
-        raise InputError("bad_validation", 'Out-of-bag rows ignore group and time. Use "cv" or "auto".')
-    needed = {"holdout": 2, "cv": validation.folds, "time": validation.folds + 1}.get(method, 0)
-    units, ranks = (
-        ("groups", examples.group) if examples.group is not None else ("distinct times", examples.time)
-    )
-    units, found = ("rows", len(examples)) if ranks is None else (units, int(ranks.max()) + 1)
-    if found < needed:
-        raise InputError(
-            "bad_validation", f"This validation needs at least {needed} {units}, and there are {found}."
-        )

@@ -4,23 +4,45 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ml.assess.tuning import Tune
 from ml.learn.params import BaggingParams, BoostingParams, ForestParams, TreeParams
+
+FOLDS, FRACTION = 5, 0.2
+
+AnyParams = TreeParams | BaggingParams | BoostingParams
 
 
 class Validation(BaseModel):
     """How the metrics are measured. The stored model learns from every row whatever is chosen here."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     method: Literal["auto", "none", "holdout", "cv", "time", "oob"] = Field(
         "auto", description='"auto" is the cheapest honest estimate, such as out-of-bag for a forest.'
     )
-    folds: int = Field(5, ge=2, le=100, description='The number of folds, for "cv" and "time".')
-    fraction: float = Field(0.2, gt=0, lt=1, description='The share of the rows held out, for "holdout".')
+    folds: int | None = Field(None, ge=2, le=100, description=f'For "cv" and "time"; {FOLDS} by default.')
+    fraction: float | None = Field(
+        None, gt=0, lt=1, description=f'The share held out, for "holdout" ({FRACTION} by default) and "time".'
+    )
     group: str | None = Field(
         None, description="A column whose equal values stay on one side of every split."
     )
     time: str | None = Field(None, description='The column that orders the rows for "time"; else file order.')
+
+    @property
+    def kind(self) -> str:
+        """The shape of the split, which `folds` or `fraction` settles where the method leaves it open."""
+        if self.fraction:
+            return "holdout"
+        return "cv" if self.folds or self.method == "time" else self.method
+
+    @property
+    def n_folds(self) -> int:
+        return self.folds or FOLDS
+
+    def for_trials(self) -> "Validation":
+        """Tuning has to hold rows out even when no metrics are wanted."""
+        return self.model_copy(update={"method": "auto"}) if self.method == "none" else self
 
 
 class BaseSpec(BaseModel):
@@ -35,6 +57,7 @@ class BaseSpec(BaseModel):
     categorical: list[str] = Field([], description="Numeric columns to treat as categories.")
     weight: str | None = Field(None, description="A column of row weights.")
     validation: Validation = Validation()
+    tune: Tune | None = None
 
 
 class TreeSpec(BaseSpec):

@@ -1,67 +1,75 @@
 """Train what a request asks for on all its rows, and measure it on rows that were held out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ml.assess.metrics import Method, Metrics
-from ml.assess.validation import cross_predict, measure_held_out
+import numpy as np
+
+from ml.assess.curve import thin_curve
+from ml.assess.metrics import Loss, Metrics, Outcomes, loss_of, mean_loss, score
+from ml.assess.report import residuals_of
+from ml.assess.tuning import Changes, Trial, Tuning, best_index, changed, search
+from ml.assess.validation import Estimate, best_constant, cross_predict, outcomes_of, report_estimate
 from ml.errors import Notice
 from ml.learn.boosting import fit_boosting
 from ml.learn.examples import Context, Examples, Fit
-from ml.learn.folds import Fold, cheap_folds, holdout, k_fold
+from ml.learn.folds import sample
 from ml.learn.forest import fit_forest
-from ml.learn.params import BaggingParams, BoostingParams, TreeParams
+from ml.learn.params import BaggingParams, TreeParams
 from ml.learn.tree import fit_tree
 from ml.model.model import Model
 from ml.table.table import Table
+from ml.training.findings import MAX_RESIDUALS, Findings
+from ml.training.notices import model_notices
 from ml.training.plan import plan_training
-from ml.training.spec import Spec
+from ml.training.spec import AnyParams, Spec
+from ml.training.splits import choose_folds, estimates_itself
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
     params: dict[str, Any]  # the values really used
-    metrics: Metrics | None
+    constant: float | list[float]  # the best prediction that ignores the features
+    findings: Findings
     notices: list[Notice]
+
+    @property
+    def metrics(self) -> Metrics | None:
+        return self.findings.report.metrics if self.findings.report else None
 
 
 def train(
     table: Table, spec: Spec, n_threads: int, report: Callable[[float], None] = lambda _: None
 ) -> Trained:
+    """Each fold repeats the whole of the learning, tuning included, so no choice can flatter the metrics."""
     plan = plan_training(table, spec)
-    examples, params, notices = plan.examples, spec.params, plan.notices
+    examples, validation, context = plan.examples, spec.validation, Context(n_threads, report)
+    is_own = spec.tune is None and estimates_itself(validation, spec.params, examples)
+    folds = [] if is_own else choose_folds(validation, examples, spec.params.random_state, bool(spec.tune))
+    share = len(folds) / (len(folds) + 1)
+    estimate = cross_predict(
+        lambda some, stage: _learn(spec, some, stage)[0].model, examples, folds, context.stage(0, share), True
+    )
+    # A tree's own estimate also gives its pruning path its errors.
+    wants_estimate = is_own or (spec.algorithm == "tree" and validation.method != "none")
+    final, params, tuning = _learn(spec, examples, context.stage(share, 1), wants_estimate)
+    if is_own and final.held_out:
+        curve = thin_curve(final.model, final.loss_curve)
+        estimate = Estimate(final.held_out, curve, isinstance(params, BaggingParams))
 
-    def learn(examples: Examples, context: Context) -> Fit:
-        return fit(examples, params, context)
-
-    estimates_itself = spec.validation.method in ("auto", "oob") and _has_own_estimate(spec, examples)
-    folds = [] if estimates_itself else _folds(spec, examples)
-    context, share = Context(n_threads, report, estimates_itself), len(folds) / (len(folds) + 1)
-    held_out = cross_predict(learn, examples, folds, context.stage(0, share))
-    final = learn(examples, context.stage(share, 1))
-    held_out = final.held_out if estimates_itself else held_out
-
-    metrics = None
-    if held_out:
-        is_out_of_bag = estimates_itself and isinstance(params, BaggingParams)
-        method: Method = "time" if examples.time is not None else "cv" if len(held_out) > 1 else "holdout"
-        metrics = measure_held_out("oob" if is_out_of_bag else method, examples, held_out)
-    elif spec.validation.method != "none":
-        notices.append(
-            Notice("no_metrics", "There are too few rows to hold any out, so there are no metrics.")
-        )
-    if not len(final.model.trees.feature):
-        message = (
-            "The model has no split, so it predicts the same for every row. Either the features tell nothing "
-            "about the target, or min_samples_leaf, min_samples_split or ccp_alpha is too high."
-        )
-        notices.append(Notice("constant_model", message))
-    return Trained(final.model, params.model_dump() | final.chosen, metrics, notices)
+    findings = Findings(tuning=tuning, pruning_path=final.pruning_path)
+    notices = plan.notices + model_notices(final.model, examples)
+    if estimate.held_out:
+        findings = _add_estimate(findings, examples, estimate)
+    elif validation.method != "none":
+        notices.append(Notice("no_metrics", "There are too few rows to hold any out and measure the model."))
+    constant = best_constant(examples)[0].tolist()
+    return Trained(final.model, params.model_dump() | final.chosen, constant, findings, notices)
 
 
-def fit(examples: Examples, params: TreeParams | BaggingParams | BoostingParams, context: Context) -> Fit:
+def fit(examples: Examples, params: AnyParams, context: Context) -> Fit:
     if isinstance(params, TreeParams):
         return fit_tree(examples, params, context)
     if isinstance(params, BaggingParams):
@@ -69,18 +77,43 @@ def fit(examples: Examples, params: TreeParams | BaggingParams | BoostingParams,
     return fit_boosting(examples, params, context)
 
 
-def _has_own_estimate(spec: Spec, examples: Examples) -> bool:
-    if isinstance(spec.params, BaggingParams):  # a bootstrap sample cuts through groups and times
-        return examples.group is None and examples.time is None
-    return isinstance(spec.params, TreeParams) or spec.params.n_estimators is None
+def _learn(
+    spec: Spec, examples: Examples, context: Context, wants_estimate: bool = False
+) -> tuple[Fit, AnyParams, Tuning | None]:
+    params, tuning = spec.params, None
+    if spec.tune:
+        n_steps, loss = spec.tune.n_trials + 1, loss_of(examples.classes, spec.algorithm != "boosting")
+
+        def run(index: int, changes: Changes) -> Trial:
+            stage = context.stage(index / n_steps, (index + 1) / n_steps)
+            return _run_trial(spec, changes, loss, examples, stage)
+
+        trials = search(spec.tune, params, run)
+        tuning = Tuning(loss=loss, best=best_index(trials), trials=trials)
+        params, context = changed(params, trials[tuning.best].params), context.stage(1 - 1 / n_steps, 1)
+    return fit(examples, params, replace(context, wants_estimate=wants_estimate)), params, tuning
 
 
-def _folds(spec: Spec, examples: Examples) -> list[Fold]:
-    validation, seed = spec.validation, spec.params.random_state
-    if validation.method == "none":
-        return []
-    if validation.method == "holdout":
-        return holdout(examples, validation.fraction, seed)
-    if validation.method in ("cv", "time"):
-        return k_fold(examples, validation.folds, seed)
-    return cheap_folds(examples, seed)
+def _run_trial(spec: Spec, changes: Changes, loss: Loss, examples: Examples, context: Context) -> Trial:
+    params, validation = changed(spec.params, changes), spec.validation.for_trials()
+    if estimates_itself(validation, params, examples):
+        held_out = fit(examples, params, replace(context, wants_estimate=True)).held_out
+    else:
+        folds = choose_folds(validation, examples, spec.params.random_state)
+        held_out = cross_predict(
+            lambda some, stage: fit(some, params, stage).model, examples, folds, context, traces=False
+        ).held_out
+    if not held_out:
+        return Trial(params=changes, loss=None, scores=None)
+    # The request's class weights say which errors matter, so they count in the choice.
+    weighted, plain = (
+        Outcomes.join(outcomes_of(examples, held_out, weight))
+        for weight in (examples.fitting_weight(spec.params), examples.weight)
+    )
+    return Trial(params=changes, loss=mean_loss(loss, weighted), scores=score(plain))
+
+
+def _add_estimate(findings: Findings, examples: Examples, estimate: Estimate) -> Findings:
+    pooled = Outcomes.join(outcomes_of(examples, estimate.held_out, examples.weight))
+    residuals = np.array([residuals_of(pooled), pooled.weight])[:, sample(len(pooled.target), MAX_RESIDUALS)]
+    return replace(findings, report=report_estimate(examples, estimate), residuals=residuals)

@@ -1,0 +1,54 @@
+"""Score a stored model on another table."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ml.assess.curve import MAX_CURVE_ROWS, trace_curve
+from ml.assess.metrics import Outcomes, check_magnitudes
+from ml.assess.report import Report, make_report
+from ml.compute.jit import Array
+from ml.errors import InputError, Notice
+from ml.learn.folds import sample
+from ml.model.model import Model
+from ml.predict.predictor import Predictor
+from ml.table.encode import Encoder
+from ml.table.table import Table
+from ml.table.target import encode_target, read_weights
+
+
+class Truth(NamedTuple):
+    """The rows of a table that have a target and a weight above 0."""
+
+    rows: Array
+    target: Array
+    weight: Array
+    notices: list[Notice]
+
+
+def read_truth(model: Model, table: Table, target_name: str, weight_name: str | None) -> Truth:
+    """Refuses whatever can be refused without reading the features."""
+    for column in model.schema.columns:
+        table.require(column.name, "a feature of the model")
+    target = encode_target(table, target_name, model.classes)
+    weight = np.ones(table.n_rows) if weight_name is None else read_weights(table, weight_name)
+    is_kept = weight[target.rows] > 0
+    if not is_kept.any():
+        raise InputError("bad_weight", f"Every row that has a target has a {weight_name!r} of 0.")
+    truth = Truth(target.rows[is_kept], target.values[is_kept], weight[target.rows[is_kept]], target.notices)
+    check_magnitudes(target_name, truth.target, truth.weight)
+    return truth
+
+
+def evaluate(
+    model: Model, constant: float | list[float], table: Table, truth: Truth, n_threads: int
+) -> tuple[Report, list[Notice]]:
+    """The rows are encoded just as a request for predictions would be. `constant` is the baseline's."""
+    matrix, notices = Encoder(model.schema).frame(
+        table.read([column.name for column in model.schema.columns])
+    )
+    outcomes = Outcomes(truth.target, Predictor(model).predict(matrix, n_threads)[truth.rows], truth.weight)
+    baseline = outcomes._replace(predictions=np.repeat([constant], len(truth.rows), axis=0))
+    traced = sample(len(truth.rows), MAX_CURVE_ROWS)
+    curve = trace_curve(model, matrix[truth.rows[traced]], truth.target[traced], truth.weight[traced])
+    return make_report("dataset", [outcomes], baseline, model.classes, curve), [*truth.notices, *notices]

@@ -1,0 +1,65 @@
+"""Warnings about a trained model and the features it was given."""
+
+import numpy as np
+
+from ml.compute.jit import Array
+from ml.errors import Notice
+from ml.learn.examples import Examples
+from ml.learn.folds import sample
+from ml.model.model import Model
+from ml.table.encode import Encoder
+from ml.table.profile import feature_notices
+from ml.table.schema import Schema
+
+N_SUSPECTS = 2  # a column that gives the target away is among those that gain the most
+MIN_SUSPECT_GAIN = 0.1  # of the model's
+MIN_LEAK_ROWS, MAX_LEAK_ROWS = 50, 20_000
+MAX_UNEXPLAINED = 0.01
+
+
+def model_notices(model: Model, examples: Examples) -> list[Notice]:
+    notices = feature_notices(examples.table, examples.columns, examples.rows)
+    if not len(model.trees.feature):
+        message = (
+            "The model has no split, so it predicts the same for every row. Either the features tell nothing "
+            "about the target, or min_samples_leaf, min_samples_split or ccp_alpha is too high."
+        )
+        notices.append(Notice("constant_model", message))
+    elif len(examples) >= MIN_LEAK_ROWS:
+        notices += _leak_notices(model, examples)
+    return notices
+
+
+def _leak_notices(model: Model, examples: Examples) -> list[Notice]:
+    column_of = [feature.column for feature in model.schema.features]
+    gains = np.bincount(column_of, np.bincount(model.trees.feature, model.trees.gain, len(column_of)))
+    # Shuffled, or rows with equal values would be neighbours by their place in the file.
+    some = examples.take(np.random.default_rng(0).permutation(sample(len(examples), MAX_LEAK_ROWS)))
+    notices = []
+    for index in np.argsort(-gains)[:N_SUSPECTS]:
+        column = model.schema.columns[index]
+        if gains[index] >= MIN_SUSPECT_GAIN * gains.sum():
+            schema = Schema(columns=(column,), missing=model.schema.missing)
+            if _foretells(next(Encoder(schema).features(some.table, some.rows))[1], some):
+                message = (
+                    f"Column {column.name!r} alone predicts the target almost perfectly. If it will not be "
+                    "known when you predict, the metrics are too good: name it in `ignore`."
+                )
+                notices.append(Notice("target_leak", message, column.name))
+    return notices
+
+
+def _foretells(values: Array, examples: Examples) -> bool:
+    """Whether rows that are neighbours in `values` differ in target far less than any two rows do."""
+
+    def disagreement(target: Array) -> float:
+        steps = np.diff(target)
+        return float((steps**2 if examples.classes is None else steps != 0).sum())
+
+    order = np.argsort(values, kind="stable")
+    # Even a perfect feature has a step between each class and the next.
+    unavoidable = len(examples.classes) - 1 if examples.classes else 0
+    by_chance = disagreement(examples.target)
+    if by_chance <= MIN_LEAK_ROWS // 5 * unavoidable:  # too few rows outside the largest class to tell
+        return False
+    return disagreement(examples.target[order]) - unavoidable < MAX_UNEXPLAINED * by_chance
