@@ -1,0 +1,63 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from ml.errors import InputError
+from ml.learn.params import BaggingParams
+from ml.training.memory import COPIES, available_memory, check_memory
+from tests.assess.training import as_classes, examples_of, trained
+from tests.ml.engine import ALGORITHMS
+
+Y = pl.col("y")
+
+
+def warnings(frame, **request):
+    return {(notice.code, notice.column) for notice in trained(frame, **request).notices}
+
+
+def test_constant_and_identifier_columns_are_named_unless_ignored(noisy):
+    frame = noisy.with_row_index("row").with_columns(same=1)
+    assert warnings(frame) == {("identifier_column", "row"), ("constant_column", "same")}
+    assert not warnings(frame, ignore=["row", "same"])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("n_classes", "leak"),
+    [
+        (0, (-Y).exp()),
+        (0, 3 * Y + pl.col("c") / 10),
+        (5, "was " + Y),
+        (2, pl.when(Y == "1").then(pl.col("c"))),
+    ],
+    ids=["a function of it", "nearly it", "renamed classes", "missing for one class"],
+)
+def test_a_column_that_gives_the_target_away_is_named(noisy, algorithm, n_classes, leak):
+    frame = (as_classes(noisy, n_classes) if n_classes else noisy).with_columns(leak=leak)
+    assert warnings(frame, algorithm=algorithm) == {("target_leak", "leak")}
+
+
+def test_strong_features_sorted_files_and_rare_classes_are_no_leaks(noisy):
+    assert not warnings(as_classes(noisy, 2).sort("y").with_columns(pl.col("a") > 0))
+    assert not warnings(noisy.with_columns(y=pl.col("a").rank() == 1), params={"ccp_alpha": 0})
+
+
+def test_a_forest_is_refused_near_the_size_it_really_has(noisy):
+    for frame in noisy, noisy.with_columns(y=np.random.default_rng(1).random(600) < 0.5):
+        needed = COPIES * trained(frame, algorithm="bagging").model.n_bytes
+        check_memory(BaggingParams(), examples_of(frame), 2 * needed)
+        with pytest.raises(InputError, match=r"100 trees of about \d+ leaves would need about"):
+            check_memory(BaggingParams(), examples_of(frame), needed // 2)
+
+
+def test_limits_and_coarse_features_let_a_forest_fit(noisy):
+    for limit in {"max_depth": 3}, {"max_leaf_nodes": 8}, {"min_samples_leaf": 0.1}:
+        check_memory(BaggingParams(**limit), examples_of(noisy), 200_000)
+    check_memory(BaggingParams(), examples_of(noisy.select(pl.col("a", "b") > 0, "y")), 200_000)
+
+
+def test_a_container_has_the_memory_of_its_limit(tmp_path):
+    (tmp_path / "memory.max").write_text("max\n")
+    assert available_memory(tmp_path) > 2**20
+    (tmp_path / "memory.max").write_text("4096\n")
+    assert available_memory(tmp_path) == 4096

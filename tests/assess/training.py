@@ -1,0 +1,34 @@
+"""Train from a request, without the service."""
+
+import polars as pl
+import pytest
+
+from ml.errors import InputError
+from ml.table.table import Table
+from ml.training.plan import plan_training
+from ml.training.train import train
+from tests.ml.engine import SPEC
+
+
+def _inputs(frame, request):
+    spec = SPEC.validate_python({"target": "y", "algorithm": "tree"} | request)
+    return Table.from_frame(pl.DataFrame(frame)), spec
+
+
+def trained(frame, n_threads=1, report=lambda _: None, **request):
+    return train(*_inputs(frame, request), n_threads, report)
+
+
+def examples_of(frame, **request):
+    return plan_training(*_inputs(frame, request)).examples
+
+
+def refusal(frame, **request):
+    """Why the request is refused at submission."""
+    with pytest.raises(InputError) as caught:
+        examples_of(frame, **request)
+    return caught.value.message
+
+
+def as_classes(frame, n_classes):
+    return frame.with_columns(y=(pl.col("y").rank("ordinal") - 1) * n_classes // len(frame)).cast({"y": str})
