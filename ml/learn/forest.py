@@ -7,6 +7,7 @@ from ml.compute.jit import Array, kernel
 from ml.compute.threads import in_order
 from ml.learn.cart import Cart
 from ml.learn.examples import Context, Examples, Fit, HeldOut
+from ml.learn.memory import available_memory, check_leaves
 from ml.learn.params import BaggingParams
 from ml.learn.pruning import prune, survivors, weakest_links
 from ml.model.trees import Trees, join
@@ -40,10 +41,12 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
             tree.value[:] += PRIOR_SHARE * (prior - tree.value)
         return tree, out_of_bag, leaves
 
-    trees = []
+    trees: list[Trees] = []
     sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
     errors, curve = np.zeros(len(examples)), []
     for tree, out_of_bag, leaves in in_order(grow, range(params.n_estimators), context.n_threads):
+        if not trees:
+            check_leaves(params, examples, len(tree.cover), available_memory())
         if context.wants_estimate:
             _vote(tree.value, out_of_bag, leaves, examples.target, sums, n_votes, errors)
             curve.append(_mean_error(errors, n_votes, cart.weight))

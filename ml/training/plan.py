@@ -10,10 +10,10 @@ from ml.assess.tuning import check_tune
 from ml.compute.jit import Array
 from ml.errors import InputError, Notice, did_you_mean
 from ml.learn.examples import Examples, class_key
+from ml.learn.memory import available_memory, check_memory
 from ml.learn.params import MAX_TREES, BaggingParams, BoostingParams, CartParams, Params
 from ml.table.table import Table
 from ml.table.target import read_target, read_weights
-from ml.training.memory import available_memory, check_memory
 from ml.training.spec import Spec
 from ml.training.splits import check_validation
 

@@ -3,8 +3,9 @@ import polars as pl
 import pytest
 
 from ml.errors import InputError
+from ml.learn import forest
+from ml.learn.memory import COPIES, available_memory, check_memory
 from ml.learn.params import BaggingParams
-from ml.training.memory import COPIES, available_memory, check_memory
 from tests.assess.training import as_classes, examples_of, trained
 from tests.ml.engine import ALGORITHMS
 
@@ -42,12 +43,21 @@ def test_strong_features_sorted_files_and_rare_classes_are_no_leaks(noisy):
     assert not warnings(noisy.with_columns(y=pl.col("a").rank() == 1), params={"ccp_alpha": 0})
 
 
-def test_a_forest_is_refused_near_the_size_it_really_has(noisy):
-    for frame in noisy, noisy.with_columns(y=np.random.default_rng(1).random(600) < 0.5):
-        needed = COPIES * trained(frame, algorithm="bagging").model.n_bytes
-        check_memory(BaggingParams(), examples_of(frame), 2 * needed)
-        with pytest.raises(InputError, match=r"100 trees of about \d+ leaves would need about"):
-            check_memory(BaggingParams(), examples_of(frame), needed // 2)
+def test_a_forest_is_refused_at_submission_near_the_size_it_really_has(noisy):
+    needed = COPIES * trained(noisy, algorithm="bagging").model.n_bytes
+    check_memory(BaggingParams(), examples_of(noisy), int(1.2 * needed))
+    with pytest.raises(InputError, match=r"100 trees of about \d+ leaves would need about"):
+        check_memory(BaggingParams(), examples_of(noisy), int(0.8 * needed))
+
+
+def test_a_forest_that_outgrows_the_guess_is_refused_after_one_tree(noisy, monkeypatch):
+    frame, progress = noisy.with_columns(y=np.random.default_rng(1).random(600) < 0.5), []
+    available = COPIES * trained(frame, algorithm="bagging").model.n_bytes * 2 // 3
+    check_memory(BaggingParams(), examples_of(frame), available)
+    monkeypatch.setattr(forest, "available_memory", lambda: available)
+    with pytest.raises(InputError, match="would need about"):
+        trained(frame, 1, progress.append, algorithm="bagging")
+    assert not progress
 
 
 def test_limits_and_coarse_features_let_a_forest_fit(noisy):

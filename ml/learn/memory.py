@@ -1,4 +1,4 @@
-"""Refuse a forest that cannot fit in memory, without growing a tree."""
+"""Refuse a forest that cannot fit in memory."""
 
 import math
 import os
@@ -23,18 +23,25 @@ def available_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def check_memory(params: BaggingParams, examples: Examples, available: int) -> None:
-    n_classes = len(examples.classes or ())
-    bytes_per_leaf = COPIES * params.n_estimators * (BYTES_PER_LEAF + 8 * (n_classes if n_classes > 2 else 1))
-    n_leaves = _most_leaves(params, len(examples))
-    if n_leaves * bytes_per_leaf > available:  # Only then is it worth reading the table.
-        n_leaves = min(n_leaves, _likely_leaves(params, examples))
-    if (needed := n_leaves * bytes_per_leaf) > available:
+    """Before any tree is grown. It guesses low, since the first tree will tell."""
+    if _needed(params, examples, most := _most_leaves(params, len(examples))) > available:
+        check_leaves(params, examples, min(most, _likely_leaves(params, examples)), available)
+
+
+def check_leaves(params: BaggingParams, examples: Examples, n_leaves: float, available: int) -> None:
+    if (needed := _needed(params, examples, n_leaves)) > available:
         message = (
             f"{params.n_estimators:,} trees of about {n_leaves:,.0f} leaves would need about "
             f"{needed / 2**30:,.1f} GiB of memory, and there are {available / 2**30:,.1f} GiB. "
             "Lower n_estimators, or bound the trees by max_leaf_nodes, max_depth or min_samples_leaf."
         )
         raise InputError("forest_too_large", message)
+
+
+def _needed(params: BaggingParams, examples: Examples, n_leaves: float) -> float:
+    n_classes = len(examples.classes or ())
+    bytes_per_leaf = BYTES_PER_LEAF + 8 * (n_classes if n_classes > 2 else 1)
+    return COPIES * params.n_estimators * n_leaves * bytes_per_leaf
 
 
 def _most_leaves(params: BaggingParams, n_rows: int) -> float:
@@ -49,7 +56,7 @@ def _most_leaves(params: BaggingParams, n_rows: int) -> float:
 def _likely_leaves(params: BaggingParams, examples: Examples) -> float:
     """A tree stops at nodes that are pure, or whose rows it cannot tell apart."""
     shares = np.unique_counts(examples.target).counts / len(examples)
-    # Rows of one class lie together: pure noise in two classes gives a leaf for every fourth row.
+    # Rows of one class lie together, and the more so the better the features are.
     by_purity = IN_BAG * len(examples) * (1 - (shares**2).sum()) / (1 if examples.classes is None else 4)
     n_cells = 1.0
     for series in examples.table.series(examples.columns):
