@@ -11,7 +11,7 @@ from ml.errors import Notice
 from ml.table.cells import ColumnType, Label
 from ml.table.dates import to_seconds
 from ml.table.schema import count_levels
-from ml.table.table import Rows, Table, json_values
+from ml.table.table import Rows, Table, column_type, json_values
 
 _N_BINS = 20
 _N_TOP_LEVELS = 20
@@ -41,32 +41,51 @@ class ColumnProfile(BaseModel):
     top_levels: list[LevelCount] | None = Field(None, description="For categories and booleans.")
 
 
-def profile(table: Table) -> list[ColumnProfile]:
-    return [_profile(series, table) for series in table.series(list(table.types))]
+def profile(table: Table, names: Sequence[str] | None = None) -> list[ColumnProfile]:
+    """Of the named columns, or else of all."""
+    names = list(dict.fromkeys(names or table.types))
+    for name in names:
+        table.require(name, "a column to profile")
+    has_levels = {name for name in names if table.types[name] in ("categorical", "boolean")}
+    ordered = table.series([name for name in names if name not in has_levels])
+    return [_of_levels(table, name) if name in has_levels else _of_values(next(ordered)) for name in names]
 
 
-def _profile(series: pl.Series, table: Table) -> ColumnProfile:
-    name, present = series.name, series.drop_nulls()
-    result = ColumnProfile(
-        name=name, type=table.types[name], n_missing=series.null_count(), n_distinct=present.n_unique()
+def _of_levels(table: Table, name: str) -> ColumnProfile:
+    coded, info = table.coded(name), table.columns[name]
+    top = zip(*count_levels(coded, _N_TOP_LEVELS), strict=True)
+    return ColumnProfile(
+        name=name,
+        type=info.type,
+        n_missing=info.n_missing,
+        n_distinct=len(coded.distinct),
+        top_levels=[LevelCount(value=value, count=count) for value, count in top],
     )
-    if result.type in ("categorical", "boolean"):
-        top = zip(*count_levels(table.coded(name), _N_TOP_LEVELS), strict=True)
-        result.top_levels = [LevelCount(value=value, count=count) for value, count in top]
-    elif len(finite := present.filter(present.is_finite()) if present.dtype.is_float() else present):
-        result.min, result.max = json_values(finite.gather([finite.arg_min() or 0, finite.arg_max() or 0]))
-        result.histogram = _histogram(finite, min(_N_BINS, result.n_distinct))
+
+
+def _of_values(series: pl.Series) -> ColumnProfile:
+    # One sort gives the count, the range and the histogram, and is quicker than hashing for the count alone.
+    values = np.sort(series.drop_nulls().to_physical().to_numpy())
+    n_distinct = int(np.count_nonzero(values[1:] != values[:-1])) + bool(len(values))
+    result = ColumnProfile(
+        name=series.name, type=column_type(series.dtype), n_missing=series.null_count(), n_distinct=n_distinct
+    )
+    if len(finite := pl.Series(values[np.isfinite(values)]).cast(series.dtype)):
+        result.min, result.max = json_values(finite[[0, -1]])
+        result.histogram = _histogram(finite, min(_N_BINS, n_distinct))
     return result
 
 
-def _histogram(series: pl.Series, n_bins: int) -> Histogram:
-    values = to_seconds(series) if series.dtype.is_temporal() else series.cast(pl.Float64).to_numpy()
-    low, high, shares = values.min(), values.max(), np.linspace(0, 1, n_bins + 1)
+def _histogram(ordered: pl.Series, n_bins: int) -> Histogram:
+    values = to_seconds(ordered) if ordered.dtype.is_temporal() else ordered.cast(pl.Float64).to_numpy()
+    low, high, shares = values[0], values[-1], np.linspace(0, 1, n_bins + 1)
     # Not low + share × (high − low), which overflows for the widest ranges.
     edges = np.sort(np.clip(low * (1 - shares) + high * shares, low, high))
-    counts = np.histogram(values, edges)[0].tolist()
-    if series.dtype.is_temporal():
-        moments = pl.Series(edges * 1e6).cast(pl.Int64).cast(pl.Datetime("us"))
+    counts = np.diff(np.searchsorted(values, edges[:-1]), append=len(values)).tolist()
+    if ordered.dtype.is_temporal():
+        # Within the years 1 to 9999 even where a float cannot hold the microseconds.
+        first, last = ordered[[0, -1]].dt.epoch("us")
+        moments = pl.Series(edges * 1e6).cast(pl.Int64).clip(first, last).cast(pl.Datetime("us"))
         return Histogram(edges=json_values(moments), counts=counts)
     return Histogram(edges=edges.tolist(), counts=counts)
 
