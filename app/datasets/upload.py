@@ -14,6 +14,8 @@ from app.core.bodies import media_type, stream_body
 from app.core.errors import ApiError
 from app.datasets.schemas import MAX_NAME_LENGTH
 
+# Handing each chunk to a thread would take longer than writing it.
+WRITE_BYTES = 2**22
 HOW_TO_UPLOAD = "Send only the field `file`, as `curl -F file=@table.csv` does. Options go in the query."
 
 
@@ -23,8 +25,13 @@ async def receive_file(request: Request, destination: Path, limit: int) -> str |
     with destination.open("wb") as file:
         if media_type(request.headers.get("content-type", "")) == "multipart/form-data":
             return await _receive_part(request.headers, chunks, file)
+        waiting, size = [], 0
         async for chunk in chunks:
-            await run_in_threadpool(file.write, chunk)
+            waiting.append(chunk)
+            if (size := size + len(chunk)) >= WRITE_BYTES:
+                await run_in_threadpool(file.writelines, waiting)
+                waiting, size = [], 0
+        await run_in_threadpool(file.writelines, waiting)
     return None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from ml.errors import InputError
-from ml.table.grid import LINE, N_CELLS, Dtype, Grid, to_blocks
+from ml.table.grid import LINE, MAX_FOOTER_ROWS, N_CELLS, Dtype, Grid, to_blocks
 from ml.table.header import SAMPLE_ROWS, Header, Record, find_header
 from ml.table.scan import count, has_leading_zero, has_padded_quote
 from ml.table.source import Source, not_a_table
@@ -103,7 +103,7 @@ def _blocks(
     # The first block shows which columns are plain numbers, and the last may hold a footer. They are
     # small and read as text; in those between, Polars parses the numbers.
     size = _EDGE_BYTES
-    while data := _next_block(file, size):
+    while data := _next_block(file, size, MAX_FOOTER_ROWS + 1 if line <= header.first_line else 1):
         n_lines = count(data, "\n")
         n_left = end - file.tell()
         block = _read_typed(data, n_lines, separator, dtypes, line) if n_left else None
@@ -118,10 +118,10 @@ def _blocks(
         size = min(_BLOCK_BYTES, max(n_left - _EDGE_BYTES, _EDGE_BYTES))
 
 
-def _next_block(file: IO[bytes], size: int) -> bytes:
+def _next_block(file: IO[bytes], size: int, n_more_lines: int) -> bytes:
     """Whole lines, ending outside quotes. A stray quote, as in 5", makes the search for that give up."""
     lines = _lines(file)
-    parts = [file.read(size), next(lines, b"")]
+    parts = [file.read(size), *islice(lines, n_more_lines)]
     n_quotes = sum(count(part, '"') for part in parts if b'"' in part)
     limit = file.tell() + MAX_LINE
     while n_quotes % 2 and file.tell() < limit and (line := next(lines, b"")):

@@ -18,7 +18,7 @@ LINE, N_CELLS = "line", "n_cells"
 Dtype = type[pl.DataType] | pl.DataType
 
 BLOCK_CELLS = 2**19
-_MAX_FOOTER_ROWS = 20
+MAX_FOOTER_ROWS = 20
 _TOTAL = re.compile(r"(grand |overall )?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -40,7 +40,7 @@ class Grid:
                 continue
             block = tail.vstack(self._without_clutter(raw))
             # The last rows wait, since only the end of the file shows whether they are a footer.
-            cut = max(0, block.height - _MAX_FOOTER_ROWS)
+            cut = max(0, block.height - MAX_FOOTER_ROWS)
             body, tail = block[:cut], block[cut:]
             if body.height:
                 yield self._checked(body)

@@ -26,13 +26,14 @@ from ml.table.dates import DateOrder, is_date, read_dates
 from ml.table.numbers import UNIT, DecimalMark, marker_numbers, proven_mark, read_numbers
 from ml.table.source import Source
 
+LEADING_ZERO = "^0[0-9]+$"
 _SAMPLE_SIZE = 200
 
 
 def holds_codes(text: pl.Series, numbers: pl.Series) -> bool:
     """Whether digits would be lost: the zeros of 007, or the end of a 20-digit identifier."""
     if numbers.dtype.is_integer():
-        return any_match(text, "^0[0-9]+$")
+        return any_match(text, LEADING_ZERO)
     return bool((np.abs(numbers.to_numpy()) >= 2.0**63).any() and text.str.contains("^[0-9]+$").all())
 
 
@@ -51,10 +52,12 @@ class Typist:
 
     def type_columns(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
         """Type the columns that are still text, and blank the declared markers in all."""
-        columns = [tidy_column(series) if series.dtype == pl.String else series for series in columns]
-        columns = [blank_markers(series, self.missing) for series in columns]
-        kinds = [self._kind(series) for series in columns]
-        for series, kind in zip(columns, kinds, strict=True):
+        spill = self.source.spill
+        cleaned = []
+        for given in columns:
+            tidied = tidy_column(given) if given.dtype == pl.String else given
+            series = spill.replace(given, blank_markers(tidied, self.missing))
+            cleaned.append((series, kind := self._kind(series)))
             if kind == "numeric":
                 self._marks[series.name] = proven_mark(series)
             elif series.dtype.is_float() and series.null_count() < len(series):
@@ -62,7 +65,10 @@ class Typist:
         shown = set(self._marks.values()) - {None}
         shared = shown.pop() if len(shown) == 1 else None
         self.source.guesses.decimal = self.source.options.decimal or shared
-        return [blank_markers(self._type(*pair), self.missing) for pair in zip(columns, kinds, strict=True)]
+        return [
+            spill.replace(series, blank_markers(self._type(series, kind), self.missing))
+            for series, kind in cleaned
+        ]
 
     def _kind(self, series: pl.Series) -> ColumnType | None:
         """The type to try, judged by a sample from all over the column. None if it is typed already."""

@@ -40,11 +40,11 @@ def read_table(
     source: Path, destination: Path, options: ReadOptions = _GUESS_ALL, limits: Limits = _DEFAULT_LIMITS
 ) -> TableInfo:
     """Recognise the format of `source`, type its columns and save it as Parquet at `destination`."""
-    with source.open("rb") as file, open_source(file, options, limits) as opened:
+    with source.open("rb") as file, open_source(file, options, limits, scratch=destination.parent) as opened:
         table = _read_upload(opened)
     if not table.n_rows:
         raise InputError("empty_file", "The file has no rows of data.")
-    table.save(destination)
+    table.save(destination, opened.spill.release)
     return TableInfo(table.n_rows, table.header.columns, list(opened.notices.values()), opened.guesses)
 
 
@@ -84,7 +84,7 @@ def _read_upload(source: Source) -> Table:
     types, missing = source.options.column_types(), source.options.missing
     if source.guesses.format in ("parquet", "arrow"):
         typist = Typist(source, row_number, types, missing)
-        columns = [_retype(normalise(series), typist) for series in read_columnar(source)]
+        columns = [_retype(series, typist) for series in read_columnar(source)]
     elif source.guesses.format == "json":
         texts, quoted = read_records(source)
         typist = Typist(source, record_number, types, missing, quoted=quoted)
@@ -103,10 +103,11 @@ def _read_upload(source: Source) -> Table:
 
 def _retype(series: pl.Series, typist: Typist) -> pl.Series:
     """A typed column keeps its type unless the caller gave another."""
-    kind = column_type(series.dtype)
+    normal = normalise(series)
+    kind = column_type(normal.dtype)
     if typist.types.get(series.name, kind) == kind:
-        return blank_markers(series, typist.missing)
-    return typist.type_columns([series.cast(pl.String)])[0]
+        return typist.source.spill.replace(series, blank_markers(normal, typist.missing))
+    return typist.type_columns([normal.cast(pl.String)])[0]
 
 
 def _require_known(types: Mapping[str, ColumnType], names: list[str]) -> None:

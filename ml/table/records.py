@@ -35,6 +35,7 @@ def read_records(source: Source) -> tuple[list[pl.Series], set[str]]:
             names = dict.fromkeys(chain(parts, chain.from_iterable(batch)))
             height = n_rows + len(batch)
             source.limits.check(height * len(names) * _BYTES_PER_CELL, len(names), height)
+            block = []
             for name in names:
                 values = [record.get(name) for record in batch]
                 kinds = set(map(type, values))
@@ -47,10 +48,12 @@ def read_records(source: Source) -> tuple[list[pl.Series], set[str]]:
                     values = [value if value is None else str(value) for value in values]
                 if name not in parts:
                     parts[name] = [pl.Series(name, dtype=pl.String).clear(n_rows)]
-                parts[name].append(pl.Series(name, values, pl.String))
+                block.append(pl.Series(name, values, pl.String))
+            for name, series in zip(names, source.spill.keep(block), strict=True):
+                parts[name].append(series)
             n_rows = height
     renamed = dict(zip(parts, unique_names(list(parts), source), strict=True))
-    columns = [pl.concat(parts[key]).alias(name) for key, name in renamed.items()]
+    columns = [pl.concat(parts[key], rechunk=False).alias(name) for key, name in renamed.items()]
     return columns, {name for key, name in renamed.items() if key not in unquoted}
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import mmap
 import re
 import tempfile
 import zlib
@@ -10,12 +11,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 from charset_normalizer import from_bytes
 
 from ml.errors import InputError, Notice
 from ml.table.options import Dialect, Format, Limits, ReadOptions
+from ml.table.spill import Spill
 
 _CHUNK = 2**20
 _SIGNATURES: dict[bytes, Format] = {
@@ -36,6 +39,8 @@ class Source:
     limits: Limits
     guesses: Dialect
     stack: ExitStack
+    scratch: Path | None
+    spill: Spill
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
 
     def notify(self, code: str, message: str, column: str | None = None) -> None:
@@ -55,8 +60,18 @@ class Source:
         self.file.seek(len(BOM_UTF8) if _head(self.file, 3) == BOM_UTF8 else 0)
         return self.file
 
+    def view(self) -> memoryview:
+        """All of the file, without reading a large one into memory."""
+        if isinstance(self.file, io.BytesIO):
+            return memoryview(self.file.getvalue())
+        if not self.file.seek(0, io.SEEK_END):
+            return memoryview(b"")
+        self.file.flush()
+        return memoryview(mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ))
+
     def replace(self, chunks: Iterator[bytes]) -> None:
-        self.file = self.stack.enter_context(tempfile.SpooledTemporaryFile(16 * _CHUNK))  # noqa: SIM115
+        spooled = tempfile.SpooledTemporaryFile(16 * _CHUNK, dir=self.scratch)  # noqa: SIM115
+        self.file = self.stack.enter_context(spooled)
         for chunk in chunks:
             self.limits.check(n_bytes=self.file.tell() + len(chunk))
             self.file.write(chunk)
@@ -87,11 +102,13 @@ def not_a_table() -> InputError:
 
 @contextmanager
 def open_source(
-    file: IO[bytes], options: ReadOptions, limits: Limits, format: Format | None = None
+    file: IO[bytes], options: ReadOptions, limits: Limits, format: Format | None = None, scratch: Path | None = None
 ) -> Iterator[Source]:
+    """With a `scratch` folder, what is too large for memory is kept there."""
     limits.check(n_bytes=file.seek(0, io.SEEK_END))
     with ExitStack() as stack:
-        source = Source(file, options, limits, Dialect(format=format or "csv"), stack)
+        spill = Spill(stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=scratch)) if scratch else None)
+        source = Source(file, options, limits, Dialect(format=format or "csv"), stack, scratch, spill)
         try:
             _prepare(source, format)
             yield source

@@ -1,6 +1,6 @@
 """A typed table, stored as Parquet and read a few columns at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from polars.io.plugins import register_io_source
 from pydantic import BaseModel
 
 from ml.errors import InputError, did_you_mean
@@ -22,6 +23,7 @@ _METADATA_KEY = "woodlot"
 _GROUP_CELLS = 2**24
 # Up to this size, reading all columns costs no more than reading one.
 _TINY_CELLS = 2**17
+_ROW_GROUP_ROWS = 2**18  # at most; fewer in a wide table, where a group has `_GROUP_CELLS`
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # since 1970
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -99,10 +101,25 @@ class Table:
         )
         return cls(header, None, {series.name: series for series in columns})
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, release: Callable[[], None] = lambda: None) -> None:
+        """Write row groups that can be read alone. `release` is called whenever a part has been read."""
+        columns = []
+        for series in self.series(list(self.types)):
+            columns.append(series.shrink_dtype() if series.dtype.is_integer() else series)
+            release()
+        frame = pl.DataFrame(columns)
+        n_rows = min(_ROW_GROUP_ROWS, _GROUP_CELLS // max(1, frame.width))
+
+        def groups(*_: object) -> Iterator[pl.DataFrame]:
+            for group in frame.iter_slices(n_rows):
+                yield group
+                release()
+
+        source = register_io_source(groups, schema=frame.schema) if frame.height > n_rows else frame.lazy()
         metadata = {_METADATA_KEY: self.header.model_dump_json()}
-        narrow = [c.shrink_dtype() if c.dtype.is_integer() else c for c in self.series(list(self.types))]
-        pl.DataFrame(narrow).write_parquet(path, compression="lz4", statistics=False, metadata=metadata)
+        source.sink_parquet(
+            path, compression="lz4", statistics=False, row_group_size=n_rows, metadata=metadata
+        )
 
     def require(self, name: str, role: str) -> None:
         if name not in self.types:
@@ -187,7 +204,7 @@ def normalise(series: pl.Series) -> pl.Series:
     if dtype.is_integer() or dtype == pl.Boolean:
         return series
     if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time):
-        return tidy_column(series.cast(pl.String))
+        return tidy_column(series if dtype == pl.String else series.cast(pl.String))
     if dtype == pl.Duration:
         return series.dt.total_seconds(fractional=True)
     if dtype in (pl.Date, pl.Datetime):
