@@ -19,7 +19,7 @@ from ml.table.cells import bad_cell, require_read, row_number, tidy_column
 from ml.table.dates import EPOCH, date_part, parse_moment, read_dates, to_seconds
 from ml.table.levels import UNSEEN, Levels
 from ml.table.numbers import marker_numbers, read_numbers
-from ml.table.schema import Column, Schema
+from ml.table.schema import ZERO, Column, Schema
 from ml.table.table import Rows, Table, json_values, normalise
 
 Floats = NDArray[np.floating[Any]]
@@ -47,6 +47,7 @@ class Encoder:
         self._columns = [_ColumnEncoder(column, schema.missing, self._markers) for column in schema.columns]
         self._not_numeric = [(i, c) for i, c in enumerate(self._columns) if c.column.type != "numeric"]
         self._complete = np.array([not column.has_missing for column in schema.columns])
+        self._zeros = [index for index, column in enumerate(schema.columns) if column.zero_is_missing]
         self._has_dates = any(column.date_parts for column in schema.columns)
 
     def features(self, table: Table, rows: Rows | None = None) -> Iterator[tuple[int, Floats]]:
@@ -59,10 +60,14 @@ class Encoder:
                 values = encoder.series(column := next(series))
                 if not column.dtype.is_integer() and np.isinf(values).any():
                     values = np.clip(values, -_LARGEST, _LARGEST, dtype=np.float64)
+                if encoder.column.zero_is_missing:
+                    values = _without_zeros(values)
             else:
                 distinct, codes = table.coded(encoder.column.name, rows)
                 lookup = np.array([*encoder.values(json_values(distinct)), nan])
-                values = np.where(lookup == UNSEEN, nan, lookup).take(codes)
+                if encoder.column.unseen_is_missing:
+                    lookup[lookup == UNSEEN] = nan
+                values = lookup.take(codes)
             for part in encoder.column.date_parts or (None,):
                 yield index, date_part(values, part) if part else values
                 index += 1
@@ -126,7 +131,7 @@ class Encoder:
                     numbers[index::width] = encoder.values(cells[index::width])
             flat[:] = numbers
         matrix = flat.reshape(-1, width)
-        if not (self._not_numeric or self._markers) and isfinite(sum(numbers, 0.0)):
+        if not (self._not_numeric or self._markers or self._zeros) and isfinite(sum(numbers, 0.0)):
             return Encoded(matrix, [])
         return self._finish(matrix, lambda row, index: cells[row * width + index])
 
@@ -135,16 +140,18 @@ class Encoder:
         notices = []
         for marker in self._markers:
             matrix[(matrix == marker) & [column.type == "numeric" for column in self.schema.columns]] = nan
+        if self._zeros:
+            matrix[:, self._zeros] = _without_zeros(matrix[:, self._zeros])
         if not np.isfinite(matrix).all():
             np.clip(matrix, -_LARGEST, _LARGEST, out=matrix)
             surprising = np.isnan(matrix).any(axis=0) & self._complete
             notices += [_unseen_missing(self._names[index]) for index in np.flatnonzero(surprising)]
         if self._not_numeric and (unseen := matrix == UNSEEN).any():
             for index in np.flatnonzero(unseen.any(axis=0)).tolist():
-                if self.schema.columns[index].levels is not None:
+                if (column := self.schema.columns[index]).levels is not None:
                     rows = np.flatnonzero(unseen[:, index])
-                    matrix[rows, index] = nan
-                    notices.append(_unseen_level(self._names[index], cell(int(rows[0]), index), len(rows)))
+                    matrix[rows, index] = nan if column.unseen_is_missing else UNSEEN
+                    notices.append(_unseen_level(column, cell(int(rows[0]), index), len(rows)))
         if self._has_dates:
             matrix = matrix[:, [feature.column for feature in self.schema.features]]
             for index, feature in enumerate(self.schema.features):
@@ -229,6 +236,10 @@ def _iso_seconds(value: object) -> float:
     return (moment - EPOCH) // timedelta(microseconds=1) / 1e6 if moment else 0.0
 
 
+def _without_zeros(values: Floats) -> Floats:
+    return np.where(np.abs(values) <= ZERO, nan, values)
+
+
 def _are_numbers(values: list[Any]) -> bool:
     try:
         sum(values, 0.0)
@@ -245,9 +256,10 @@ def _unseen_missing(name: str) -> Notice:
     return Notice("unseen_missing", message, name)
 
 
-def _unseen_level(name: str, example: object, n_rows: int) -> Notice:
+def _unseen_level(column: Column, example: object, n_rows: int) -> Notice:
+    name, treatment = column.name, "missing" if column.unseen_is_missing else "a level that no split lists"
     message = (
         f"Column {name!r} holds a level not seen in training, such as {reprlib.repr(example)}, "
-        f"in {n_rows:,} of the rows. It is treated as missing."
+        f"in {n_rows:,} of the rows. It is treated as {treatment}."
     )
     return Notice("unseen_level", message, name)

@@ -17,6 +17,9 @@ from ml.table.table import Coded, ColumnInfo, Rows, Table, python_values
 
 Level = StrictStr | StrictInt | StrictFloat
 
+# For `zero_is_missing`, as for LightGBM, anything this small is zero.
+ZERO = float(np.float32(1e-35))
+
 
 class Column(BaseModel, frozen=True, extra="forbid"):
     name: str
@@ -26,6 +29,9 @@ class Column(BaseModel, frozen=True, extra="forbid"):
     has_missing: bool = True
     date_parts: tuple[DatePart, ...] = ()
     date_order: DateOrder | None = None
+    # Rules of other libraries, which imported models keep. An unseen level that is not missing is coded −1.
+    zero_is_missing: bool = False
+    unseen_is_missing: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
