@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ml.table.cells import Locate, is_marker
-from ml.table.grid import LINE, Dtype, Grid
+from ml.table.grid import Dtype, Grid
 from ml.table.infer import LEADING_ZERO, holds_codes
 from ml.table.spill import Spill
 from ml.table.table import normalise

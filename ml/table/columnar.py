@@ -75,7 +75,7 @@ def _read_parquet(source: Source, wanted: Collection[str]) -> Iterator[Any]:
 def _read_arrow(source: Source, wanted: Collection[str]) -> Iterator[Any]:
     data = source.view()
     source.limits.check(n_bytes=_unpacked_size(data))
-    if data[:6] == b"ARROW1":
+    if bytes(data[:6]) == b"ARROW1":
         file = pa.ipc.open_file(data)
         schema, batches = file.schema, map(file.get_batch, range(file.num_record_batches))
     else:

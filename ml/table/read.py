@@ -40,7 +40,10 @@ def read_table(
     source: Path, destination: Path, options: ReadOptions = _GUESS_ALL, limits: Limits = _DEFAULT_LIMITS
 ) -> TableInfo:
     """Recognise the format of `source`, type its columns and save it as Parquet at `destination`."""
-    with source.open("rb") as file, open_source(file, options, limits, scratch=destination.parent) as opened:
+    with (
+        source.open("rb") as file,
+        open_source(file, options, limits, scratch=str(destination.parent)) as opened,
+    ):
         table = _read_upload(opened)
     if not table.n_rows:
         raise InputError("empty_file", "The file has no rows of data.")

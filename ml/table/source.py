@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import IO
 
 from charset_normalizer import from_bytes
@@ -39,7 +38,7 @@ class Source:
     limits: Limits
     guesses: Dialect
     stack: ExitStack
-    scratch: Path | None
+    scratch: str | None
     spill: Spill
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
 
@@ -102,12 +101,18 @@ def not_a_table() -> InputError:
 
 @contextmanager
 def open_source(
-    file: IO[bytes], options: ReadOptions, limits: Limits, format: Format | None = None, scratch: Path | None = None
+    file: IO[bytes],
+    options: ReadOptions,
+    limits: Limits,
+    format: Format | None = None,
+    scratch: str | None = None,
 ) -> Iterator[Source]:
     """With a `scratch` folder, what is too large for memory is kept there."""
     limits.check(n_bytes=file.seek(0, io.SEEK_END))
     with ExitStack() as stack:
-        spill = Spill(stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=scratch)) if scratch else None)
+        spill = Spill(
+            stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=scratch)) if scratch else None
+        )
         source = Source(file, options, limits, Dialect(format=format or "csv"), stack, scratch, spill)
         try:
             _prepare(source, format)

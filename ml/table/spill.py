@@ -1,7 +1,7 @@
 """Keeps a large table on disk while it is typed, so that memory holds about one column and not all."""
 
 import mmap
-from typing import IO
+from typing import IO, cast
 
 import polars as pl
 import pyarrow as pa
@@ -32,7 +32,7 @@ class Spill:
         frame = pl.DataFrame({str(index): series for index, series in enumerate(columns)})
         frame.write_ipc_stream(self._file, compat_level=pl.CompatLevel.newest())
         stored = pa.ipc.open_stream(self._view(self._file, start, self._file.tell())).read_all()
-        views = pl.from_arrow(stored, rechunk=False)
+        views = cast(pl.DataFrame, pl.from_arrow(stored, rechunk=False))
         self.release()
         return [view.alias(series.name) for view, series in zip(views, columns, strict=True)]
 
