@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,6 +8,7 @@ from app.core.openapi import example
 from ml.assess.metrics import Metrics
 from ml.errors import Notice
 from ml.learn.params import Algorithm
+from ml.model.model import Model
 
 NAME = "[A-Za-z][A-Za-z0-9_-]{0,63}"
 MAX_VERSION = 999_999_999
@@ -26,20 +27,34 @@ Reference = Annotated[
 
 
 class Details(BaseModel):
-    """What is fixed when a version is made."""
+    """What is fixed when a version is made. An imported model has no dataset and no metrics."""
 
     algorithm: Algorithm
     task: Literal["regression", "classification"]
-    target: str
+    target: str | None = Field(default=None, description="Null when an imported file does not name it.")
     features: list[str] = Field(description="The columns that a prediction needs.")
     classes: list[Label] | None
     n_trees: int
-    params: dict[str, Any] = Field(description="The values really used.")
-    metrics: Metrics | None = Field(
-        description='Never measured on training rows; null for validation "none".'
+    params: dict[str, Any] = Field(
+        default={}, description="The values really used, the seed `random_state` among them."
     )
-    warnings: list[Notice]
-    dataset_id: str
+    metrics: Metrics | None = Field(
+        default=None, description='Never measured on training rows; null for validation "none" and imports.'
+    )
+    warnings: list[Notice] = []
+    dataset_id: str | None = None
+    imported_from: str | None = Field(default=None, description="The format of an imported model's file.")
+
+    @classmethod
+    def of(cls, model: Model, **known: Any) -> Self:
+        """Fills in what the model itself tells."""
+        return cls(
+            task=model.task,
+            features=[column.name for column in model.schema.columns],
+            classes=None if model.classes is None else list(model.classes),
+            n_trees=model.n_trees,
+            **known,
+        )
 
 
 class VersionName(BaseModel):
