@@ -9,7 +9,7 @@ from app.datasets.schemas import EXAMPLE_ID
 from app.datasets.service import object_key, open_table
 from app.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from app.models.schemas import EXAMPLE_NAME
-from app.training.schemas import TrainingRequest
+from app.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
 from app.training.tasks import TRAINING
 from ml.training.plan import plan_training
 
@@ -20,6 +20,11 @@ EXAMPLES = {
     "default": Example(summary="Boosting, with nothing to choose", value=PENGUINS),
     "tree": Example(
         summary="A small tree", value=PENGUINS | {"algorithm": "tree", "params": {"max_depth": 3}}
+    ),
+    "tuned": Example(
+        summary="A pruned tree, tuned over a grid",
+        value=PENGUINS
+        | {"name": EXAMPLE_TUNED_TREE, "algorithm": "tree", "tune": {"grid": {"min_samples_leaf": [1, 5]}}},
     ),
     "forest": Example(
         summary="A cross-validated forest for a number",

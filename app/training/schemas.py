@@ -7,6 +7,8 @@ from app.datasets.schemas import ID_HELP
 from app.models.schemas import NAME
 from ml.training.spec import BaggingSpec, BoostingSpec, ForestSpec, TreeSpec
 
+EXAMPLE_TUNED_TREE = "penguin-tree"
+
 
 class Submission(BaseModel):
     name: str = Field(pattern=f"^{NAME}$", description="The model that gets a new version.")

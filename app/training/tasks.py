@@ -7,9 +7,11 @@ from app.core.backend import Backend
 from app.datasets.service import open_table
 from app.jobs.child import Report
 from app.jobs.queue import Publish
+from app.models.findings import findings_key
 from app.models.schemas import Details
 from app.models.service import add_version, store_model
 from app.training.schemas import TrainingRequest
+from ml.training import findings
 from ml.training.train import train
 
 TRAINING = "training"
@@ -33,6 +35,9 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         dataset_id=request.dataset_id,
     )
     object_key = store_model(backend, model)
+    if trained.findings:
+        with backend.storage.create(findings_key(object_key)) as path:
+            path.write_bytes(findings.dumps(trained.findings))
 
     def publish(session: Session) -> dict[str, Any]:
         return {

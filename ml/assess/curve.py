@@ -1,6 +1,5 @@
 """The loss on unseen rows as trees are added."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,9 +8,9 @@ from pydantic import BaseModel, Field
 from ml.assess.metrics import Loss, Outcomes, loss_of, mean_loss
 from ml.compute.jit import Array
 from ml.model.model import Model
-from ml.model.trees import join
 from ml.predict.links import to_predictions
 from ml.predict.predictor import Predictor
+from ml.predict.walk import add_by_walking
 
 MAX_CURVE_ROWS = 10_000  # of each fold; more would cost time and not change the shape
 STAGES = sorted({int(step * 10**power) for power in range(7) for step in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)})
@@ -25,16 +24,17 @@ class LossCurve(BaseModel):
 
 def trace_curve(model: Model, matrix: Array, target: Array, weight: Array | None) -> LossCurve | None:
     """Score encoded rows by ever more of the model. Each tree is walked once."""
-    per_round = len(model.base) // model.trees.value.shape[1]
+    per_round = len(np.unique(model.trees.output))
     stages, loss = _stages(model.n_trees // per_round), _loss(model)
     if len(stages) == 1:
         return None
-    bare = replace(model, base=np.zeros_like(model.base), averaged=False)
+    # The faster layout for batches would take longer to build for each stage than these walks do.
+    walk, columns = Predictor(model).walk, np.array(matrix.T, np.float64, order="C")
     sums, values = np.zeros((len(model.base), len(matrix))), []
     for start, stop in pairwise([0, *stages]):
-        trees = join([model.trees.tree(index) for index in range(start * per_round, stop * per_round)])
-        sums += Predictor(replace(bare, trees=trees)).raw_scores(matrix)
-        raw_scores = sums / (stop if model.averaged else 1) + model.base[:, None]
+        trees = slice(start * per_round, stop * per_round)
+        add_by_walking(walk._replace(roots=walk.roots[trees], output=walk.output[trees]), columns, sums)
+        raw_scores = sums / (stop * per_round if model.averaged else 1) + model.base[:, None]
         predictions = to_predictions(raw_scores, model.link, model.classes)
         values.append(mean_loss(loss, Outcomes.of(target, predictions, weight)))
     return LossCurve(loss=loss, n_estimators=stages, values=values)

@@ -1,5 +1,6 @@
 """Score a stored model on another table."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from ml.assess.curve import MAX_CURVE_ROWS, trace_curve
 from ml.assess.metrics import Outcomes, check_magnitudes
 from ml.assess.report import Report, make_report
+from ml.assess.validation import best_constant
 from ml.compute.jit import Array
 from ml.errors import InputError, Notice
 from ml.learn.folds import sample
 from ml.model.model import Model
 from ml.predict.predictor import Predictor
-from ml.table.encode import Encoder
+from ml.table.encode import Encoded, Encoder
+from ml.table.schema import Schema
 from ml.table.table import Table
 from ml.table.target import encode_target, read_weights
 
@@ -27,9 +30,13 @@ class Truth(NamedTuple):
 
 
 def read_truth(model: Model, table: Table, target_name: str, weight_name: str | None) -> Truth:
-    """Refuses whatever can be refused without reading the features."""
+    """Refuses whatever can be refused without reading every feature."""
     for column in model.schema.columns:
         table.require(column.name, "a feature of the model")
+    if retyped := [column for column in model.schema.columns if table.types[column.name] != column.type]:
+        _encode(
+            Schema(columns=tuple(retyped), missing=model.schema.missing, decimal=model.schema.decimal), table
+        )
     target = encode_target(table, target_name, model.classes)
     weight = np.ones(table.n_rows) if weight_name is None else read_weights(table, weight_name)
     is_kept = weight[target.rows] > 0
@@ -41,14 +48,20 @@ def read_truth(model: Model, table: Table, target_name: str, weight_name: str | 
 
 
 def evaluate(
-    model: Model, constant: float | list[float], table: Table, truth: Truth, n_threads: int
+    model: Model, table: Table, truth: Truth, n_threads: int, report: Callable[[float], None]
 ) -> tuple[Report, list[Notice]]:
-    """The rows are encoded just as a request for predictions would be. `constant` is the baseline's."""
-    matrix, notices = Encoder(model.schema).frame(
-        table.read([column.name for column in model.schema.columns])
-    )
+    """The baseline is the best constant for this table, as in the definition of R²."""
+    matrix, notices = _encode(model.schema, table)
+    report(0.3)
     outcomes = Outcomes(truth.target, Predictor(model).predict(matrix, n_threads)[truth.rows], truth.weight)
-    baseline = outcomes._replace(predictions=np.repeat([constant], len(truth.rows), axis=0))
+    report(0.8)
+    constant = best_constant(truth.target, truth.weight, model.classes)
+    baseline = outcomes._replace(predictions=constant.repeat(len(truth.rows), axis=0))
     traced = sample(len(truth.rows), MAX_CURVE_ROWS)
     curve = trace_curve(model, matrix[truth.rows[traced]], truth.target[traced], truth.weight[traced])
     return make_report("dataset", [outcomes], baseline, model.classes, curve), [*truth.notices, *notices]
+
+
+def _encode(schema: Schema, table: Table) -> Encoded:
+    """Just as a request for predictions would be."""
+    return Encoder(schema).frame(table.read([column.name for column in schema.columns]))

@@ -18,7 +18,7 @@ WEIGHT_RANGE = 1e-30, 1e30
 Method = Literal["oob", "holdout", "cv", "time", "dataset"]
 Loss = Literal["squared_error", "brier", "log_loss"]
 
-BASELINE_HELP = "The scores of always predicting the mean, or the class shares, of the rows learnt from."
+BASELINE_HELP = "The scores of always predicting the mean, or the shares of the classes."
 SPREAD_HELP = "The standard deviation of each score across the folds. Null without folds."
 
 

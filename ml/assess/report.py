@@ -69,13 +69,6 @@ def make_report(
     return report
 
 
-def residuals_of(outcomes: Outcomes) -> Array:
-    """The target minus the prediction. For classes, 1 minus the probability given to the true one."""
-    if outcomes.is_regression:
-        return np.asarray(outcomes.target - outcomes.predictions)
-    return 1 - outcomes.true_probability
-
-
 def _spread(folds: list[Scores]) -> dict[str, float | None] | None:
     if not folds:
         return None
@@ -87,7 +80,7 @@ def _spread(folds: list[Scores]) -> dict[str, float | None] | None:
 
 
 def _summarise_residuals(outcomes: Outcomes) -> Residuals:
-    residuals = residuals_of(outcomes)
+    residuals = outcomes.target - outcomes.predictions
     mean = outcomes.mean(residuals)
     quantiles = np.quantile(residuals, QUANTILES, weights=outcomes.weight, method="inverted_cdf")
     return Residuals(

@@ -1,6 +1,7 @@
 """Predict rows by models that have not seen them. Each fold learns everything afresh, its bins included."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,20 @@ from ml.assess.curve import MAX_CURVE_ROWS, LossCurve, average_curves, trace_cur
 from ml.assess.metrics import Method, Outcomes
 from ml.assess.report import Report, make_report
 from ml.compute.jit import Array
+from ml.compute.threads import in_order
 from ml.learn.examples import Context, Examples, HeldOut
 from ml.learn.folds import Fold, k_fold, sample
 from ml.model.model import Model
 from ml.predict.predictor import Predictor
+from ml.table.cells import Label
 from ml.table.encode import Encoder
 
 Learner = Callable[[Examples, Context], Model]
 
 PIECE_CELLS = 1 << 25  # encoded at a time
 BASELINE_FOLDS = 5
+# A sample this large places any usual quantile of the errors well. Wide rows make it smaller.
+MIN_KEPT_ROWS, MAX_KEPT_ROWS, KEPT_CELLS = 1000, 20_000, 1 << 20
 
 
 class Estimate(NamedTuple):
@@ -27,18 +32,36 @@ class Estimate(NamedTuple):
     is_out_of_bag: bool = False
 
 
+class HeldOutRows(NamedTuple):
+    """Rows with the predictions of models that had not seen them. They outlive their dataset."""
+
+    rows: Array  # ascending places in the dataset
+    features: Array  # [n_rows, n_features], encoded for the stored model
+    target: Array  # for classes, the index
+    predictions: Array  # as `Predictor.predict` gives them
+    weight: Array
+
+
 def cross_predict(
-    learn: Learner, examples: Examples, folds: list[Fold], context: Context, traces: bool
+    learn: Learner, examples: Examples, folds: list[Fold], context: Context, traces: bool, at_once: int = 1
 ) -> Estimate:
-    held_out, curves, weights = [], [], []
-    for index, fold in enumerate(folds):
-        model = learn(examples.take(fold.learn), context.stage(index / len(folds), (index + 1) / len(folds)))
-        tested = examples.take(fold.test)
-        predictions, curve = _predict(model, tested, context.n_threads, traces)
-        held_out.append(HeldOut(fold.test, predictions))
-        curves.append(curve)
-        weights.append(len(tested) if tested.weight is None else tested.weight.sum())
-    return Estimate(held_out, average_curves(curves, weights))
+    """Up to `at_once` folds run together, and share the threads out."""
+    at_once, progress = max(1, min(at_once, len(folds), context.n_threads)), [0.0] * len(folds)
+
+    def run(index: int) -> tuple[HeldOut, LossCurve | None, float]:
+        def report(fraction: float) -> None:
+            progress[index] = fraction
+            context.report(sum(progress) / len(folds))
+
+        fold, own = folds[index], replace(context, n_threads=context.n_threads // at_once, report=report)
+        model, tested = learn(examples.take(fold.learn), own), examples.take(fold.test)
+        predictions, curve = _predict(model, tested, own.n_threads, traces)
+        weight = len(tested) if tested.weight is None else tested.weight.sum()
+        return HeldOut(fold.test, predictions), curve, weight
+
+    results = list(in_order(run, range(len(folds)), at_once))
+    curve = average_curves([curve for _, curve, _ in results], [weight for *_, weight in results])
+    return Estimate([held_out for held_out, *_ in results], curve)
 
 
 def _predict(model: Model, tested: Examples, n_threads: int, traces: bool) -> tuple[Array, LossCurve | None]:
@@ -77,12 +100,22 @@ def report_estimate(examples: Examples, estimate: Estimate) -> Report:
     return make_report(method, folds, baseline, examples.classes, estimate.loss_curve)
 
 
-def best_constant(examples: Examples) -> Array:
+def keep_held_out(model: Model, examples: Examples, estimate: Estimate) -> HeldOutRows:
+    """All of them if they are few, and else a random sample."""
+    indices, predictions = map(np.concatenate, zip(*estimate.held_out, strict=True))
+    n_cells = len(model.schema.features) + predictions[0].size
+    kept = sample(len(indices), min(MAX_KEPT_ROWS, max(MIN_KEPT_ROWS, KEPT_CELLS // n_cells)))
+    kept = kept[np.argsort(indices[kept])]
+    some = examples.take(indices[kept])
+    features = np.concatenate([matrix for _, matrix in _encode_pieces(model, some)])
+    return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
+
+
+def best_constant(target: Array, weight: Array | None, classes: tuple[Label, ...] | None) -> Array:
     """The mean, or the share of each class, shaped like the prediction of one row."""
-    if examples.classes is None:
-        first = examples.target[0]  # exact if all are equal
-        return np.array([first + np.average(examples.target - first, weights=examples.weight)])
-    totals = np.bincount(examples.target.astype(np.intp), examples.weight, len(examples.classes))
+    if classes is None:
+        return np.array([target[0] + np.average(target - target[0], weights=weight)])  # exact if constant
+    totals = np.bincount(target.astype(np.intp), weight, len(classes))
     return np.array([totals / totals.sum()])
 
 
@@ -98,5 +131,7 @@ def _predict_constants(examples: Examples, estimate: Estimate) -> list[HeldOut]:
         is_learnt[test] = False
         if examples.time is not None:
             is_learnt = examples.time < examples.time[test].min()
-        constants.append(HeldOut(test, best_constant(examples.take(is_learnt)).repeat(len(test), axis=0)))
+        learnt = examples.take(is_learnt)
+        constant = best_constant(learnt.target, learnt.weight, learnt.classes)
+        constants.append(HeldOut(test, constant.repeat(len(test), axis=0)))
     return constants

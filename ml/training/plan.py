@@ -43,7 +43,11 @@ def plan_training(table: Table, spec: Spec) -> Plan:
     for params in [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params):
         _check_params(params, examples)
         _check_sizes(spec, params, examples)
-    return Plan(examples, list(target.notices))
+    notices = list(target.notices)
+    if weights is not None and (n_dropped := np.count_nonzero(weights == 0)):
+        message = f"Left out {n_dropped:,} of the rows, where the weight {spec.weight!r} is 0."
+        notices.append(Notice("zero_weight", message, spec.weight))
+    return Plan(examples, notices)
 
 
 def _choose_columns(table: Table, spec: Spec) -> list[str]:

@@ -1,5 +1,7 @@
 """Which rows a request's validation holds out, and whether it can."""
 
+import numpy as np
+
 from ml.errors import InputError
 from ml.learn.examples import Examples
 from ml.learn.folds import Fold, cheap_folds, holdout, k_fold
@@ -7,7 +9,9 @@ from ml.learn.params import BaggingParams, TreeParams
 from ml.training.spec import FRACTION, AnyParams, Spec, Validation
 
 ENOUGH_WHEN_TUNED = 1000  # held-out rows; fewer than usual, since every fold repeats the search
+ENOUGH_TO_PICK = 500  # held-out rows, for a search that only serves to measure the real one
 MAX_FITS = 10_000
+MAX_ROWS_FOLD_PER_THREAD = 50_000  # beyond it one fit keeps the threads busy, with one copy of the rows
 
 
 def estimates_itself(validation: Validation, params: AnyParams, examples: Examples) -> bool:
@@ -30,6 +34,17 @@ def choose_folds(validation: Validation, examples: Examples, seed: int, is_tuned
     return cheap_folds(examples, seed, ENOUGH_WHEN_TUNED) if is_tuned else cheap_folds(examples, seed)
 
 
+def fewest_folds(folds: list[Fold]) -> list[Fold]:
+    """The last folds, as many as it takes to pick a winner. A worse pick can only make metrics modest."""
+    n_tested = np.cumsum([len(fold.test) for fold in reversed(folds)])
+    return folds[-1 - int(np.searchsorted(n_tested, ENOUGH_TO_PICK)) :]
+
+
+def folds_at_once(params: AnyParams, examples: Examples, n_threads: int) -> int:
+    """A forest has a tree for every thread anyway, and several forests might not fit in memory."""
+    return 1 if isinstance(params, BaggingParams) or len(examples) > MAX_ROWS_FOLD_PER_THREAD else n_threads
+
+
 def check_validation(spec: Spec, examples: Examples) -> None:
     validation = spec.validation
     if problem := _conflict(spec):
@@ -47,7 +62,7 @@ def check_validation(spec: Spec, examples: Examples) -> None:
         n_fits = spec.tune.n_trials * validation.n_folds * (validation.n_folds + 1)
         if n_fits > MAX_FITS:
             message = (
-                f"Each fold repeats the search, which makes {n_fits:,} fits, and the limit is {MAX_FITS:,}. "
+                f"Each fold repeats the search, making up to {n_fits:,} fits. The limit is {MAX_FITS:,}. "
                 "Use fewer folds or fewer trials."
             )
             raise InputError("bad_tuning", message)

@@ -4,34 +4,29 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from ml.assess.curve import thin_curve
 from ml.assess.metrics import Loss, Metrics, Outcomes, loss_of, mean_loss, score
-from ml.assess.report import residuals_of
 from ml.assess.tuning import Changes, Trial, Tuning, best_index, changed, search
-from ml.assess.validation import Estimate, best_constant, cross_predict, outcomes_of, report_estimate
+from ml.assess.validation import Estimate, cross_predict, keep_held_out, outcomes_of, report_estimate
 from ml.errors import Notice
 from ml.learn.boosting import fit_boosting
 from ml.learn.examples import Context, Examples, Fit
-from ml.learn.folds import sample
 from ml.learn.forest import fit_forest
 from ml.learn.params import BaggingParams, TreeParams
 from ml.learn.tree import fit_tree
 from ml.model.model import Model
 from ml.table.table import Table
-from ml.training.findings import MAX_RESIDUALS, Findings
+from ml.training.findings import Findings
 from ml.training.notices import model_notices
 from ml.training.plan import plan_training
 from ml.training.spec import AnyParams, Spec
-from ml.training.splits import choose_folds, estimates_itself
+from ml.training.splits import choose_folds, estimates_itself, fewest_folds, folds_at_once
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
     params: dict[str, Any]  # the values really used
-    constant: float | list[float]  # the best prediction that ignores the features
     findings: Findings
     notices: list[Notice]
 
@@ -50,7 +45,12 @@ def train(
     folds = [] if is_own else choose_folds(validation, examples, spec.params.random_state, bool(spec.tune))
     share = len(folds) / (len(folds) + 1)
     estimate = cross_predict(
-        lambda some, stage: _learn(spec, some, stage)[0].model, examples, folds, context.stage(0, share), True
+        lambda some, stage: _learn(spec, some, stage, is_fold=True)[0].model,
+        examples,
+        folds,
+        context.stage(0, share),
+        traces=True,
+        at_once=folds_at_once(spec.params, examples, n_threads),
     )
     # A tree's own estimate also gives its pruning path its errors.
     wants_estimate = is_own or (spec.algorithm == "tree" and validation.method != "none")
@@ -62,11 +62,11 @@ def train(
     findings = Findings(tuning=tuning, pruning_path=final.pruning_path)
     notices = plan.notices + model_notices(final.model, examples)
     if estimate.held_out:
-        findings = _add_estimate(findings, examples, estimate)
+        held_out = keep_held_out(final.model, examples, estimate)
+        findings = replace(findings, report=report_estimate(examples, estimate), held_out=held_out)
     elif validation.method != "none":
         notices.append(Notice("no_metrics", "There are too few rows to hold any out and measure the model."))
-    constant = best_constant(examples)[0].tolist()
-    return Trained(final.model, params.model_dump() | final.chosen, constant, findings, notices)
+    return Trained(final.model, params.model_dump() | final.chosen, findings, notices)
 
 
 def fit(examples: Examples, params: AnyParams, context: Context) -> Fit:
@@ -78,7 +78,7 @@ def fit(examples: Examples, params: AnyParams, context: Context) -> Fit:
 
 
 def _learn(
-    spec: Spec, examples: Examples, context: Context, wants_estimate: bool = False
+    spec: Spec, examples: Examples, context: Context, wants_estimate: bool = False, is_fold: bool = False
 ) -> tuple[Fit, AnyParams, Tuning | None]:
     params, tuning = spec.params, None
     if spec.tune:
@@ -86,7 +86,7 @@ def _learn(
 
         def run(index: int, changes: Changes) -> Trial:
             stage = context.stage(index / n_steps, (index + 1) / n_steps)
-            return _run_trial(spec, changes, loss, examples, stage)
+            return _run_trial(spec, changes, loss, examples, stage, is_fold)
 
         trials = search(spec.tune, params, run)
         tuning = Tuning(loss=loss, best=best_index(trials), trials=trials)
@@ -94,14 +94,21 @@ def _learn(
     return fit(examples, params, replace(context, wants_estimate=wants_estimate)), params, tuning
 
 
-def _run_trial(spec: Spec, changes: Changes, loss: Loss, examples: Examples, context: Context) -> Trial:
+def _run_trial(
+    spec: Spec, changes: Changes, loss: Loss, examples: Examples, context: Context, is_fold: bool
+) -> Trial:
     params, validation = changed(spec.params, changes), spec.validation.for_trials()
     if estimates_itself(validation, params, examples):
         held_out = fit(examples, params, replace(context, wants_estimate=True)).held_out
     else:
         folds = choose_folds(validation, examples, spec.params.random_state)
         held_out = cross_predict(
-            lambda some, stage: fit(some, params, stage).model, examples, folds, context, traces=False
+            lambda some, stage: fit(some, params, stage).model,
+            examples,
+            fewest_folds(folds) if is_fold else folds,
+            context,
+            traces=False,
+            at_once=folds_at_once(params, examples, context.n_threads),
         ).held_out
     if not held_out:
         return Trial(params=changes, loss=None, scores=None)
@@ -111,9 +118,3 @@ def _run_trial(spec: Spec, changes: Changes, loss: Loss, examples: Examples, con
         for weight in (examples.fitting_weight(spec.params), examples.weight)
     )
     return Trial(params=changes, loss=mean_loss(loss, weighted), scores=score(plain))
-
-
-def _add_estimate(findings: Findings, examples: Examples, estimate: Estimate) -> Findings:
-    pooled = Outcomes.join(outcomes_of(examples, estimate.held_out, examples.weight))
-    residuals = np.array([residuals_of(pooled), pooled.weight])[:, sample(len(pooled.target), MAX_RESIDUALS)]
-    return replace(findings, report=report_estimate(examples, estimate), residuals=residuals)

@@ -5,7 +5,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.assess.training import refusal, trained
+from ml.learn.folds import k_fold
+from ml.training import splits, train
+from tests.assess.training import examples_of, refusal, trained
 from tests.ml.engine import ALGORITHMS, predict
 
 NONE = {"method": "none"}
@@ -62,6 +64,22 @@ def test_the_luckiest_of_many_seeds_is_not_reported_as_skill():
     assert np.mean(reported) == pytest.approx(0.5, abs=0.05)
 
 
+def test_a_fold_searches_on_its_own_rows_alone_and_on_no_more_folds_than_it_needs(noisy, monkeypatch):
+    seen, fit = [], train.fit
+    monkeypatch.setattr(train, "fit", lambda some, *rest: seen.append(set(some.rows)) or fit(some, *rest))
+    monkeypatch.setattr(splits, "ENOUGH_TO_PICK", 200)
+    trained(noisy, tune={"grid": {"ccp_alpha": [0.1]}}, validation={"folds": 3})
+    assert len(seen) == 3 * (2 + 1) + (3 + 1)
+    for index, fold in enumerate(k_fold(examples_of(noisy), 3, seed=0)):
+        assert all(rows.isdisjoint(fold.test) for rows in seen[3 * index : 3 * index + 3])
+
+
+def test_folds_that_run_together_report_the_same(noisy):
+    request = {"algorithm": "boosting", "params": {"n_estimators": 5}, "validation": {"folds": 5}}
+    alone, together = (trained(noisy, n, tune={"trials": 3}, **request).findings for n in (1, 3))
+    assert (alone.report, alone.tuning) == (together.report, together.tuning)
+
+
 def test_progress_only_rises(noisy):
     seen = []
     trained(noisy, 1, seen.append, algorithm="boosting", tune={"grid": {"n_estimators": [2, 3]}})
@@ -99,5 +117,5 @@ def test_a_search_is_checked_at_submission(noisy, request_, words):
 
 def test_optuna_is_imported_only_for_trials():
     subprocess.run(
-        [sys.executable, "-c", "import sys, app.main; sys.exit('optuna' in sys.modules)"], check=True
+        [sys.executable, "-c", "import sys, ml.training.train; sys.exit('optuna' in sys.modules)"], check=True
     )

@@ -6,7 +6,7 @@ from ml.assess import validation
 from ml.learn.folds import k_fold
 from ml.training import findings, train
 from tests.assess.training import as_classes, examples_of, refusal, trained
-from tests.ml.engine import ALGORITHMS, predict
+from tests.ml.engine import ALGORITHMS, encode, predict
 
 FEW_TREES = {"n_estimators": 12}
 
@@ -29,7 +29,9 @@ def test_cross_validation_equals_training_on_each_fold_by_hand(noisy, algorithm,
         (by_fold.mean(), by_fold.std(ddof=1))
     )
     assert result.metrics.baseline.mae == pytest.approx(np.abs(constant_errors).mean())
-    np.testing.assert_allclose(findings.loads(findings.dumps(result.findings)).residuals[0], np.ravel(errors))
+    kept = findings.loads(findings.dumps(result.findings)).held_out
+    tested = np.concatenate([test for _, test in k_fold(examples_of(frame), 3, seed=0)])
+    np.testing.assert_allclose((kept.target - kept.predictions)[tested], np.ravel(errors))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +54,7 @@ def test_each_method_and_option_binds_and_leaves_the_model_alone(
     request = {"algorithm": algorithm, "params": {"ccp_alpha": 0.01} if asked else {}}
     result = trained(noisy, validation=asked, **request)
     assert (result.metrics.method, result.metrics.n_rows) == (method, n_rows)
-    assert (len(result.findings.report.folds), result.findings.residuals.shape) == (n_folds, (2, n_rows))
+    assert (len(result.findings.report.folds), len(result.findings.held_out.rows)) == (n_folds, n_rows)
     assert result.metrics.r2 > 0.6 > 0 >= result.metrics.baseline.r2
     unmeasured = trained(noisy, validation={"method": "none"}, **request)
     assert (predict(result.model, noisy) == predict(unmeasured.model, noisy)).all()
@@ -117,7 +119,8 @@ def test_the_loss_curve_holds_the_loss_of_each_smaller_model(noisy, algorithm, m
     if curve.loss == "log_loss":
         assert curve.values[3] == pytest.approx(smaller.report.metrics.log_loss)
     elif n_classes < 3:
-        residuals, weights = smaller.residuals
+        _, _, target, predictions, weights = smaller.held_out
+        residuals = target - (predictions[:, 1] if n_classes else predictions)
         assert curve.values[3] == pytest.approx(np.average(residuals**2, weights=weights))
     assert curve.values[-1] < curve.values[0]
 
@@ -137,9 +140,16 @@ def test_no_validation_fits_once_and_keeps_nothing(noisy, algorithm, monkeypatch
     assert [context.wants_estimate for context in contexts] == [False]
 
 
-def test_the_residuals_kept_are_bounded(noisy, monkeypatch):
-    monkeypatch.setattr(train, "MAX_RESIDUALS", 50)
-    assert trained(noisy).findings.residuals.shape == (2, 50)
+def test_a_sample_of_the_held_out_rows_is_kept_with_its_features(noisy, monkeypatch):
+    frame = noisy.with_columns(y=pl.when(pl.col("c") < 1).then("y"), level=pl.col("b").round().cast(str))
+    whole = trained(frame).findings.held_out
+    monkeypatch.setattr(validation, "MAX_KEPT_ROWS", 50)
+    result = trained(frame)
+    kept = result.findings.held_out
+    assert len(kept.rows) == 50
+    assert (kept.features == encode(result.model, frame[kept.rows])).all()
+    assert (kept.target == frame["y"].to_numpy()[kept.rows]).all()
+    assert (kept.predictions == whole.predictions[np.isin(whole.rows, kept.rows)]).all()
 
 
 def test_rows_that_are_never_out_of_bag_are_left_out(noisy):

@@ -38,6 +38,13 @@ def test_a_column_that_gives_the_target_away_is_named(noisy, algorithm, n_classe
     assert warnings(frame, algorithm=algorithm) == {("target_leak", "leak")}
 
 
+def test_dropped_rows_are_counted_by_their_cause():
+    frame = {"x": [1, 5, 2, 7, 3, 9], "w": [0, 0, 1, 1, 1, 1], "y": [0.5, None, None, 1.5, 2.5, 3.5]}
+    said = {notice.code: notice.message for notice in trained(frame, weight="w").notices}
+    assert "Left out 2 " in said["zero_weight"]
+    assert "Left out 1 " in said["missing_target"]
+
+
 def test_strong_features_sorted_files_and_rare_classes_are_no_leaks(noisy):
     assert not warnings(as_classes(noisy, 2).sort("y").with_columns(pl.col("a") > 0))
     assert not warnings(noisy.with_columns(y=pl.col("a").rank() == 1), params={"ccp_alpha": 0})

@@ -1,0 +1,1 @@
+"""How good a stored model is: what training found out, and scores on other datasets."""
