@@ -1,5 +1,6 @@
 """Reading request bodies, within limits."""
 
+import io
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -19,7 +20,11 @@ async def stream_body(request: Request, limit: int) -> AsyncGenerator[bytes]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    return b"".join([chunk async for chunk in stream_body(request, limit)])
+    # Unlike joining the chunks, this never holds a large body twice.
+    body = io.BytesIO()
+    async for chunk in stream_body(request, limit):
+        body.write(chunk)
+    return body.getvalue()
 
 
 def media_type(header: str) -> str:

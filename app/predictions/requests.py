@@ -20,6 +20,7 @@ from app.predictions.schemas import (
     Records,
 )
 from ml.table.encode import Encoded
+from ml.table.json_rows import find_template
 from ml.table.read import Limits, read_request
 
 Format = Literal["json", "csv", "parquet", "arrow"]
@@ -36,6 +37,9 @@ FORMATS: dict[str, Format] = {
     "text/plain": "json",
     "application/x-www-form-urlencoded": "json",
 }
+
+# A smaller body is decoded in full before its template would be found.
+TEMPLATE_BYTES = 20_000
 
 SHAPES = 'Send {"rows": [{"column": value}]} or {"columns": ["column"], "rows": [[value]]}.'
 
@@ -77,10 +81,19 @@ def encode_rows(
     if format != "json":
         limits = Limits(max_bytes=settings.max_prediction_bytes, max_rows=max_rows)
         return loaded.encoder.frame(read_request(body, format, loaded.model.schema, options, limits))
+    if len(body) > TEMPLATE_BYTES and (template := find_template(body)):
+        _columns_and_rows(template.sample)
+        if encoded := loaded.encoder.json(body, template, max_rows):
+            _check_rows(len(encoded.matrix), max_rows)
+            return encoded
     columns, rows = _columns_and_rows(parse_json(body))
-    if len(rows) > max_rows:
-        raise ApiError(422, "too_many_rows", f"A request may hold {max_rows:,} rows; this has {len(rows):,}.")
+    _check_rows(len(rows), max_rows)
     return loaded.encoder.records(rows) if columns is None else loaded.encoder.rows(columns, rows)
+
+
+def _check_rows(n_rows: int, max_rows: int) -> None:
+    if n_rows > max_rows:
+        raise ApiError(422, "too_many_rows", f"A request may hold at most {max_rows:,} rows. Send fewer.")
 
 
 def _columns_and_rows(body: Any) -> tuple[list[str] | None, list[Any]]:

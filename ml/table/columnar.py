@@ -100,9 +100,10 @@ def _unpacked_size(data: memoryview) -> int:
     total = 0
     for start in range(0, len(words), _SCAN_WORDS):
         piece = words[start : start + _SCAN_WORDS + 1]
-        signatures = piece.view("<u4")[2::2]
-        sizes = piece[:-1][(signatures == _ZSTD_AND_LZ4_MAGIC[0]) | (signatures == _ZSTD_AND_LZ4_MAGIC[1])]
-        total += int(sizes[(sizes > 0) & (sizes < 2**40)].sum())
+        for signature in _ZSTD_AND_LZ4_MAGIC:
+            if (found := piece.view("<u4") == signature).any():
+                sizes = piece[:-1][found[2::2]]
+                total += int(sizes[(sizes > 0) & (sizes < 2**40)].sum())
     return total
 
 

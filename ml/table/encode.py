@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from itertools import chain
+from itertools import chain, pairwise
 from math import isfinite, nan
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ml.errors import InputError, Notice, did_you_mean
 from ml.table.cells import bad_cell, require_read, row_number, tidy_column
 from ml.table.dates import EPOCH, date_part, parse_moment, read_dates, to_seconds
+from ml.table.json_rows import Template, read_cells
 from ml.table.levels import UNSEEN, Levels
 from ml.table.numbers import marker_numbers, read_numbers
 from ml.table.schema import ZERO, Column, Schema
@@ -42,6 +43,7 @@ class Encoder:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._names = [column.name for column in schema.columns]
+        self._indices = {name: index for index, name in enumerate(self._names)}
         self._pick = _picker(self._names)
         self._markers = marker_numbers(schema.missing)
         self._columns = [_ColumnEncoder(column, schema.missing, self._markers) for column in schema.columns]
@@ -78,7 +80,9 @@ class Encoder:
         matrix = np.empty((frame.height, len(self._names)), order="F")
         for index, encoder in enumerate(self._columns):
             series = given[encoder.column.name]
-            matrix[:, index] = encoder.series(series if series.dtype.is_float() else normalise(series))
+            # Floats are checked with the whole matrix, and text that is exactly a level needs no tidying.
+            is_ready = series.dtype.is_float() or (series.dtype == pl.String and encoder.column.levels)
+            matrix[:, index] = encoder.series(series if is_ready else normalise(series))
         return self._finish(matrix, lambda row, index: given[self._names[index]][row])
 
     def records(self, records: Sequence[Mapping[str, Any]]) -> Encoded:
@@ -106,6 +110,31 @@ class Encoder:
             repeated = next(name for position, name in enumerate(columns) if positions[name] != position)
             raise InputError("repeated_column", f"The request names column {repeated!r} more than once.")
         return self._cells(list(chain.from_iterable(map(_picker(self._pick(positions)), rows))))
+
+    def json(self, body: bytes, template: Template, max_rows: int) -> Encoded | None:
+        """What `records` or `rows` would give for the decoded body, or None where only they can tell."""
+        names, (first,) = template.sample.get("columns"), template.sample["rows"]
+        if isinstance(first, dict) != (names is None):
+            return None
+        names = list(first) if names is None else names
+        if not len(first) == len(names) == len(set(names)):
+            return None
+        self._require(set(names), row_number(0) if isinstance(first, dict) else "The request")
+        columns = [self._indices.get(name, -1) for name in names]
+        is_numeric = [column.type == "numeric" for column in self.schema.columns]
+        if not (cells := read_cells(body, template, columns, is_numeric, max_rows)):
+            return None
+        numbers = np.empty(len(cells.tokens))
+        order = np.argsort(cells.owners, kind="stable")
+        edges = np.searchsorted(cells.owners[order], range(len(self._columns) + 1)).tolist()
+        for encoder, (start, end) in zip(self._columns, pairwise(edges), strict=True):
+            if start < end:
+                own = order[start:end]
+                try:
+                    numbers[own] = encoder.values([cells.tokens[token] for token in own.tolist()])
+                except InputError:  # It would name the wrong row.
+                    return None
+        return self._finish(cells.matrix(numbers), cells.token)
 
     def _require(self, given: Collection[str], holder: str) -> None:
         for name in self._names:

@@ -15,6 +15,8 @@ from ml.table.table import json_values
 
 UNSEEN = -1.0
 
+# Up to here Python finds the levels sooner than a call to Polars returns.
+_FEW_ROWS = 1_000
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -60,6 +62,9 @@ class Levels:
         return self.code(_number(value)) if _NUMBER.fullmatch(value) else UNSEEN
 
     def codes(self, series: pl.Series) -> NDArray[np.float64]:
+        if series.dtype == pl.String and len(series) <= _FEW_ROWS:
+            with suppress(KeyError):
+                return np.array(list(map(self.exact.__getitem__, series.to_list())), np.float64)
         if self._is_text and series.dtype == pl.String:
             with suppress(pl.exceptions.InvalidOperationError):  # some value is not exactly a level
                 return series.cast(self._enum).to_physical().to_numpy().astype(np.float64)
