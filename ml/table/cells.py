@@ -61,7 +61,8 @@ def tidy(cell: str) -> str:
 def tidy_column(text: pl.Series) -> pl.Series:
     """Each cell tidied, and null where nothing is left."""
     cells = text.unique() if has_few_levels(text) else text
-    doubtful = cells.filter(cells.str.contains(r"^\s|\s$|^$|[^\x00-\x7f]")).unique()
+    # Anchored at both ends, the pattern is matched in one pass.
+    doubtful = cells.filter(~cells.str.contains(r"^[!-~]([ -~]*[!-~])?$")).unique()
     changes = {cell: tidied or None for cell in doubtful if (tidied := tidy(cell)) != cell or not cell}
     return text.replace(changes) if changes else text
 

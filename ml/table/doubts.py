@@ -14,6 +14,8 @@ FEW_VALUES = 20
 _MAX_MISTAKES = 5
 _LEVEL_SAMPLE_ROWS = 200_000
 _COMMON_MARKERS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"}
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha|day|timestamp)($|[\W_]))|[a-z]Date$|_(at|on)$")
+_LIKELY_SERIALS = (10_000, 60_000)  # 1927 to 2064
 _WITH_UNIT = re.compile(r"-?[\d.,]+ ?([^\d\W]\D{0,7}|°.?)")
 
 
@@ -40,6 +42,14 @@ def judge_strays(source: Source, text: pl.Series, values: pl.Series, row: int, l
 def notice_kept_text(source: Source, name: str, reason: str, kind: ColumnType) -> None:
     message = f"Column {name!r} {reason}, so it is categorical. {how_to_read_as(name, kind)}"
     source.notify("kept_as_text", message, name)
+
+
+def notice_serials(source: Source, series: pl.Series) -> None:
+    if _DATE_NAME.search(series.name) and series.dtype.is_numeric():
+        first = series.head(1_000).drop_nulls()
+        if len(first) and first.cast(pl.Float64).is_between(*_LIKELY_SERIALS).all():
+            message = f"Column {series.name!r} is numeric, but {first[0]} may be a spreadsheet's date."
+            source.notify("date_serials", f"{message} {how_to_read_as(series.name, 'datetime')}", series.name)
 
 
 def notice_unit(source: Source, name: str, sample: list[str]) -> None:

@@ -22,7 +22,7 @@ from ml.table.cells import (
     require_read,
     tidy_column,
 )
-from ml.table.dates import DateOrder, is_date, read_dates
+from ml.table.dates import DateOrder, are_serials, is_date, read_dates
 from ml.table.numbers import UNIT, DecimalMark, marker_numbers, proven_mark, read_numbers
 from ml.table.source import Source
 
@@ -48,6 +48,7 @@ class Typist:
     date_orders: dict[str, DateOrder] = field(default_factory=dict)  # both those known and those found
     quoted: Collection[str] = ()  # JSON columns where "1" and "true" are text, for they are in quotes
     usual_mark: DecimalMark | None = None  # for a file that shows no decimal mark of its own
+    finds_serials: bool = True  # whether plain numbers in a column of dates are a spreadsheet's days
     _marks: dict[str, DecimalMark | None] = field(default_factory=dict)
 
     def type_columns(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
@@ -65,10 +66,14 @@ class Typist:
         shown = set(self._marks.values()) - {None}
         shared = shown.pop() if len(shown) == 1 else None
         self.source.guesses.decimal = self.source.options.decimal or shared
-        return [
+        typed = [
             spill.replace(series, blank_markers(self._type(series, kind), self.missing))
             for series, kind in cleaned
         ]
+        for series in typed:
+            if series.name not in self.types:
+                doubts.notice_serials(self.source, series)
+        return typed
 
     def _kind(self, series: pl.Series) -> ColumnType | None:
         """The type to try, judged by a sample from all over the column. None if it is typed already."""
@@ -117,10 +122,14 @@ class Typist:
         if kind == "numeric":
             return self._parse_numbers(text)
         order = self.source.options.date_order or self.date_orders.get(text.name)
+        if self.date_orders.get(text.name) == "serial" or (self.finds_serials and are_serials(text)):
+            order = "serial"
         moments, order = read_dates(text, order, self.locate)
         if order:
             self.date_orders[text.name] = order
-        return moments.dt.date() if (moments == moments.dt.truncate("1d")).all() else moments
+        # The first rows nearly always show a time of day if there is one.
+        are_days = all((part == part.dt.truncate("1d")).all() for part in (moments.head(100), moments))
+        return moments.dt.date() if are_days else moments
 
     def _parse_numbers(self, text: pl.Series) -> pl.Series:
         separator = self.source.guesses.separator

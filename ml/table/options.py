@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field, field_validator
 
 from ml.errors import InputError
 from ml.table.cells import ColumnType
-from ml.table.dates import DateOrder
 from ml.table.numbers import DecimalMark
 
 Format = Literal["csv", "json", "parquet", "arrow", "xlsx"]
@@ -27,7 +26,9 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
         None, ge=0, le=1_000, description="The line of the column names, from 1; 0 if there are none."
     )
     sheet: str | None = Field(None, description="The name of the workbook's sheet.")
-    date_order: DateOrder | None = Field(None, description="How to read a date such as 01/02/2024.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="How to read a date such as 01/02/2024."
+    )
     missing: list[str] = Field([], description="Values that mean missing in every column, such as -200.")
     types: list[TypeOverride] = Field(
         [], description="Column types, each as name:type with numeric, categorical, boolean or datetime."

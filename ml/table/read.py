@@ -77,7 +77,7 @@ def _read_csv_request(source: Source, schema: Schema) -> list[pl.Series]:
     columns, locate = collect_columns(grid, names, {name for name in types if types[name] == "numeric"})
     orders = {column.name: column.date_order for column in schema.columns if column.date_order}
     missing = [*schema.missing, *source.options.missing]
-    typist = Typist(source, locate, types, missing, orders, usual_mark=schema.decimal)
+    typist = Typist(source, locate, types, missing, orders, usual_mark=schema.decimal, finds_serials=False)
     # The other columns stay, so that the encoder can point out a misspelt name.
     others = [series for series in columns if series.name not in types]
     return typist.type_columns([series for series in columns if series.name in types]) + others

@@ -1,12 +1,14 @@
 """The type and values that a column of text is given."""
 
 import json
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from math import inf
 
+import polars as pl
 import pytest
 
 from ml.errors import InputError
+from ml.table.dates import parse_dates, parse_moment
 
 
 def column(*cells, separator="\t"):
@@ -121,3 +123,32 @@ def test_clutter_in_a_large_file(upload):
     result = upload(f"x,y\n{filler},\n{filler}x,y\n{filler}Total,225000\n")
     assert result.columns == {"x": [1] * 90_000, "y": [2.5] * 90_000}
     assert "Line 60003" in result.notices["repeated_header"]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M:%S %p",
+        "%d.%m.%Y, %H.%M.%S",
+        "%a, %d %b %Y %H:%M:%S +0530",
+        "%B %d, %Y %H:%M",
+        "%Y-%m-%dT%H:%M:%S.%f-08:00",
+        "%Y-%m-%d %H:%M",
+        "%d %m %Y",
+    ],
+)
+def test_a_long_column_of_dates_reads_like_each_date_alone(spelling):
+    cells = [f"{datetime(2023, 1, 1) + timedelta(seconds=98_765.4 * n):{spelling}}" for n in range(300)]
+    cells += ["NA", "31/02/2024 10:00", "01/01/2024 25:00", "31/12/9999 24:00", "2024-01-01 10:00 11:00"]
+    for order in ("dmy", "mdy"):
+        assert parse_dates(pl.Series(cells), order).to_list() == [parse_moment(cell, order) for cell in cells]
+
+
+def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates(upload):
+    content = "order_date,price\n45292,45000\nNA,45001\n45351.5,45002\n"
+    assert "'order_date:datetime'" in upload(content).notices["date_serials"]
+    dates = upload(content, types=["order_date:datetime"]).columns["order_date"]
+    assert dates == [datetime(2024, 1, 1), None, datetime(2024, 2, 29, 12)]
+    with pytest.raises(InputError, match="is not a date"):
+        upload("year,x\n2023,1\n2024,2\n", types=["year:datetime"])
