@@ -104,7 +104,7 @@ def read_cells(
     if end == UNREAD or not (n_rows > max_rows or _END.fullmatch(body, end)):
         return None
     try:
-        values = orjson.loads(b"[%b]" % tokens.text[: tokens.starts[n_tokens]][:-1].data)
+        values = orjson.loads(b"[%b]" % tokens.text[: tokens.starts[n_tokens]][:-1].tobytes())
     except orjson.JSONDecodeError:
         return None
     return Cells(bits[:n_rows], values, tokens.owners[:n_tokens])
