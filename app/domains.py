@@ -24,6 +24,10 @@ def tasks() -> Tasks:
     )
 
 
+def import_tables() -> None:
+    _modules("orm")
+
+
 def _modules(role: str) -> list[ModuleType]:
     found = {path.parent.name for path in Path(__file__).parent.glob(f"*/{role}.py")}
     domains = [*(name for name in FIRST if name in found), *sorted(found - set(FIRST))]

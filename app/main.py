@@ -1,47 +1,65 @@
 """Puts the service together."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache, partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
+from fastapi.routing import iter_route_contexts
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from app import domains
 from app.access.guard import Guard
+from app.access.keyring import Keyring
 from app.core import openapi
 from app.core.backend import Backend
+from app.core.counters import FOLDER_VARIABLE, Counters
 from app.core.errors import translate
-from app.core.process import configure_logging, die_with_parent, load_kernels
+from app.core.idempotency import Idempotency
+from app.core.logs import configure_logging
+from app.core.process import die_with_parent, load_kernels, on_stop_signal
 from app.core.settings import Settings
+from app.core.snapshots import SnapshotReader
+from app.core.sweeper import keep_sweeping
+from app.health.observer import Observer
 from app.jobs.waiting import Jobs
 from app.models.registry import Registry
 from app.predictions.routes import PredictShortcut
 from ml.predict.warm import warm_up
 
 
-def create_app() -> ASGIApp:
+def create_app(runs_jobs: bool = True) -> ASGIApp:
     """What each server process runs."""
     die_with_parent()
-    configure_logging()
     settings = Settings()
-    return Guard(PredictShortcut(create_api(settings)), settings.api_key)
+    configure_logging(settings.log_level)
+    api = create_api(settings, runs_jobs)
+    routes = [(m, route.path or "") for route in iter_route_contexts(api.routes) for m in route.methods or ()]
+    folder = os.environ.get(FOLDER_VARIABLE)
+    api.state.counters = Counters(routes, Path(folder) if folder else None)
+    return Observer(Guard(PredictShortcut(Idempotency(api))), api.state.counters)
 
 
-def create_api(settings: Settings) -> FastAPI:
+def create_app_without_worker() -> ASGIApp:
+    return create_app(runs_jobs=False)
+
+
+def create_api(settings: Settings, runs_jobs: bool = True) -> FastAPI:
     api = FastAPIOffline(
         title="Woodlot",
         summary="Trains and serves decision trees, forests and boosters.",
         description="The examples work as they stand: send one of `POST /models`, then predict with it.",
         version=version("woodlot"),
         redoc_url=None,
-        lifespan=partial(_lifespan, settings),
+        lifespan=partial(_lifespan, settings, runs_jobs),
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _explain, Exception: _explain},
     )
@@ -54,18 +72,33 @@ def create_api(settings: Settings) -> FastAPI:
 
 
 @asynccontextmanager
-async def _lifespan(settings: Settings, _: FastAPI) -> AsyncIterator[dict[str, Any]]:
-    backend = Backend(settings)
-    backend.database.migrate()
-    backend.storage.sweep_scratch()
+async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncIterator[dict[str, Any]]:
+    backend, counters = Backend(settings), api.state.counters
+    reader = SnapshotReader(backend.database)
+    keyring = Keyring(backend, reader)
+    keep_sweeping(backend)
     # The child loads the training kernels while a thread here loads the prediction kernels.
-    jobs = Jobs(backend, domains.tasks())
+    jobs = Jobs(backend, domains.tasks() if runs_jobs else None)
+    on_stop_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, jobs.begin_stopping))
     kernels = asyncio.create_task(asyncio.to_thread(load_kernels, "predict", warm_up))
-    registry = Registry(backend, kernels)
-    watch = asyncio.create_task(registry.watch())
-    yield {"backend": backend, "jobs": jobs, "kernels": kernels, "registry": registry}
-    watch.cancel()
-    jobs.worker.stop()
+    registry = Registry(backend, reader, kernels, counters)
+    watches = asyncio.gather(registry.watch(), keyring.watch())
+    try:
+        yield {
+            "backend": backend,
+            "counters": counters,
+            "jobs": jobs,
+            "kernels": kernels,
+            "keyring": keyring,
+            "reader": reader,
+            "registry": registry,
+        }
+    finally:
+        if jobs.worker:
+            jobs.worker.stop()
+        watches.cancel()
+        with suppress(asyncio.CancelledError):
+            await watches
 
 
 async def _explain(_: Request, error: Exception) -> Response:

@@ -8,10 +8,12 @@ from tempfile import NamedTemporaryFile
 
 log = logging.getLogger(__name__)
 
+KEY_FILE = "api-key"
+
 
 def stored_key(data_dir: Path) -> str:
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = data_dir / "api-key"
+    path = data_dir / KEY_FILE
     # Linked into place once whole, so two servers that start at once agree. Its mode is 0600 from birth.
     with NamedTemporaryFile("w", dir=data_dir) as draft, suppress(FileExistsError):
         print(secrets.token_urlsafe(32), file=draft, flush=True)
@@ -19,5 +21,5 @@ def stored_key(data_dir: Path) -> str:
     key = path.read_text().strip()
     if not key:
         raise SystemExit(f"{path} holds no key. Delete it, and Woodlot makes a new one.")
-    log.info("This address needs an API key. The key is in %s", path)
+    log.info("Calls need an API key. One is in %s", path)
     return key

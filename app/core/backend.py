@@ -4,6 +4,7 @@ from sqlalchemy import URL
 
 from app.core.changes import ChangeClock
 from app.core.database import Database
+from app.core.objects import Objects
 from app.core.settings import Settings
 from app.core.storage import Storage
 
@@ -17,4 +18,6 @@ class Backend:
         self.settings = settings
         self.database = Database(settings.database_url or sqlite)
         self.storage = Storage.open(settings)
+        self.objects = Objects(self.database, self.storage)
         self.changes = ChangeClock(settings.data_dir / "last-change")
+        self.key_changes = ChangeClock(settings.data_dir / "last-key-change")

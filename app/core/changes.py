@@ -5,7 +5,7 @@ from mmap import mmap
 from pathlib import Path
 
 from sqlalchemy import event
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, SessionTransaction
 
 LONGEST_COMMIT_SECONDS = 5
 
@@ -15,7 +15,9 @@ class ChangeClock:
 
     def __init__(self, path: Path) -> None:
         with path.open("a+b") as file:
-            file.truncate(8)
+            # Written, not just sized: storing to a hole in a mapped file kills the process on a full disk.
+            file.write(bytes(max(0, 8 - file.tell())))
+            file.flush()
             self._time = memoryview(mmap(file.fileno(), 8)).cast("d")
         self.mark()  # The stored time may date from before a reboot.
 
@@ -28,4 +30,8 @@ class ChangeClock:
     def mark_on_commit(self, session: Session) -> None:
         # Others can see a commit before we hear of it, so nothing remembered is trusted in between.
         self._time[0] = time.monotonic() + LONGEST_COMMIT_SECONDS
-        event.listen(session, "after_commit", lambda _: self.mark())
+
+        @event.listens_for(session, "after_transaction_end")
+        def mark(_: Session, transaction: SessionTransaction) -> None:
+            if transaction.parent is None:
+                self.mark()

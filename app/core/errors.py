@@ -2,11 +2,13 @@
 
 import errno
 import logging
+import os
 from collections.abc import Mapping
 from http import HTTPStatus
 
+from obstore.exceptions import BaseError as BucketError
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -15,6 +17,9 @@ from starlette.responses import Response
 from ml.errors import InputError
 
 PROBLEM_JSON = "application/problem+json"
+RETRY_SOON = {"Retry-After": "5"}
+DATABASE_ERRORS = (OperationalError, InterfaceError, PoolTimeoutError)
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +63,20 @@ def translate(error: Exception) -> ApiError:
         case ClientDisconnect():
             return ApiError(400, "incomplete_body", "The connection closed before the whole body arrived.")
     log.error("A request or job failed.", exc_info=error)
-    match error:
-        case OperationalError() | PoolTimeoutError():
-            return ApiError(503, "database_unavailable", "The database cannot be used just now; try again.")
-        case OSError(errno=errno.ENOSPC):
-            return ApiError(507, "disk_full", "The server's disk is full.")
-        case MemoryError():
-            return ApiError(503, "out_of_memory", "The server has too little memory for this.")
+    if _is_disk_full(error):
+        return ApiError(507, "disk_full", "The server's disk is full. Nothing was changed.")
+    if isinstance(error, DATABASE_ERRORS):
+        detail = "The database cannot be used just now; try again."
+        return ApiError(503, "database_unavailable", detail, RETRY_SOON)
+    if isinstance(error, BucketError):
+        detail = "The object store cannot be used just now; try again."
+        return ApiError(503, "storage_unavailable", detail, RETRY_SOON)
+    if isinstance(error, MemoryError):
+        return ApiError(503, "out_of_memory", "The server has too little memory for this.")
     return ApiError(500, "internal_error", "Woodlot failed; the server's log has the cause.")
+
+
+def _is_disk_full(error: Exception) -> bool:
+    # By text too, because Polars, Arrow, SQLite and Postgres each wrap the system's error in their own way.
+    texts = (*map(os.strerror, DISK_FULL), "database or disk is full")
+    return getattr(error, "errno", None) in DISK_FULL or any(text in str(error) for text in texts)

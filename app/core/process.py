@@ -4,18 +4,28 @@ import gc
 import logging
 import multiprocessing
 import os
+import signal
 import time
 from collections.abc import Callable
 from threading import Thread
+from types import FrameType
 
 from ml.compute.jit import KernelGroup, is_cached
 
 log = logging.getLogger(__name__)
 
 
-def configure_logging() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+def on_stop_signal(callback: Callable[[], object]) -> None:
+    """Call back on Ctrl-C and SIGTERM, as well as the handler that the web server has set."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        earlier = signal.getsignal(number)
+
+        def handle(number: int, frame: FrameType | None, earlier: object = earlier) -> None:
+            callback()
+            if callable(earlier):
+                earlier(number, frame)
+
+        signal.signal(number, handle)
 
 
 def die_with_parent() -> None:

@@ -1,6 +1,7 @@
 """Settings, read from `WOODLOT_*` environment variables."""
 
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import ByteSize, Field, SecretStr
@@ -20,6 +21,10 @@ class Settings(BaseSettings):
     threads: int = Field(default_factory=available_threads, ge=1)
     api_key: SecretStr | None = None
     job_lease_seconds: float = Field(default=10, ge=2)
+    max_queued_jobs: int = Field(default=1000, ge=1)
+    drain_seconds: int = Field(default=25, ge=1)
+    orphan_seconds: float = Field(default=3600, ge=1)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     model_cache_bytes: ByteSize = Field(default=ByteSize(2 * 2**30), gt=0)
     max_upload_bytes: ByteSize = ByteSize(8 * 2**30)
     max_prediction_bytes: ByteSize = ByteSize(512 * 2**20)

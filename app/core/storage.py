@@ -5,16 +5,25 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from filelock import FileLock, Timeout
 from obstore.store import S3Store
 
 from app.core.settings import Settings
 
-ABANDONED_AFTER_SECONDS = 24 * 3600
+if TYPE_CHECKING:
+    from obstore.store import RetryConfig
+
+# A scratch folder this young may not have been locked yet.
+YOUNG_SECONDS = 10
+# obstore's own default keeps a request waiting for three minutes.
+RETRIES: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(seconds=15)}
 
 
 class Storage:
@@ -29,14 +38,16 @@ class Storage:
     @classmethod
     def open(cls, settings: Settings) -> "Storage":
         url = settings.storage_url
-        if url and url.startswith("file://"):
+        if url is None:
+            return cls(settings.data_dir / "objects")
+        if url.startswith("file://"):
             return cls(Path(url2pathname(urlsplit(url).path)))
-        return cls(settings.data_dir / "objects", S3Store.from_url(url) if url else None)
+        return cls(settings.data_dir / "copies", S3Store.from_url(url, retry_config=RETRIES))
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
         """A free path on the objects' own disk, cleared at the end of the block."""
-        with TemporaryDirectory(dir=self._scratch) as folder:
+        with TemporaryDirectory(dir=self._scratch) as folder, FileLock(Path(folder) / "lock"):
             yield Path(folder) / "file"
 
     @contextmanager
@@ -51,9 +62,16 @@ class Storage:
         """Where the object can be read."""
         path = self._folder / key
         if self._bucket and not path.exists():
-            with self._placing(key) as copy, copy.open("wb") as file:
-                file.writelines(self._bucket.get(key))
+            with self._placing(key) as copy:
+                self.download(key, copy)
         return path
+
+    def download(self, key: str, destination: Path) -> None:
+        if self._bucket:
+            with destination.open("wb") as file:
+                file.writelines(self._bucket.get(key))
+        else:
+            shutil.copyfile(self._folder / key, destination)
 
     def delete(self, key: str) -> None:
         if self._bucket:
@@ -61,11 +79,18 @@ class Storage:
         (self._folder / key).unlink(missing_ok=True)
 
     def sweep_scratch(self) -> None:
-        """Remove what killed processes left behind. Recent files may belong to a live one."""
+        """Remove what killed processes left behind: a live one holds its folder's lock."""
         for folder in self._scratch.iterdir():
-            with suppress(FileNotFoundError):
-                if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
-                    shutil.rmtree(folder)
+            with suppress(FileNotFoundError, Timeout):
+                if time.time() - folder.stat().st_mtime > YOUNG_SECONDS:
+                    with FileLock(folder / "lock", blocking=False):
+                        shutil.rmtree(folder)
+
+    def sweep_copies(self) -> None:
+        """Remove this host's copies of the objects that other hosts have deleted from the bucket."""
+        if self._bucket and (copies := {path.name for path in self._folder.iterdir() if path.is_file()}):
+            for key in copies - {entry["path"] for page in self._bucket.list() for entry in page}:
+                (self._folder / key).unlink(missing_ok=True)
 
     @contextmanager
     def _placing(self, key: str) -> Iterator[Path]:

@@ -11,6 +11,8 @@ class DatasetRow(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
+    # Of the file as it was uploaded.
+    sha256: Mapped[str]
     created_at: Mapped[datetime]
     # The other fields of `schemas.Dataset`.
     details: Mapped[dict[str, Any]]

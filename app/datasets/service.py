@@ -1,3 +1,4 @@
+import hashlib
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -6,13 +7,16 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
+from app.core import objects
 from app.core.backend import Backend
 from app.core.database import now
 from app.core.errors import ApiError
+from app.core.idempotency import once
 from app.core.paging import Page, Paging, read_page
 from app.datasets.orm import DatasetRow
 from app.datasets.schemas import EXAMPLE_ID, Dataset
 from app.jobs.service import require_unused
+from ml.compute.threads import POOL
 from ml.table.read import Limits, ReadOptions, read_table
 from ml.table.table import Table
 
@@ -26,21 +30,23 @@ def object_key(dataset_id: str) -> str:
 def create_dataset(
     backend: Backend, dataset_id: str, name: str, source: Path, options: ReadOptions
 ) -> Dataset:
-    with backend.storage.create(object_key(dataset_id)) as destination:
-        table = read_table(source, destination, options, Limits(max_bytes=backend.settings.max_upload_bytes))
-    dataset = Dataset(
-        id=dataset_id,
-        name=name,
-        n_rows=table.n_rows,
-        columns=list(table.columns),
-        read_as=table.guesses,
-        warnings=list(table.notices),
-        created_at=now(),
-    )
-    details = dataset.model_dump(mode="json", exclude={"id", "name", "created_at"})
+    """A retried request gets the dataset of its first try, which has another id."""
+    key = object_key(dataset_id)
+    with backend.objects.create(key) as destination:
+        row = _read(backend, dataset_id, name, source, destination, options)
     with backend.database.write() as session:
-        session.add(DatasetRow(id=dataset_id, name=name, created_at=dataset.created_at, details=details))
-    return dataset
+
+        def add() -> str:
+            objects.keep(session, key)
+            session.add(row)
+            return row.id
+
+        return _describe(_find(session, once(session, add, row.sha256)))
+
+
+def content_hash(backend: Backend, dataset_id: str) -> str:
+    with backend.database.read() as session:
+        return _find(session, dataset_id).sha256
 
 
 def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
@@ -62,8 +68,30 @@ def list_datasets(backend: Backend, paging: Paging) -> Page[Dataset]:
 def delete_dataset(backend: Backend, dataset_id: str) -> None:
     with backend.database.write() as session:
         session.delete(_find(session, dataset_id))
+        if dataset_id != EXAMPLE_ID:  # Its key is used again, so a late purge could hit the next copy.
+            objects.doom(session, object_key(dataset_id))
         require_unused(session, object_key(dataset_id))
-    backend.storage.delete(object_key(dataset_id))
+    backend.objects.purge()
+
+
+def _read(
+    backend: Backend, dataset_id: str, name: str, source: Path, destination: Path, options: ReadOptions
+) -> DatasetRow:
+    with source.open("rb") as file:
+        digest = POOL.submit(hashlib.file_digest, file, "sha256")
+        table = read_table(source, destination, options, Limits(max_bytes=backend.settings.max_upload_bytes))
+        sha256 = digest.result().hexdigest()
+    dataset = Dataset(
+        id=dataset_id,
+        name=name,
+        n_rows=table.n_rows,
+        columns=list(table.columns),
+        read_as=table.guesses,
+        warnings=list(table.notices),
+        created_at=now(),
+    )
+    details = dataset.model_dump(mode="json", exclude={"id", "name", "sha256", "created_at"})
+    return DatasetRow(id=dataset_id, name=name, sha256=sha256, created_at=dataset.created_at, details=details)
 
 
 def _ensure_example(backend: Backend) -> None:
@@ -71,8 +99,12 @@ def _ensure_example(backend: Backend) -> None:
     with backend.database.read() as session:
         if session.get(DatasetRow, EXAMPLE_ID):
             return
-    with suppress(IntegrityError):  # Another request stored the same table first.
-        create_dataset(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, ReadOptions())
+    key = object_key(EXAMPLE_ID)
+    with backend.storage.create(key) as destination:
+        row = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, destination, ReadOptions())
+    with suppress(IntegrityError), backend.database.write() as session:  # Another request may be first.
+        session.merge(objects.ObjectRow(key=key, state="kept"))
+        session.add(row)
 
 
 def _find(session: Session, dataset_id: str) -> DatasetRow:

@@ -1,1 +1,1 @@
-"""Whether the process is up, and whether it can predict."""
+"""What operators watch: health, metrics and the log of requests."""

@@ -2,19 +2,26 @@
 
 import multiprocessing
 import signal
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from ctypes import c_bool, c_double
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from app.core.backend import Backend
-from app.core.errors import translate
-from app.core.process import configure_logging, die_with_parent
+from app.core.errors import DATABASE_ERRORS, translate
+from app.core.logs import configure_logging
+from app.core.process import die_with_parent
 from app.core.settings import Settings
 from app.jobs.queue import Claim, Publish, Queue
+from app.jobs.report import Point
+from app.jobs.report import Report as Report
 
-Report = Callable[[float], None]
+OUTAGES = ("database_unavailable", "storage_unavailable")
+PAUSE_SECONDS = 1
+
 # Does the work and stores its objects, but writes no row: it may be run again, or killed at any moment.
 Task = Callable[[Backend, dict[str, Any], Report], Publish]
 
@@ -31,6 +38,7 @@ class Child:
         spawn = multiprocessing.get_context("spawn")  # A fork would inherit locks held by other threads.
         self.is_warm = spawn.RawValue(c_bool)
         self.progress = spawn.RawValue(c_double)
+        self.curve: list[Point] = []
         self._pipe, far_end = spawn.Pipe()
         arguments = (settings, tasks, far_end, self.is_warm, self.progress)
         self._process = spawn.Process(target=_serve, args=arguments, name="woodlot-jobs", daemon=True)
@@ -41,12 +49,17 @@ class Child:
         return self._process.is_alive()
 
     def begin(self, claim: Claim) -> None:
-        self.progress.value = 0.0
+        self.progress.value, self.curve = 0.0, []
         self._pipe.send(claim)
 
     def wait(self, seconds: float) -> bool:
         """Whether the job ended in this time. Raises EOFError or ConnectionError if the process died."""
-        return self._pipe.poll(seconds) and bool(self._pipe.recv())
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and self._pipe.poll(left):
+            if (curve := self._pipe.recv()) is None:
+                return True
+            self.curve = curve
+        return False
 
     def kill(self) -> None:
         self._process.kill()
@@ -61,21 +74,37 @@ class Child:
 
 def _serve(settings: Settings, tasks: Tasks, pipe: Connection, is_warm: c_bool, progress: c_double) -> None:
     die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides.
-    configure_logging()
+    for number in (signal.SIGINT, signal.SIGTERM):  # They may reach the whole group; the parent decides.
+        signal.signal(number, signal.SIG_IGN)
+    with suppress(OSError):  # When memory runs out, Linux is to kill the job rather than the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    configure_logging(settings.log_level)
     backend = Backend(settings)
-    queue = Queue(backend)
     tasks.warm_up()
     is_warm.value = True
-
-    def report(fraction: float) -> None:
-        progress.value = fraction
-
     with suppress(EOFError, ConnectionError):
         while claim := pipe.recv():
-            kind, payload = queue.read(claim)
-            try:
-                queue.succeed(claim, tasks.by_kind[kind](backend, payload, report))
-            except Exception as error:
-                queue.fail(claim, translate(error))
-            pipe.send(True)
+            _run(backend, tasks, claim, Report(progress, pipe.send))
+            pipe.send(None)
+
+
+def _run(backend: Backend, tasks: Tasks, claim: Claim, report: Report) -> None:
+    queue = Queue(backend)
+    try:
+        publish = tasks.by_kind[claim.kind](backend, claim.payload, report)
+        _insist(lambda: queue.succeed(claim, publish, report.curve))
+    except Exception as error:
+        problem = translate(error)
+        if problem.code in OUTAGES:
+            time.sleep(PAUSE_SECONDS)
+        end = queue.interrupt if problem.code in OUTAGES else queue.fail
+        _insist(lambda: end(claim, problem))
+
+
+def _insist(write: Callable[[], None]) -> None:
+    """Outlast a database outage. Writing twice is safe, as the first write ends the claim."""
+    while True:
+        try:
+            return write()
+        except DATABASE_ERRORS:
+            time.sleep(PAUSE_SECONDS)

@@ -23,3 +23,7 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+
+
+class JobEvent(Job):
+    curve: list[tuple[int, float]] = Field(description="`[round, loss]` so far, thinned to 500 points.")

@@ -5,21 +5,30 @@ from collections.abc import Callable
 from functools import partial
 from threading import Event, Thread
 
-from sqlalchemy.exc import SQLAlchemyError
-
 from app.core.backend import Backend
+from app.core.errors import DATABASE_ERRORS
+from app.core.logs import fields
 from app.jobs.child import Child, Tasks
 from app.jobs.queue import Claim, Queue
 
 HEARTBEAT_SECONDS = 0.5
 # Only for jobs that other processes queued or abandoned: our own call `wake`.
 POLL_SECONDS = 0.5
+# A job that cannot be handed back in this time, for want of a database, is left to lose its lease.
+STOP_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, backend: Backend, tasks: Tasks, on_job_end: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        tasks: Tasks,
+        on_job_end: Callable[[], object] = lambda: None,
+        poll_seconds: float = POLL_SECONDS,
+    ) -> None:
+        self._poll_seconds = poll_seconds
         self._queue = Queue(backend)
         self._new_child = partial(Child, backend.settings, tasks)
         self._on_job_end = on_job_end
@@ -36,17 +45,23 @@ class Worker:
     def wake(self) -> None:
         self._woken.set()
 
-    def stop(self) -> None:
+    def begin_stopping(self) -> None:
         """A running job goes back to the queue."""
         self._stopping.set()
         self.wake()
-        self._thread.join()
+
+    def stop(self) -> None:
+        self.begin_stopping()
+        self._thread.join(STOP_SECONDS)
         self._child.kill()
 
     def _work(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._take_turn()
+            except DATABASE_ERRORS:
+                log.warning("The worker cannot reach the database, and will try again.")
+                self._stopping.wait(4 * POLL_SECONDS)
             except Exception:
                 log.exception("The worker cannot run jobs just now, and will try again.")
                 self._stopping.wait(10 * POLL_SECONDS)
@@ -57,13 +72,13 @@ class Worker:
         self._woken.clear()
         claim = self._queue.claim()
         if claim is None:
-            self._woken.wait(POLL_SECONDS)
+            self._woken.wait(self._poll_seconds)
             return
         try:
             self._supervise(claim)
         except (EOFError, ConnectionError):
             cause = self._child.cause_of_death()
-            log.warning("The process of job %s %s.", claim.job_id, cause)
+            log.warning("A job's process %s.", cause, extra=fields(job_id=claim.job_id))
             self._queue.hand_back(claim, crash=cause)
         self._on_job_end()
 
@@ -79,8 +94,8 @@ class Worker:
 
     def _still_holds(self, claim: Claim) -> bool:
         try:
-            return self._queue.heartbeat(claim, self._child.progress.value)
-        except SQLAlchemyError:
+            return self._queue.heartbeat(claim, self._child.progress.value, self._child.curve)
+        except DATABASE_ERRORS:
             # Carrying on is safe: a job that was taken over meanwhile cannot publish.
-            log.warning("The lease of job %s could not be renewed.", claim.job_id)
+            log.warning("A job's lease could not be renewed.", extra=fields(job_id=claim.job_id))
             return True

@@ -29,6 +29,22 @@ class AliasRow(Base):
     number: Mapped[int]
 
 
+class MoveRow(Base):
+    """One entry of an alias's history. It outlives the alias and the version."""
+
+    __tablename__ = "alias_moves"
+
+    name: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    alias: Mapped[str] = mapped_column(primary_key=True)
+    # The name's revision, which orders the moves.
+    revision: Mapped[int] = mapped_column(primary_key=True)
+    action: Mapped[str]
+    version: Mapped[int | None]
+    previous_version: Mapped[int | None]
+    moved_by: Mapped[str]
+    moved_at: Mapped[datetime] = mapped_column(default=now)
+
+
 class ModelRow(Base):
     """A name. It outlives its versions, so that their numbers are never used again."""
 

@@ -2,31 +2,27 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from cachetools import LRUCache
-from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
 
 from app.core.backend import Backend
-from app.core.errors import ApiError
+from app.core.counters import Counters
 from app.core.routing import from_state
+from app.core.snapshots import REFRESH_SECONDS, SnapshotReader
 from app.models import service
-from ml.formats import native
+from app.models.catalogue import Entry, Target, count_changes, read_changed
 from ml.model.model import Model
 from ml.predict.predictor import Predictor
 from ml.table.encode import Encoder
 
-WATCH_SECONDS = 0.5
-# A predictor holds the trees again, in the layouts that its kernels read.
-LOADED_BYTES_PER_MODEL_BYTE = 2
-
-
-class Resolved(NamedTuple):
-    name: str
-    version: int
-    object_key: str
-    read_at: float
+# A predictor holds the trees again, in the layouts that its kernels read. The schema is Python objects.
+BYTES_PER_TREE_BYTE = 2
+BYTES_PER_COLUMN = 2000
+BYTES_PER_LEVEL = 300
+BYTES_PER_MODEL = 10_000
 
 
 class Loaded(NamedTuple):
@@ -37,78 +33,100 @@ class Loaded(NamedTuple):
     predictor: Predictor
 
 
-class Registry:
-    """Used only from the event loop, so it needs no lock."""
+def loaded_bytes(model: Model) -> int:
+    columns = sum(BYTES_PER_COLUMN + BYTES_PER_LEVEL * len(c.levels or ()) for c in model.schema.columns)
+    return BYTES_PER_MODEL + BYTES_PER_TREE_BYTE * model.n_bytes + columns
 
-    def __init__(self, backend: Backend, kernels: asyncio.Task[None]) -> None:
-        self.database_is_up = True
+
+class Registry:
+    """Used only from the event loop. It remembers the references of each name that has a loaded version."""
+
+    def __init__(
+        self, backend: Backend, reader: SnapshotReader, kernels: asyncio.Task[None], counters: Counters
+    ) -> None:
         self._backend = backend
+        self._reader = reader
         self._kernels = kernels
-        self._resolved: dict[str, Resolved] = {}
-        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._counters = counters
+        self._entries: dict[str, Entry] = {}
+        self._read_at = 0.0
+        self._refreshing = asyncio.Lock()
+        self._loading: dict[Target, asyncio.Task[Loaded]] = {}
         # A model larger than the whole bound still has to predict, so it takes the cache for itself.
         bound = backend.settings.model_cache_bytes
-        self._loaded = LRUCache[str, Loaded](
-            bound, lambda loaded: min(bound, LOADED_BYTES_PER_MODEL_BYTE * loaded.model.n_bytes)
-        )
+        self._loaded = LRUCache[Target, Loaded](bound, lambda loaded: min(bound, loaded_bytes(loaded.model)))
 
     async def get(self, reference: str) -> Loaded:
-        resolved = self._resolved.get(reference)
-        if resolved is None or self._backend.changes.changed_since(resolved.read_at):
-            resolved = await self._resolve_again(reference, resolved)
-        return self._loaded.get(resolved.object_key) or await self._load_once(resolved)
+        if self._backend.changes.changed_since(self._read_at) and self._reader.database_is_up:
+            await self._refresh()
+        entry = self._entries.get(reference.partition("@")[0])
+        target = (entry and entry.targets.get(reference)) or await self._look_up(reference)
+        return self._loaded.get(target) or await self._load_once(target)
 
     async def watch(self) -> None:
         """Follow the changes made on other hosts, which do not share our clock file."""
         seen = None
         while True:
-            try:
-                count = await run_in_threadpool(service.count_changes, self._backend)
-            except SQLAlchemyError:
-                self.database_is_up = False
-            else:
-                if count != seen:
-                    self._backend.changes.mark()
-                self.database_is_up, seen = True, count
-            await asyncio.sleep(WATCH_SECONDS)
+            count = await self._reader.read(count_changes)
+            if count is not None and count != seen and await self._refresh():
+                seen = count
+            await asyncio.sleep(REFRESH_SECONDS)
 
-    async def _resolve_again(self, reference: str, last: Resolved | None) -> Resolved:
-        if last and not self.database_is_up:
-            return last
-        try:
-            resolved = self._resolved[reference] = await run_in_threadpool(self._resolve, reference)
-        except ApiError:
-            self._resolved.pop(reference, None)
-            raise
-        return resolved
+    async def _refresh(self) -> bool:
+        """Whether the snapshot is now as new as this call. Callers that come together share one read."""
+        asked_at = time.monotonic()
+        async with self._refreshing:
+            if self._read_at < asked_at and self._reader.database_is_up:
+                started_at = time.monotonic()
+                known = {name: entry.revision for name, entry in self._entries.items()}
+                if (changed := await self._reader.read(partial(read_changed, known=known))) is not None:
+                    self._absorb(changed)
+                    self._read_at = started_at
+        return self._read_at >= asked_at
 
-    def _resolve(self, reference: str) -> Resolved:
-        read_at = time.monotonic()
+    def _absorb(self, changed: dict[str, Entry]) -> None:
+        """Also frees deleted versions, and forgets the names that the cache has let go of."""
+        self._entries |= changed
+        for target in [target for target in self._loaded if target.name in changed]:
+            if f"{target.name}@{target.version}" not in changed[target.name].targets:
+                del self._loaded[target]
+        in_use = {target.name for target in (*self._loaded, *self._loading)}
+        self._entries = {name: entry for name, entry in self._entries.items() if name in in_use}
+
+    async def _look_up(self, reference: str) -> Target:
+        target = await run_in_threadpool(self._resolve, reference)
+        async with self._refreshing:  # Or a refresh that began without this name could outdate its entry.
+            known = {target.name: entry.revision if (entry := self._entries.get(target.name)) else None}
+            self._entries |= await self._reader.read(partial(read_changed, known=known)) or {}
+        return target
+
+    def _resolve(self, reference: str) -> Target:
         with self._backend.database.read() as session:
             row = service.resolve(session, reference)
-            return Resolved(row.name, row.number, row.object_key, read_at)
+            return Target(row.name, row.number, row.object_key)
 
-    async def _load_once(self, resolved: Resolved) -> Loaded:
+    async def _load_once(self, target: Target) -> Loaded:
         """Requests that arrive while a model loads share that one load."""
-        if resolved.object_key not in self._loading:
-            self._loading[resolved.object_key] = asyncio.create_task(self._load(resolved))
-        return await asyncio.shield(self._loading[resolved.object_key])
+        if target not in self._loading:
+            self._loading[target] = asyncio.create_task(self._load(target))
+        return await asyncio.shield(self._loading[target])
 
-    async def _load(self, resolved: Resolved) -> Loaded:
+    async def _load(self, target: Target) -> Loaded:
         try:
             await self._kernels  # Or the event loop would be the one to compile them.
-            loaded = self._loaded[resolved.object_key] = await run_in_threadpool(self._read, resolved)
+            loaded = self._loaded[target] = await run_in_threadpool(self._read, target)
+            self._counters.add("model_loads")
             return loaded
         finally:
-            del self._loading[resolved.object_key]
+            del self._loading[target]
 
-    def _read(self, resolved: Resolved) -> Loaded:
+    def _read(self, target: Target) -> Loaded:
         try:
-            model = native.loads(self._backend.storage.path(resolved.object_key).read_bytes())
+            model = service.load_model(self._backend, target.object_key)
         except FileNotFoundError:
-            self._resolve(f"{resolved.name}@{resolved.version}")  # A 404 if it was deleted a moment ago.
+            self._resolve(f"{target.name}@{target.version}")  # A 404 if it was deleted a moment ago.
             raise
-        return Loaded(resolved.name, resolved.version, model, Encoder(model.schema), Predictor(model))
+        return Loaded(target.name, target.version, model, Encoder(model.schema), Predictor(model))
 
 
 RegistryDep = Annotated[Registry, from_state("registry")]

@@ -2,11 +2,21 @@ from typing import Annotated
 
 from fastapi import Body
 
+from app.access.keyring import CallerDep
 from app.core.openapi import example
 from app.core.paging import Page
 from app.core.routing import BackendDep, PagingQuery, api_router
-from app.models import service
-from app.models.schemas import Alias, AliasName, AliasTarget, ModelSummary, Name, Reference, Version
+from app.models import aliases, service
+from app.models.schemas import (
+    Alias,
+    AliasMove,
+    AliasName,
+    AliasTarget,
+    ModelSummary,
+    Name,
+    Reference,
+    Version,
+)
 
 router = api_router("models")
 
@@ -37,13 +47,29 @@ def list_versions(backend: BackendDep, name: Name, paging: PagingQuery) -> Page[
 @router.put("/models/{name}/aliases/{alias}")
 def set_alias(
     backend: BackendDep,
+    caller: CallerDep,
     name: Name,
     alias: AliasName,
     target: Annotated[AliasTarget, Body(openapi_examples=example({"version": 1}))],
 ) -> Alias:
-    return service.set_alias(backend, name, alias, target.version)
+    """Point the alias at a version, in one step."""
+    return aliases.set_alias(backend, name, alias, target.version, caller.name)
+
+
+@router.get("/models/{name}/aliases/{alias}/history")
+def list_alias_moves(
+    backend: BackendDep, name: Name, alias: AliasName, paging: PagingQuery
+) -> Page[AliasMove]:
+    """Newest first."""
+    return aliases.list_moves(backend, name, alias, paging)
+
+
+@router.post("/models/{name}/aliases/{alias}/rollback")
+def roll_back_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> Alias:
+    """Undo the alias's last move, or its deletion. Each further call goes one more step back."""
+    return aliases.roll_back(backend, name, alias, caller.name)
 
 
 @router.delete("/models/{name}/aliases/{alias}", status_code=204)
-def delete_alias(backend: BackendDep, name: Name, alias: AliasName) -> None:
-    service.delete_alias(backend, name, alias)
+def delete_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> None:
+    aliases.delete_alias(backend, name, alias, caller.name)

@@ -1,4 +1,5 @@
 from datetime import datetime
+from importlib import metadata
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import Path
@@ -13,6 +14,7 @@ from ml.model.model import Model
 NAME = "[A-Za-z][A-Za-z0-9_-]{0,63}"
 MAX_VERSION = 999_999_999
 EXAMPLE_NAME = "penguins"
+WOODLOT_VERSION = metadata.version("woodlot")
 
 Label = bool | int | float | str
 Name = Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example(EXAMPLE_NAME))]
@@ -43,6 +45,8 @@ class Details(BaseModel):
     )
     warnings: list[Notice] = []
     dataset_id: str | None = None
+    dataset_sha256: str | None = Field(default=None, description="Of the file that was uploaded.")
+    woodlot_version: str = Field(default=WOODLOT_VERSION, description="The release that made this version.")
     imported_from: str | None = Field(default=None, description="The format of an imported model's file.")
 
     @classmethod
@@ -84,3 +88,13 @@ class Alias(BaseModel):
     name: str
     alias: str
     version: int
+
+
+class AliasMove(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    action: Literal["set", "rollback", "delete"]
+    version: int | None = Field(description="Where the alias pointed afterwards.")
+    previous_version: int | None
+    moved_by: str = Field(description="The name of the API key.")
+    moved_at: datetime

@@ -1,17 +1,19 @@
 import re
 from contextlib import suppress
 
-from sqlalchemy import func, select, update
+from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, selectinload, undefer
 
+from app.core import objects
 from app.core.backend import Backend
 from app.core.database import new_id
 from app.core.errors import ApiError
+from app.core.idempotency import once
 from app.core.paging import Page, Paging, read_page
 from app.jobs.service import require_unused
 from app.models.orm import AliasRow, ModelRow, VersionRow
-from app.models.schemas import NAME, Alias, Details, ModelSummary, Version
+from app.models.schemas import NAME, Details, ModelSummary, Version
 from ml.errors import did_you_mean
 from ml.formats import native
 from ml.model.model import Model
@@ -23,16 +25,29 @@ DEFAULT_ALIAS = "production"
 def store_model(backend: Backend, model: Model) -> str:
     """Write the model's file, and give the key for `add_version`."""
     object_key = f"model-{new_id()}.safetensors"
-    with backend.storage.create(object_key) as path:
+    with backend.objects.create(object_key) as path:
         path.write_bytes(native.dumps(model))
     return object_key
 
 
+def findings_key(object_key: str) -> str:
+    """The object beside a model's file that holds what training found out. Not every version has one."""
+    return f"findings-{object_key}"
+
+
 def add_version(backend: Backend, session: Session, name: str, object_key: str, details: Details) -> int:
+    """Give the new version's number; to a retried request, that of its first try."""
+    return int(once(session, lambda: str(_add_version(backend, session, name, object_key, details))))
+
+
+def _add_version(backend: Backend, session: Session, name: str, object_key: str, details: Details) -> int:
+    objects.keep(session, object_key)
+    if session.get(objects.ObjectRow, findings_key(object_key)):
+        objects.keep(session, findings_key(object_key))
     if session.get(ModelRow, name) is None:
         with suppress(IntegrityError), session.begin_nested():  # Another job may be adding the same name.
             session.add(ModelRow(name=name))
-    model = _change(backend, session, name)
+    model = change(backend, session, name)
     model.last_number += 1
     session.add(
         VersionRow(
@@ -63,8 +78,12 @@ def resolve(session: Session, reference: str) -> VersionRow:
     if session.scalar(newest) is None:
         raise _no_such_model(session, name)
     if alias:
-        raise _no_such_alias(session, name, alias)
+        raise no_such_alias(session, name, alias)
     raise ApiError(404, "version_not_found", f"The model {name!r} has no version {number}.")
+
+
+def load_model(backend: Backend, object_key: str) -> Model:
+    return native.loads(backend.storage.path(object_key).read_bytes())
 
 
 def get_version(backend: Backend, reference: str) -> Version:
@@ -88,42 +107,21 @@ def list_models(backend: Backend, paging: Paging) -> Page[ModelSummary]:
 
 def delete_version(backend: Backend, reference: str) -> None:
     with backend.database.write() as session:
-        _change(backend, session, resolve(session, reference).name)
+        change(backend, session, resolve(session, reference).name)
         row = resolve(session, reference)  # Again, now that nobody else can change the name.
         if row.aliases:
             detail = (
                 f"The alias {row.aliases[0].alias!r} points to version {row.number}. Move or delete it first."
             )
             raise ApiError(409, "in_use", detail)
+        objects.doom(session, row.object_key)
+        objects.doom(session, findings_key(row.object_key))
         require_unused(session, row.object_key)
         session.delete(row)
-    backend.storage.delete(row.object_key)
+    backend.objects.purge()
 
 
-def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
-    with backend.database.write() as session:
-        _change(backend, session, name)
-        resolve(session, f"{name}@{number}")
-        session.merge(AliasRow(name=name, alias=alias, number=number))
-    return Alias(name=name, alias=alias, version=number)
-
-
-def delete_alias(backend: Backend, name: str, alias: str) -> None:
-    with backend.database.write() as session:
-        _change(backend, session, name)
-        row = session.get(AliasRow, (name, alias))
-        if row is None:
-            raise _no_such_alias(session, name, alias)
-        session.delete(row)
-
-
-def count_changes(backend: Backend) -> int:
-    """A number that rises whenever any reference may have changed its meaning."""
-    with backend.database.read() as session:
-        return session.scalar(select(func.sum(ModelRow.revision))) or 0
-
-
-def _change(backend: Backend, session: Session, name: str) -> ModelRow:
+def change(backend: Backend, session: Session, name: str) -> ModelRow:
     """Lock the name until the transaction ends, and then have every process look its references up again."""
     revise = update(ModelRow).filter_by(name=name).values(revision=ModelRow.revision + 1).returning(ModelRow)
     model = session.scalar(revise, execution_options={"populate_existing": True})
@@ -138,7 +136,7 @@ def _no_such_model(session: Session, name: str) -> ApiError:
     return ApiError(404, "model_not_found", f"There is no model {name!r}.{near}")
 
 
-def _no_such_alias(session: Session, name: str, alias: str) -> ApiError:
+def no_such_alias(session: Session, name: str, alias: str) -> ApiError:
     near = did_you_mean(alias, session.scalars(select(AliasRow.alias).filter_by(name=name)))
     return ApiError(404, "alias_not_found", f"The model {name!r} has no alias {alias!r}.{near}")
 

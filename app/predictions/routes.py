@@ -63,6 +63,7 @@ async def predict(request: Request, ref: Reference, options: Annotated[CsvOption
     if n_values > MAX_REPLY_VALUES:
         detail = f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows."
         raise ApiError(422, "too_many_rows", detail)
+    state["counters"].add("predicted_rows", n_rows)
     if n_rows * loaded.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
         return _answer(loaded, encoded, kind, n_threads=1)
     return await run_in_threadpool(_answer, loaded, encoded, kind, settings.threads)
@@ -82,6 +83,7 @@ class PredictShortcut:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._route = next(route for route in router.routes if getattr(route, "endpoint", None) is predict)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -90,6 +92,7 @@ class PredictShortcut:
             and not scope["query_string"]
             and (path := self.PATH.fullmatch(scope["path"]))
         ):
+            scope["route"] = self._route
             try:
                 app = await predict(Request(scope, receive), path[1], GUESS_ALL)
             except Exception as error:

@@ -2,16 +2,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.core.backend import Backend
-from app.core.settings import Settings
 from tests.api.server import Server
+from tests.api.stores import open_backend, stores
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """Shared by every test that leaves it running."""
     limits = {"max_upload_bytes": "20MB", "max_prediction_bytes": "5MB", "max_prediction_rows": 20_000}
-    with Server(tmp_path_factory.mktemp("server"), **limits) as server:
+    with Server(tmp_path_factory.mktemp("server"), log_level="debug", **limits) as server:
         yield server
     assert "Traceback" not in server.log.read_text()
 
@@ -51,7 +50,6 @@ def classifier(api, mixed_id):
 @pytest.fixture
 def backend(tmp_path):
     """For tests of the parts, with no server."""
-    backend = Backend(Settings(data_dir=tmp_path, database_url=None, storage_url=None))
-    backend.database.migrate()
-    yield backend
-    backend.database.engine.dispose()
+    with open_backend(**stores(tmp_path)) as backend:
+        backend.database.migrate()
+        yield backend

@@ -1,5 +1,6 @@
 """A real `woodlot serve` process, and shorthand for calling it."""
 
+import json
 import os
 import signal
 import socket
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import httpx
 import psutil
+
+from tests.api.stores import stores
 
 PATIENCE_SECONDS = 300  # The first start compiles the kernels.
 WOODLOT = Path(sys.executable).with_name("woodlot")
@@ -30,6 +33,15 @@ def eventually(condition):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return value
+
+
+def environment(**settings):
+    ours = {f"WOODLOT_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
+    return {name: value for name, value in os.environ.items() if not name.startswith("WOODLOT_")} | ours
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
 
 
 def ok(reply, status=200):
@@ -85,14 +97,11 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
+        self.folder = folder
         self.data_dir = folder / "data"
         self.log = folder / f"server-{self.port}.log"
         self._command = [WOODLOT, "serve", "--port", str(self.port), *arguments]
-        settings = {"data_dir": self.data_dir} | settings
-        self._environment = {
-            name: value for name, value in os.environ.items() if not name.startswith("WOODLOT_")
-        }
-        self._environment |= {f"WOODLOT_{name.upper()}": str(value) for name, value in settings.items()}
+        self._environment = environment(**stores(folder) | settings)
 
     def __enter__(self):
         with self.log.open("a") as log:
@@ -117,6 +126,13 @@ class Server:
 
     def readiness(self):
         return self.api.get(f"{self.url}/health/ready").json()
+
+    def log_lines(self):
+        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
+
+    def stored_files(self):
+        """The names of the objects on this server's disk; with S3, of its copies."""
+        return {path.name for kind in ("objects", "copies") for path in self.data_dir.glob(f"{kind}/*.*")}
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

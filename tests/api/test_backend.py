@@ -1,26 +1,40 @@
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from obstore.store import MemoryStore
+from obstore.store import MemoryStore, S3Store
+from sqlalchemy import NullPool, create_engine, text
 
 from app import domains
+from app.core.backend import Backend
 from app.core.changes import ChangeClock
 from app.core.database import Base, Database, has_safe_wal
+from app.core.settings import Settings
 from app.core.storage import Storage
+from tests.api.stores import POSTGRES, S3, stores
+
+
+@pytest.mark.skipif(
+    not (POSTGRES and S3), reason="set WOODLOT_TEST_DATABASE_URL and WOODLOT_TEST_STORAGE_URL"
+)
+def test_the_server_uses_postgres_and_s3(server, mixed_id):
+    settings = stores(server.folder)
+    with create_engine(settings["database_url"], poolclass=NullPool).connect() as connection:
+        assert connection.dialect.name == "postgresql"
+        assert mixed_id in connection.scalars(text("SELECT id FROM datasets")).all()
+    assert S3Store.from_url(settings["storage_url"]).head(f"dataset-{mixed_id}.parquet")["size"] > 0
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(backend):
-    domains.routers()  # imports every table
+    domains.import_tables()
     with backend.database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
 def test_servers_that_start_at_once_migrate_once(tmp_path):
-    databases = [Database(f"sqlite:///{tmp_path}/woodlot.db") for _ in range(4)]
+    databases = [Backend(Settings(**stores(tmp_path))).database for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(Database.migrate, databases))
     with databases[0].engine.connect() as connection:
@@ -43,13 +57,11 @@ def test_an_object_in_a_bucket_can_be_read_from_another_host(tmp_path):
     writer.delete("key")
     with pytest.raises(FileNotFoundError):
         latecomer.path("key")
-
-
-def test_only_old_scratch_files_are_swept(backend):
-    with backend.storage.scratch_file() as old, backend.storage.scratch_file() as recent:
-        os.utime(old.parent, (0, 0))
-        backend.storage.sweep_scratch()
-        assert (old.parent.exists(), recent.parent.exists()) == (False, True)
+    with writer.create("other") as path:
+        path.write_bytes(b"content")
+    reader.path("other")
+    reader.sweep_copies()
+    assert {path.name for path in (tmp_path / "b").iterdir()} == {"other", "scratch"}
 
 
 def test_nothing_read_before_a_commit_ends_is_trusted(backend):

@@ -52,9 +52,9 @@ def test_operation_ids_are_stable(operations):
 def test_every_body_has_a_schema_that_resolves(document, operations):
     for _, _, operation in operations.values():
         for body in (operation.get("requestBody", {}), *operation["responses"].values()):
-            assert all(media["schema"] for media in body.get("content", {}).values()), operation[
-                "operationId"
-            ]
+            assert all(
+                media.get("schema") or media["itemSchema"] for media in body.get("content", {}).values()
+            ), operation["operationId"]
     named = set(re.findall(r"#/components/schemas/([\w-]+)", json.dumps(document)))
     assert named <= set(document["components"]["schemas"])
     assert "HTTPValidationError" not in named
@@ -67,7 +67,9 @@ def test_every_example_works_when_sent_and_fits_its_schema(server, api, document
     # In the page's order, except that what an example deletes must be there for the others.
     last = ["delete_alias", "delete_model", "delete_dataset"]
     job_id = None
-    for name in [name for name in operations if name not in [*last, "cancel_job"]] + last:
+    # A key would close the shared server, and a rollback needs two moves. Each has tests of its own.
+    apart = ["cancel_job", "delete_job", "create_key", "revoke_key", "roll_back_alias"]
+    for name in [name for name in operations if name not in [*last, *apart]] + last:
         method, path, operation = operations[name]
         examples = [parameter for parameter in operation.get("parameters", []) if "examples" in parameter]
         values = {"id": job_id} | {given["name"]: given["examples"]["example"]["value"] for given in examples}
@@ -79,7 +81,7 @@ def test_every_example_works_when_sent_and_fits_its_schema(server, api, document
             headers = {"Content-Type": kind} if kind else {}
             reply = api.request(method, server.url + path.format(**values), content=content, headers=headers)
             assert reply.is_success, (name, reply.text)
-            if reply.content:
+            if reply.content and reply.headers["content-type"] == "application/json":
                 check(
                     reply.json(),
                     operation["responses"][str(reply.status_code)]["content"]["application/json"]["schema"],

@@ -17,7 +17,7 @@ def queue(backend):
 @pytest.fixture
 def job(backend):
     """Reads the one queued job afresh."""
-    job_id = service.submit(backend.database, "test", {}, []).id
+    job_id = service.submit(backend, "test", {}, []).id
     return lambda: service.get_job(backend.database, job_id)
 
 
@@ -27,7 +27,7 @@ def end_leases(backend):
 
 
 def test_each_job_is_claimed_once(backend, queue):
-    ids = [service.submit(backend.database, "test", {}, []).id for _ in range(20)]
+    ids = [service.submit(backend, "test", {}, []).id for _ in range(20)]
     with ThreadPoolExecutor(8) as pool:
         claims = pool.map(lambda _: queue.claim(), range(40))
     assert sorted(claim.job_id for claim in claims if claim) == ids

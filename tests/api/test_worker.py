@@ -21,8 +21,8 @@ def no_warm_up():
 
 
 def test_a_refusal_fails_its_job_and_stopping_hands_the_next_one_back(backend):
-    refused = service.submit(backend.database, "refuse", {"why": "Because."}, []).id
-    endless = service.submit(backend.database, "never_end", {}, []).id
+    refused = service.submit(backend, "refuse", {"why": "Because."}, []).id
+    endless = service.submit(backend, "never_end", {}, []).id
     worker = Worker(backend, Tasks({"refuse": refuse, "never_end": never_end}, no_warm_up), lambda: None)
     try:
         eventually(lambda: service.get_job(backend.database, endless).progress == 0.25)
