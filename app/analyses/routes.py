@@ -1,27 +1,156 @@
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from fastapi import Path, Query, Response
-from starlette.concurrency import run_in_threadpool
+from fastapi import Body, Path, Query, Request, Response
+from fastapi.openapi.models import Example
+from pydantic import BaseModel
 
+from app.analyses import service
+from app.analyses.schemas import DependenceQuery, Explanation, ImportanceQuery, Paths
+from app.analyses.service import analyse
+from app.core.bodies import read_body
 from app.core.openapi import example
-from app.core.routing import api_router
-from app.models.registry import RegistryDep
+from app.core.routing import BackendDep, api_router
+from app.core.settings import Settings
+from app.datasets.routes import DatasetId
+from app.datasets.service import open_table
+from app.models.registry import Loaded, RegistryDep
 from app.models.schemas import Reference
+from app.predictions.requests import ROWS_BODY, encode_rows, request_format
+from app.predictions.schemas import JSON, CsvOptions
+from ml.assess.bootstrap import Bootstrap, Resampling, bootstrap
+from ml.explain.bootstrap_svg import bootstrap_svg
+from ml.explain.dependence import Dependence
+from ml.explain.importance import GainImportance, PermutationImportance
+from ml.explain.outline import Outline, View
+from ml.explain.paths import row_paths
 from ml.explain.tree_json import TreeNode, tree_json
+from ml.explain.tree_svg import tree_svg
+from ml.explain.tree_text import tree_text
+from ml.table.encode import Encoded
 
 router = api_router("analyses")
 
+SVG, TEXT = "image/svg+xml", "text/plain"
+STRING: dict[str, Any] = {"schema": {"type": "string"}}
+# A browser runs scripts in an SVG. Ours have none, and names are escaped; this is the second lock.
+INERT = {"Content-Security-Policy": "default-src 'none'", "X-Content-Type-Options": "nosniff"}
+TREE_FORMATS = {"json": (tree_json, JSON), "text": (tree_text, TEXT), "svg": (tree_svg, SVG)}
+BOOTSTRAPS = {
+    "median": Example(summary="A median", value={"column": "body_mass_g", "statistic": "median"}),
+    "difference": Example(
+        summary="A difference of means",
+        value={
+            "column": "body_mass_g",
+            "statistic": "mean",
+            "group_by": "species",
+            "levels": ["Gentoo", "Adelie"],
+        },
+    ),
+}
 
-@router.get("/models/{ref}/trees/{index}", response_model=TreeNode)
+TreeIndex = Annotated[int, Path(ge=0, description="Counted from 0.", openapi_examples=example(0))]
+
+
+@router.get(
+    "/models/{ref}/trees/{index}",
+    response_model=TreeNode,
+    responses={200: {"content": {TEXT: STRING, SVG: STRING}}},
+)
 async def get_tree(
     registry: RegistryDep,
     ref: Reference,
-    index: Annotated[int, Path(ge=0, description="Counted from 0.", openapi_examples=example(0))],
-    format: Literal["json"] = "json",
-    max_depth: Annotated[int | None, Query(ge=0, lt=2**31, description="Leave out deeper nodes.")] = None,
+    index: TreeIndex,
+    format: Literal["json", "text", "svg"] = "json",
+    max_depth: Annotated[int | None, Query(ge=0, description="Leave out deeper nodes.")] = None,
+    node: Annotated[int, Query(ge=0, description="The id of the node to start from.")] = 0,
+    highlight: Annotated[int | None, Query(ge=0, description="Show and mark the way to this node.")] = None,
 ) -> Response:
-    """One tree, nested. A row goes left when its value is below `threshold` or among `categories`."""
-    model = (await registry.get(ref)).model
-    return Response(
-        await run_in_threadpool(tree_json, model, index, max_depth), media_type="application/json"
-    )
+    """One tree as nested JSON, rules or a drawing. In JSON, a row goes left when its value is below
+    `threshold` or among `categories`."""
+    model, (write, media_type) = (await registry.get(ref)).model, TREE_FORMATS[format]
+    body = await analyse(lambda: write(Outline(model, index), View(node, max_depth, highlight)))
+    return Response(body, headers=INERT, media_type=media_type)
+
+
+@router.post("/models/{ref}/trees/{index}/paths", response_model=Paths, openapi_extra=ROWS_BODY)
+async def trace_rows(
+    backend: BackendDep,
+    registry: RegistryDep,
+    request: Request,
+    ref: Reference,
+    index: TreeIndex,
+    options: Annotated[CsvOptions, Query()],
+) -> Response:
+    """The way that each row takes through one tree. The body is that of `predict`."""
+    loaded = await registry.get(ref)
+    encoded = await _read_rows(request, loaded, options, backend.settings)
+
+    def trace() -> Paths:
+        paths = row_paths(Outline(loaded.model, index), loaded.predictor.walk, encoded.matrix)
+        return Paths(model=loaded.name, version=loaded.version, paths=paths, warnings=encoded.notices)
+
+    return await _reply(trace)
+
+
+@router.post("/models/{ref}/explain", response_model=Explanation, openapi_extra=ROWS_BODY)
+async def explain(
+    backend: BackendDep,
+    registry: RegistryDep,
+    request: Request,
+    ref: Reference,
+    options: Annotated[CsvOptions, Query()],
+) -> Response:
+    """Exact SHAP values: what each column adds to each row's score. The body is that of `predict`."""
+    loaded = await registry.get(ref)
+    encoded = await _read_rows(request, loaded, options, backend.settings)
+    body = await analyse(lambda: service.explanation_json(loaded, encoded, backend.settings.threads))
+    return Response(body, media_type=JSON)
+
+
+@router.get("/models/{ref}/importance", response_model=GainImportance | PermutationImportance)
+async def get_importance(
+    backend: BackendDep, registry: RegistryDep, ref: Reference, query: Annotated[ImportanceQuery, Query()]
+) -> Response:
+    """Each column's share of the splits' gain, or the rise in the error when it is shuffled."""
+    loaded = await registry.get(ref)
+    return await _reply(lambda: service.importance(backend, loaded, query))
+
+
+@router.get("/models/{ref}/partial-dependence", response_model=Dependence)
+async def get_partial_dependence(
+    backend: BackendDep, registry: RegistryDep, ref: Reference, query: Annotated[DependenceQuery, Query()]
+) -> Response:
+    """The mean prediction as one column varies, and the others stay as they are."""
+    loaded = await registry.get(ref)
+    return await _reply(lambda: service.dependence(backend, loaded, query))
+
+
+@router.post(
+    "/datasets/{id}/bootstrap", response_model=Bootstrap, responses={200: {"content": {SVG: STRING}}}
+)
+async def bootstrap_column(
+    backend: BackendDep,
+    dataset_id: DatasetId,
+    request: Annotated[Resampling, Body(openapi_examples=BOOTSTRAPS)],
+    format: Literal["json", "svg"] = "json",
+) -> Response:
+    """A percentile interval for a column's statistic, or for its difference between two groups."""
+
+    def resample() -> Bootstrap:
+        return bootstrap(open_table(backend, dataset_id), request, backend.settings.threads)
+
+    if format == "json":
+        return await _reply(resample)
+    return Response(await analyse(lambda: bootstrap_svg(request, resample())), headers=INERT, media_type=SVG)
+
+
+async def _read_rows(request: Request, loaded: Loaded, options: CsvOptions, settings: Settings) -> Encoded:
+    format = request_format(request.headers.get("content-type", ""))
+    body = await read_body(request, settings.max_prediction_bytes)
+    return await analyse(lambda: encode_rows(loaded, body, format, options, settings))
+
+
+async def _reply(work: Callable[[], BaseModel]) -> Response:
+    """The JSON too is written away from the event loop."""
+    return Response(await analyse(lambda: work().model_dump_json()), media_type=JSON)

@@ -5,21 +5,26 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel, Field
 
-from ml.errors import InputError
-from ml.model.model import Model
-from ml.model.trees import Trees, all_nodes
+from ml.explain.outline import Outline, View
 from ml.table.schema import Level
+
+MAX_NODES = 1_000_000
 
 
 class TreeNode(BaseModel):
-    """A leaf has only `n_samples`, `weight` and `value`."""
+    """A leaf has only `id`, `n_samples`, `weight` and `value`."""
 
+    id: int = Field(description="Unique within the tree. The root's is 0.")
     feature: str | None = None
     threshold: float | None = Field(None, description="A row goes left when its value is below this.")
     categories: list[Level] | None = Field(
         None, description="These go left, the feature's other levels right."
     )
     missing: Literal["left", "right"] | None = Field(None, description="Where null and unseen levels go.")
+    unseen: Literal["right"] | None = Field(
+        None, description="In some imported models, unseen levels go here."
+    )
+    zero_is_missing: bool | None = Field(None, description="In some imported models, 0 goes where null does.")
     n_samples: int = Field(description="The distinct training rows that reached the node.")
     weight: float = Field(description="Their total weight.")
     value: float | list[float] = Field(
@@ -34,51 +39,35 @@ class TreeNode(BaseModel):
     right: "TreeNode | None" = None
 
 
-def pick_tree(model: Model, index: int) -> Trees:
-    if not 0 <= index < model.n_trees:
-        raise InputError(
-            "tree_not_found", f"There is no tree {index}: they are numbered 0 to {model.n_trees - 1}."
-        )
-    return model.trees.tree(index)
+def tree_json(outline: Outline, view: View) -> bytes:
+    """Written piece by piece, since a tree can be deeper than a serialiser may recurse."""
+    written, last_depth = bytearray(), -1
+    for node, depth, is_open in outline.show(view, MAX_NODES):
+        fields: dict[str, Any] = {"id": outline.id_of(node)}
+        fields |= _test(outline, node) if is_open else {"truncated": True} if node >= 0 else {}
+        fields["n_samples"] = outline.nodes.n_samples.item(node)
+        fields["weight"] = outline.nodes.cover.item(node)
+        fields["value"] = outline.value(node)
+        if depth == 0 and outline.adds_to is not None:
+            fields["adds_to"] = outline.adds_to
+        if depth:
+            written += b',"left":' if depth > last_depth else b"}" * (last_depth - depth + 1) + b',"right":'
+        written += orjson.dumps(fields)[:-1]
+        last_depth = depth
+    return bytes(written + b"}" * (last_depth + 1))
 
 
-def tree_json(model: Model, index: int, max_depth: int | None = None) -> bytes:
-    """Written with a stack of its own, since a tree can be deeper than a serialiser may recurse."""
-    tree = pick_tree(model, index)
-    nodes = all_nodes(tree)
-    value, cover, n_samples = nodes.value.tolist(), nodes.cover.tolist(), nodes.n_samples.tolist()
-    children = tree.children.tolist()
-    pieces: list[bytes] = []
-    stack: list[bytes | tuple[int, int]] = [(0 if children else ~0, 0)]
-    while stack:
-        item = stack.pop()
-        if isinstance(item, bytes):
-            pieces.append(item)
-            continue
-        node, depth = item
-        is_open = node >= 0 and depth != max_depth
-        fields = _test(model, tree, node) if is_open else {"truncated": True} if node >= 0 else {}
-        fields |= {"n_samples": n_samples[node], "weight": cover[node], "value": _value(model, value[node])}
-        if depth == 0 and model.classes and model.link != "identity":
-            fields["adds_to"] = model.classes[1 if model.link == "logistic" else tree.output[0]]
-        text = orjson.dumps(fields)
-        pieces.append(text[:-1] + b',"left":' if is_open else text)
-        if is_open:
-            stack += [b"}", (children[node][1], depth + 1), b',"right":', (children[node][0], depth + 1)]
-    return b"".join(pieces)
-
-
-def _test(model: Model, tree: Trees, split: int) -> dict[str, Any]:
-    feature = model.schema.features[tree.feature[split]]
+def _test(outline: Outline, split: int) -> dict[str, Any]:
+    tree = outline.tree
+    feature = outline.model.schema.features[tree.feature[split]]
     fields: dict[str, Any] = {"feature": feature.name}
     if feature.levels is None:
         fields["threshold"] = float(tree.threshold[split])
     else:
         fields["categories"] = sorted(feature.levels[level] for level in tree.levels_of(split))
+    column = outline.model.schema.columns[feature.column]
+    if column.zero_is_missing:
+        fields["zero_is_missing"] = True
+    if not column.unseen_is_missing:
+        fields["unseen"] = "right"
     return fields | {"missing": "left" if tree.missing_left[split] else "right"}
-
-
-def _value(model: Model, outputs: list[float]) -> float | list[float]:
-    if len(outputs) > 1:
-        return outputs
-    return [1 - outputs[0], outputs[0]] if model.classes and model.link == "identity" else outputs[0]

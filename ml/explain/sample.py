@@ -1,0 +1,47 @@
+"""Rows of a dataset to ask a model about, few enough to answer while the caller waits."""
+
+import numpy as np
+
+from ml.compute.jit import Array
+from ml.errors import InputError
+from ml.predict.predictor import Predictor
+from ml.table.encode import Encoder
+from ml.table.schema import Schema
+from ml.table.table import Table
+
+MAX_STEPS = 10_000_000_000  # as `Predictor.steps_per_row` counts them
+MAX_CELLS = 20_000_000
+FEWEST_ROWS = 100
+
+
+def sample_size(
+    predictor: Predictor, n_passes: int, available: int, wanted: int | None, by_default: int, remedy: str
+) -> int:
+    """How many rows to predict `n_passes` times. The default shrinks to fit; the caller's number does not."""
+    width = len(predictor.model.schema.features) + len(predictor.model.base)
+    most = min(MAX_STEPS // (max(n_passes, 1) * (predictor.steps_per_row + width)), MAX_CELLS // width)
+    n_rows = min(available, wanted or max(FEWEST_ROWS, min(by_default, most)))
+    if n_rows > most:
+        message = (
+            f"With this model, a request can use {most:,} rows, not {n_rows:,}. Lower n_rows or {remedy}."
+        )
+        raise InputError("too_much_work", message)
+    return n_rows
+
+
+def draw(available: int, n_rows: int, random: np.random.Generator) -> Array:
+    """Distinct positions, in order."""
+    return np.sort(random.choice(available, min(n_rows, available), replace=False, shuffle=False))
+
+
+def encode(schema: Schema, table: Table, rows: Array) -> Array:
+    """[n_rows, n_features], with each feature contiguous."""
+    matrix = np.empty((len(rows), len(schema.features)), order="F")
+    for index, values in Encoder(schema).features(table, rows):
+        matrix[:, index] = values
+    return matrix
+
+
+def columns_of_features(schema: Schema) -> Array:
+    """A date gives several features, but is explained as one column."""
+    return np.array([feature.column for feature in schema.features])

@@ -1,0 +1,29 @@
+import numpy as np
+
+from ml.model.model import Model
+from ml.model.trees import Trees
+from ml.model.validate import validate
+from ml.table.schema import Column, Schema
+
+
+def chain(depth, n_columns=1, decay=1.0):
+    """Split i tests `x < i` and has leaf i on its left. Each leaf weighs `decay` times the one before."""
+    splits = np.arange(depth, dtype=np.int32)
+    trees = Trees(
+        split_start=np.array([0, depth]),
+        output=np.zeros(1, np.int32),
+        feature=splits % n_columns,
+        threshold=splits.astype(float),
+        missing_left=np.zeros(depth, bool),
+        children=np.column_stack([~splits, np.append(splits[1:], ~depth)]).astype(np.int32),
+        gain=np.ones(depth),
+        level_start=np.zeros(depth + 1, np.int64),
+        levels=np.zeros(0, np.int32),
+        value=np.random.default_rng(0).normal(0, 10, (depth + 1, 1)),
+        cover=decay ** np.arange(depth + 1.0),
+        n_samples=np.ones(depth + 1, np.int32),
+    )
+    schema = Schema(columns=tuple(Column(name=f"x{i}", type="numeric") for i in range(n_columns)))
+    model = Model(schema, trees, np.zeros(1), "identity", False, None)
+    validate(model)
+    return model
