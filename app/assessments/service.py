@@ -5,9 +5,8 @@ import polars as pl
 
 from app.core.backend import Backend
 from app.core.errors import ApiError
-from app.models.findings import findings_key
 from app.models.schemas import Details
-from app.models.service import resolve
+from app.models.service import findings_key, resolve
 from ml.assess.report import Report
 from ml.assess.tuning import Tuning
 from ml.training import findings

@@ -4,12 +4,11 @@ from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from app.core.backend import Backend
-from app.datasets.service import open_table
+from app.datasets.service import content_hash, open_table
 from app.jobs.child import Report
 from app.jobs.queue import Publish
-from app.models.findings import findings_key
 from app.models.schemas import Details
-from app.models.service import add_version, store_model
+from app.models.service import add_version, findings_key, store_model
 from app.training.schemas import TrainingRequest
 from ml.training import findings
 from ml.training.train import train
@@ -33,10 +32,11 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         metrics=trained.metrics,
         warnings=list(trained.notices),
         dataset_id=request.dataset_id,
+        dataset_sha256=content_hash(backend, request.dataset_id),
     )
     object_key = store_model(backend, model)
     if trained.findings:
-        with backend.storage.create(findings_key(object_key)) as path:
+        with backend.objects.create(findings_key(object_key)) as path:
             path.write_bytes(findings.dumps(trained.findings))
 
     def publish(session: Session) -> dict[str, Any]:
