@@ -36,6 +36,7 @@ DECLARED: dict[Need, tuple[str, ...]] = {
         "GET /v1/models/{name}",
         "POST /v1/models/{name}:predict",
         "GET /mlflow/{ref}/ping",
+        "GET /mlflow/{ref}/health",
         "POST /mlflow/{ref}/invocations",
     ),
     # Whatever reads stored data, shows a model's insides, or adds something.
@@ -51,6 +52,7 @@ DECLARED: dict[Need, tuple[str, ...]] = {
         "GET /api/v1/models/{name}/aliases/{alias}/history",
         "GET /api/v1/models/{ref}/export",
         "GET /api/v1/models/{ref}/trees/{index}",
+        "POST /api/v1/models/{ref}/trees/{index}/paths",
         "GET /api/v1/models/{ref}/validation",
         "GET /api/v1/models/{ref}/trials",
         "GET /api/v1/models/{ref}/pruning-path",

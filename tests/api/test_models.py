@@ -1,5 +1,7 @@
+import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 
 import pytest
 
@@ -107,3 +109,11 @@ def test_a_tree_that_saw_infinity_is_strict_json(api):
     model = api.fit("x,y\n2,0\n5,0\ninf,0\n,1\n,1\n")
     assert "left" in json.loads(api.get(f"/models/{model}/trees/0").text, parse_constant=pytest.fail)
     assert ok(api.send_rows(model, "x,z\ninf,0\n,0\n", "text/csv"))["predictions"] == [0, 1]
+
+
+def test_a_version_says_where_it_came_from(api):
+    table = b"x,y\n1,0\n2,1\n"
+    version = ok(api.get(f"/models/{api.fit(table, params={'random_state': 7, 'ccp_alpha': 0})}"))
+    assert version["dataset_sha256"] == hashlib.sha256(table).hexdigest()
+    assert (version["params"]["random_state"], version["params"]["min_samples_leaf"]) == (7, 1)
+    assert version["woodlot_version"] == metadata.version("woodlot")

@@ -1,12 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_double
+from itertools import pairwise
 
 import pytest
 from sqlalchemy import update
 
 from app.core.database import now
+from app.core.errors import ApiError
 from app.jobs import service
 from app.jobs.orm import JobRow
 from app.jobs.queue import MAX_LOST_LEASES, Queue
+from app.jobs.report import MAX_POINTS, Report
 
 
 @pytest.fixture
@@ -71,3 +75,22 @@ def test_shutting_down_counts_against_no_job(queue, job):
     for _ in range(2 * MAX_LOST_LEASES):
         queue.hand_back(queue.claim())
     assert job().status == "queued"
+
+
+def test_outages_do_not_requeue_a_job_for_ever(queue, job):
+    for _ in range(MAX_LOST_LEASES):
+        queue.interrupt(queue.claim(), ApiError(503, "storage_unavailable", "Down."))
+    assert job().error.code == "storage_unavailable"
+
+
+def test_a_long_curve_is_thinned_evenly_and_a_new_one_replaces_it():
+    report = Report(c_double(), lambda _: None)
+    for index in range(10_001):
+        report(0.5, (index, 1 / (1 + index)))
+    rounds = [index for index, _ in report.curve]
+    assert MAX_POINTS // 2 <= len(rounds) <= MAX_POINTS
+    assert (rounds[0], rounds[-1]) == (0, 10_000)
+    assert max(later - earlier for earlier, later in pairwise(rounds)) <= 4 * 10_000 / MAX_POINTS
+    report(0.6, (0, 2.0))
+    report(0.7, (1, float("nan")))
+    assert report.curve == [(0, 2.0)]

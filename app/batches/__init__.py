@@ -1,0 +1,1 @@
+"""Predicting a whole stored dataset, as a job."""

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from fastapi import Body, Response
+from fastapi.responses import FileResponse
+from starlette.concurrency import run_in_threadpool
+
+from app.batches.schemas import BatchOrder, BatchRequest
+from app.batches.service import Batch
+from app.batches.tasks import BATCH
+from app.core.openapi import BINARY, example
+from app.core.routing import BackendDep, Id, api_router
+from app.datasets.schemas import EXAMPLE_ID
+from app.datasets.service import object_key
+from app.jobs.service import output_key
+from app.jobs.waiting import STARTS_JOB, JobsDep, Wait
+from app.models.registry import RegistryDep
+from app.models.schemas import Reference
+from app.models.service import resolve
+from app.predictions.schemas import CSV, PARQUET
+
+router = api_router("batches")
+
+MEDIA_TYPES = {".csv": CSV, ".parquet": PARQUET}
+EXAMPLE = example({"dataset_id": EXAMPLE_ID, "keep": ["island", "species"]})
+
+
+@router.post("/models/{ref}/batch-predictions", **STARTS_JOB)
+async def predict_batch(
+    backend: BackendDep,
+    jobs: JobsDep,
+    registry: RegistryDep,
+    ref: Reference,
+    request: Annotated[BatchRequest, Body(openapi_examples=EXAMPLE)],
+    wait: Wait = 0,
+) -> Response:
+    """Start a job that predicts every row of a dataset, in order. Fetch the file from `/jobs/{id}/output`."""
+    loaded = await registry.get(ref)
+
+    def check() -> str:
+        Batch(backend, loaded.predictor, request).check()
+        with backend.database.read() as session:
+            return resolve(session, f"{loaded.name}@{loaded.version}").object_key
+
+    model_key = await run_in_threadpool(check)
+    order = BatchOrder(model=loaded.name, version=loaded.version, object_key=model_key, request=request)
+    return await jobs.start(BATCH, order.model_dump(), [model_key, object_key(request.dataset_id)], wait)
+
+
+@router.get(
+    "/jobs/{id}/output",
+    response_class=FileResponse,
+    responses={200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}},
+)
+def get_job_output(backend: BackendDep, id: Id) -> FileResponse:
+    """The kept columns, `prediction` and `probability_<class>`. It stays until the job is deleted."""
+    path = backend.storage.path(output_key(backend.database, id))
+    return FileResponse(path, media_type=MEDIA_TYPES[path.suffix], filename=f"predictions-{id}{path.suffix}")

@@ -1,0 +1,105 @@
+"""Reads a dataset a piece at a time, and writes each piece's predictions before it reads the next."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from app.batches.schemas import BatchRequest
+from app.core.backend import Backend
+from app.datasets.service import object_key, open_table
+from app.predictions.replies import _frame, _inert
+from ml.errors import InputError, Notice
+from ml.predict.predictor import Predictor
+from ml.table.cells import row_number
+from ml.table.encode import Encoder
+
+PIECE_CELLS = 2**22
+TRIAL_ROWS = 100
+
+
+class Batch:
+    def __init__(self, backend: Backend, predictor: Predictor, request: BatchRequest) -> None:
+        model = predictor.model
+        self._table = open_table(backend, request.dataset_id)
+        self._path = backend.storage.path(object_key(request.dataset_id))
+        self._n_threads = backend.settings.threads
+        self._model, self._predictor, self._encoder = model, predictor, Encoder(model.schema)
+        self._request = request
+        self._features = [column.name for column in model.schema.columns]
+        self._notices: dict[tuple[str, str | None], Notice] = {}
+        self.n_rows = self._table.n_rows
+
+    @property
+    def notices(self) -> list[Notice]:
+        return list(self._notices.values())
+
+    def check(self) -> None:
+        """Refuse now what the columns or the first rows show to be wrong."""
+        for name in self._features:
+            self._table.require(name, "a feature of the model")
+        for name in self._request.keep:
+            self._table.require(name, "keep")
+        next(self._predict_pieces(TRIAL_ROWS), None)
+
+    def write(self, destination: Path, report: Callable[[float], None]) -> None:
+        width = len(self._model.schema.features) + len(self._request.keep) + len(self._model.classes or ())
+        n_done, writer = 0, None
+        with destination.open("wb") as file, ExitStack() as stack:
+            for piece in self._predict_pieces(max(1, PIECE_CELLS // (width + 1))):
+                if self._request.format == "csv":
+                    piece.write_csv(file, include_header=not n_done)
+                else:
+                    arrow = piece.to_arrow(compat_level=pl.CompatLevel.oldest())
+                    writer = writer or stack.enter_context(pq.ParquetWriter(file, arrow.schema))
+                    writer.write_table(arrow)
+                n_done += piece.height
+                report(n_done / self.n_rows)
+
+    def _predict_pieces(self, n_rows: int) -> Iterator[pl.DataFrame]:
+        names, start = list(dict.fromkeys(self._features + self._request.keep)), 0
+        with pq.ParquetFile(self._path, pre_buffer=False) as file:
+            for batch in file.iter_batches(n_rows, columns=names):
+                yield self._predict(pl.DataFrame(batch), start)
+                start += batch.num_rows
+
+    def _predict(self, piece: pl.DataFrame, start: int) -> pl.DataFrame:
+        try:
+            matrix, notices = self._encoder.frame(piece)
+        except InputError as error:  # The encoder counts rows from the start of the piece.
+            message = re.sub(r"^Row (\d+)", lambda row: row_number(start + int(row[1]) - 1), error.message)
+            raise InputError(error.code, message) from None
+        for notice in notices:
+            if piece.height < self.n_rows:
+                extent = f"This is about rows {start + 1:,} to {start + piece.height:,}; others may be alike."
+                notice = replace(notice, message=f"{notice.message} {extent}")
+            self._notices.setdefault((notice.code, notice.column), notice)
+
+        is_csv = self._request.format == "csv"
+        scores = self._predictor.predict(matrix, self._n_threads)
+        kept = [_widen(piece.get_column(name)) for name in self._request.keep]
+        columns = [
+            *(map(_inert_column, kept) if is_csv else kept),
+            *_frame(scores, self._model.classes, _inert if is_csv else str),
+        ]
+        name, count = Counter(column.name for column in columns).most_common(1)[0]
+        if count > 1:
+            raise InputError("repeated_column", f"The output would have {name!r} twice. Take it out of keep.")
+        return pl.DataFrame(columns)
+
+
+def _widen(column: pl.Series) -> pl.Series:
+    """Storage narrows integers, and the output's types should not depend on how large they happen to be."""
+    return column.cast(pl.Int64) if column.dtype.is_integer() and column.dtype != pl.UInt64 else column
+
+
+def _inert_column(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.String:
+        suspects = column.filter(column.str.contains(r"(^|[;\t\r\n])\s*[=+\-@]")).unique().to_list()
+        column = column.replace(suspects, list(map(_inert, suspects))) if suspects else column
+    return column.alias(_inert(column.name))

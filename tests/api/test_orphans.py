@@ -1,0 +1,63 @@
+import os
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from app.core import objects
+from app.core.database import now
+from app.core.errors import ApiError
+from app.core.sweeper import sweep
+from app.jobs import service
+
+
+def store(backend, key, age=timedelta(days=1), kept=False):
+    with backend.objects.create(key) as path:
+        path.write_text(key)
+    with backend.database.write() as session:
+        session.execute(update(objects.ObjectRow).filter_by(key=key).values(created_at=now() - age))
+        if kept:
+            objects.keep(session, key)
+
+
+def exists(backend, key):
+    try:
+        return backend.storage.path(key).exists()
+    except FileNotFoundError:
+        return False
+
+
+def test_only_orphans_and_half_deleted_objects_are_swept(backend):
+    store(backend, "orphan")
+    store(backend, "being-published", age=timedelta())
+    store(backend, "in-use", kept=True)
+    store(backend, "half-deleted", kept=True)
+    with backend.database.write() as session:
+        objects.doom(session, "half-deleted")
+    with backend.storage.create("of-another-database") as path:
+        path.write_text("precious")
+    sweep(backend)
+    keys = ["orphan", "being-published", "in-use", "half-deleted", "of-another-database"]
+    assert [exists(backend, key) for key in keys] == [False, True, True, False, True]
+    with backend.database.read() as session:
+        assert set(session.scalars(select(objects.ObjectRow.key))) == {"being-published", "in-use"}
+
+
+def test_nothing_can_come_to_point_to_a_swept_object(backend):
+    store(backend, "slow")
+    sweep(backend)
+    with pytest.raises(ApiError, match="503"), backend.database.write() as session:
+        objects.keep(session, "slow")
+    with pytest.raises(ApiError, match="409"):
+        service.submit(backend, "test", {}, ["slow"])
+
+
+def test_only_the_scratch_files_of_dead_processes_are_swept(backend):
+    with backend.storage.scratch_file() as live:
+        dead = live.parent.with_name("dead")
+        dead.mkdir()
+        (dead / "lock").touch()
+        for folder in (live.parent, dead):
+            os.utime(folder, (0, 0))
+        sweep(backend)
+        assert (live.parent.exists(), dead.exists()) == (True, False)
