@@ -80,6 +80,13 @@ def is_marker(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(MARKERS)
 
 
+def markers_in(text: pl.Series, values: pl.Series) -> list[str]:
+    """The different cells that gave no value, once these are known to be markers."""
+    if values.null_count() == text.null_count():
+        return []
+    return text.filter(values.is_null()).drop_nulls().unique().to_list()
+
+
 def first_unread(text: pl.Series, values: pl.Series) -> int | None:
     """The first row whose text gave no value although it does not mark a missing one."""
     if values.null_count() == text.null_count():

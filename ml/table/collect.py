@@ -1,12 +1,13 @@
 """Gathers blocks into columns. Plain numbers are converted on the way, which saves time and memory."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ml.table.cells import Locate, is_marker
+from ml.table.cells import Locate, is_marker, markers_in
 from ml.table.grid import Dtype, Grid
 from ml.table.infer import LEADING_ZERO, holds_codes
 from ml.table.spill import Spill
@@ -30,6 +31,7 @@ def collect_columns(
     lines = pl.Series(dtype=pl.Int64)
     # A column that stops being plain needs its spelling back, and is read again.
     reread: list[int] = []
+    markers: dict[int, set[str]] = defaultdict(set)
     for block in grid.blocks(dtypes):
         grid.source.limits.check(n_rows=len(lines) + block.height)
         *columns, line, _ = block.get_columns()
@@ -38,6 +40,7 @@ def collect_columns(
         for index, text in texts.items():
             columns[index] = numbers.get(index, text)
             dtypes[index] = columns[index].dtype
+            markers[index].update(markers_in(text, columns[index]))
             if index not in numbers:
                 plain.remove(index)
                 reread += [index] if parts[index] else []
@@ -48,6 +51,7 @@ def collect_columns(
         for column, series in zip(parts, columns, strict=True):
             column.append(series)
         lines.append(line)
+    grid.source.note_markers(marker for index in plain for marker in markers[index])
     for index in reread:
         parts[index].clear()
     for block in grid.blocks([pl.String] * len(names)) if reread else ():

@@ -148,10 +148,17 @@ def unique_names(cells: Sequence[str], source: Source) -> list[str]:
         if "\0" in cell:
             raise InputError("bad_header", f"The name of column {position} holds a NUL character. Remove it.")
         name = stem = cell or f"column_{position}"
+        # Polars takes such a name for a pattern, even in the methods of a single column.
+        if is_pattern := cell.startswith("^") and cell.endswith("$"):
+            name = stem = f"{cell}_"
         while name in names or (name != cell and name in taken):
             repeats[stem] += 1
             name = f"{stem}_{repeats[stem] + 1}"
-        if cell and name != cell:
+        if is_pattern:
+            source.notify(
+                "changed_name", f"A name cannot be like ^...$, so {cell!r} is named {name!r}.", name
+            )
+        elif cell and name != cell:
             source.notify("repeated_name", f"Column {position} repeats {cell!r} and is named {name!r}.", name)
         names[name] = None
     return list(names)

@@ -18,6 +18,7 @@ from ml.table.cells import (
     first_unread,
     is_marker,
     looks_like_value,
+    markers_in,
     parse_booleans,
     require_read,
     tidy_column,
@@ -49,6 +50,8 @@ class Typist:
     quoted: Collection[str] = ()  # JSON columns where "1" and "true" are text, for they are in quotes
     usual_mark: DecimalMark | None = None  # for a file that shows no decimal mark of its own
     finds_serials: bool = True  # whether plain numbers in a column of dates are a spreadsheet's days
+    mark: DecimalMark | None = None  # the one that was given or that the file shows, never a mere guess
+    _marks_used: set[DecimalMark] = field(default_factory=set)
     _marks: dict[str, DecimalMark | None] = field(default_factory=dict)
 
     def type_columns(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
@@ -65,11 +68,14 @@ class Typist:
                 self._marks[series.name] = "."
         shown = set(self._marks.values()) - {None}
         shared = shown.pop() if len(shown) == 1 else None
-        self.source.guesses.decimal = self.source.options.decimal or shared
+        self.mark = self.source.options.decimal or shared
         typed = [
             spill.replace(series, blank_markers(self._type(series, kind), self.missing))
             for series, kind in cleaned
         ]
+        self.source.guesses.decimal = self.mark or (
+            min(self._marks_used) if len(self._marks_used) == 1 else None
+        )
         for series in typed:
             if series.name not in self.types:
                 doubts.notice_serials(self.source, series)
@@ -97,6 +103,13 @@ class Typist:
     def _type(self, text: pl.Series, kind: ColumnType | None) -> pl.Series:
         if kind is None or kind == "categorical":
             return text
+        values = self._values(text, kind)
+        if values is not text:
+            self.source.note_markers(markers_in(text, values))
+        return values
+
+    def _values(self, text: pl.Series, kind: ColumnType) -> pl.Series:
+        """The values, or else the text, if the column is categorical after all."""
         values = self._parse(text, kind)
         if text.name in self.types:
             return require_read(text, values, kind, self.locate)
@@ -133,7 +146,7 @@ class Typist:
 
     def _parse_numbers(self, text: pl.Series) -> pl.Series:
         separator = self.source.guesses.separator
-        usual = self.source.guesses.decimal or self.usual_mark
+        usual = self.mark or self.usual_mark
         expects_commas = separator == ";" or "," in (usual, *self._marks.values())
         if separator == ",":
             # Those who write decimal commas hardly ever put commas between cells.
@@ -146,6 +159,8 @@ class Typist:
             message = f"In column {text.name!r}, {text[row]} was read as {numbers[row]}."
             self.source.notify("thousands_guessed", f"{message} If not, set the option `decimal`.", text.name)
         self._check_units(read)
+        if numbers.dtype.is_float():
+            self._marks_used.add(known or usual or ".")
         return numbers
 
     def _check_units(self, text: pl.Series) -> None:

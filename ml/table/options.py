@@ -74,3 +74,4 @@ class Dialect(BaseModel):
     decimal: DecimalMark | None = None
     header_row: int | None = None
     sheet: str | None = None
+    missing: list[str] = Field([], description="The markers that were given, and those met among values.")

@@ -101,7 +101,7 @@ def _read_upload(source: Source) -> Table:
         typed = zip(typist.type_columns(columns), grid.header.cells, strict=True)
         columns = [series for series, cell in typed if cell or series.null_count() < len(series)]
     _require_known(types, [series.name for series in columns])
-    return Table.from_columns(columns, typist.date_orders, missing, source.guesses.decimal)
+    return Table.from_columns(columns, typist.date_orders, missing, typist.mark)
 
 
 def _retype(series: pl.Series, typist: Typist) -> pl.Series:

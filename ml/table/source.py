@@ -7,7 +7,7 @@ import re
 import tempfile
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -45,6 +45,10 @@ class Source:
     def notify(self, code: str, message: str, column: str | None = None) -> None:
         """Only the first notice of a kind is kept for each column."""
         self.notices.setdefault((code, column), Notice(code, message, column))
+
+    def note_markers(self, markers: Iterable[str]) -> None:
+        """Show among the guesses that these were read as missing."""
+        self.guesses.missing = sorted({*self.guesses.missing, *markers})
 
     def to_utf8(self) -> None:
         """Make `file` UTF-8 with lines that end in a newline, unless it is so already."""
@@ -113,7 +117,15 @@ def open_source(
         spill = Spill(
             stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=scratch)) if scratch else None
         )
-        source = Source(file, options, limits, Dialect(format=format or "csv"), stack, scratch, spill)
+        source = Source(
+            file,
+            options,
+            limits,
+            Dialect(format=format or "csv", missing=options.missing),
+            stack,
+            scratch,
+            spill,
+        )
         try:
             _prepare(source, format)
             yield source

@@ -113,6 +113,7 @@ def test_guesses_are_visible(upload):
         "separator": ";",
         "decimal": ",",
         "header_row": 2,
+        "missing": [],
     }
 
 
