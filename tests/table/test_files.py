@@ -148,7 +148,7 @@ def test_options_override_guesses(upload, content, options, columns):
     ("content", "columns"),
     [
         (",a,a,a_2\n1,2,3,4\n", {"column_1": [1], "a": [2], "a_3": [3], "a_2": [4]}),
-        ('"weight, kg",a[0],*,^a$\n1,2,3,4\n', {"weight, kg": [1], "a[0]": [2], "*": [3], "^a$": [4]}),
+        ('"weight, kg",a[0],*,^a$\n1,2,3,4\n', {"weight, kg": [1], "a[0]": [2], "*": [3], "^a$_": [4]}),
         ('"a\nb",c\n"x\ny",1\n', {"a\nb": ["x\ny"], "c": [1]}),
         ("land,2014,2015\nPeru,1.5,2.5\n", {"land": ["Peru"], "2014": [1.5], "2015": [2.5]}),
         ("0,1,y\n0.5,7,a\n", {"0": [0.5], "1": [7], "y": ["a"]}),
