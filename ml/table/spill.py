@@ -6,7 +6,7 @@ from typing import IO, cast
 import polars as pl
 import pyarrow as pa
 
-MEMORY_BYTES = 2**29
+MEMORY_BYTES = 2**30
 _WINDOW_BYTES = 2**28  # each mapping takes a file descriptor, so it serves many blocks
 _TEXT_VIEW_BYTES = 16
 
