@@ -48,6 +48,12 @@ def validate(model: Model) -> None:
     links = fitting or (["identity", "softmax"] if n_classes == n_outputs > 1 else [])
     _require(model.link in links and model.classes != (), "the classes, outputs and link do not fit together")
 
+    if model.classes:
+        kinds, n_distinct = set(map(type, model.classes)), len(set(model.classes))
+        _require(len(kinds) == 1 and n_distinct == n_classes, "the classes are repeated or of mixed types")
+        labels = np.array([0] if kinds == {str} else model.classes)
+        _require(labels.dtype != object and np.isfinite(labels).all(), "a class is too large")
+
     n_levels = np.array([len(feature.levels or ()) for feature in model.schema.features])
     _require(
         _are_trees(trees, n_levels, np.zeros(2 * n_splits + n_trees, bool)), "the splits do not form trees"
