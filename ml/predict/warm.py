@@ -7,6 +7,7 @@ from ml.model.model import Model
 from ml.model.trees import Trees, all_nodes
 from ml.model.validate import validate
 from ml.predict.predictor import MIN_SWEEP_ROWS, Predictor
+from ml.table import json_rows
 from ml.table.schema import Column, Schema
 
 
@@ -29,6 +30,7 @@ def warm_up() -> None:
     two_classes = Model(schema, stump, np.zeros(1), "logistic", False, (0, 1))
     three_classes = Model(schema, stump, np.zeros(3), "softmax", False, (0, 1, 2))
     with compiling("predict"):
+        json_rows.warm_up()
         validate(two_classes)
         all_nodes(stump)
         Predictor(two_classes).predict(np.zeros((1, 1)))
