@@ -71,7 +71,7 @@ def _encode_in_place(loaded: Loaded, body: bytes, settings: Settings) -> Encoded
     if len(body) <= TEMPLATE_BYTES or not (start := LIST_OF_ROWS.match(body)):
         return None
     names = [column.name for column in loaded.model.schema.columns] if start["bracket"] == b"[" else None
-    body = b'{"columns":%b,"rows":%b' % (to_json(names), memoryview(body)[start.end() :])
+    body = b'{"columns":%b,"rows":%b' % (to_json(names), body[start.end() :])
     template = find_template(body)
     return template and loaded.encoder.json(body, template, settings.max_prediction_rows)
 
