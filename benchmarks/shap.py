@@ -17,7 +17,7 @@ from ml.predict.predictor import Predictor
 from ml.table.schema import Column, Schema
 
 N_ROWS, N_FEATURES, N_TREES = 20_000, 30, 100
-BATCHES = (1, 256)
+BATCHES = (1, 128)
 
 Node = dict[str, Any]
 
@@ -35,7 +35,7 @@ def main() -> None:
         np.sin(matrix @ random.normal(size=(N_FEATURES, 8)) / 4).sum(axis=1) + matrix[:, 0] * matrix[:, 1]
     )
     schema = Schema(columns=tuple(Column(name=f"x{i}", type="numeric") for i in range(N_FEATURES)))
-    print(f"TreeSHAP: {N_TREES} trees, {N_FEATURES} features, one thread, best of three")
+    print(f"TreeSHAP: {N_TREES} trees, {N_FEATURES} features, one thread, best of several runs")
     print("\n| Model | Rows | Peer, ms | Woodlot, ms | Speed-up | Largest difference |\n" + "|---" * 6 + "|")
     for rival in (*_lightgbm_rivals(matrix, target), *_xgboost_rivals(matrix, target)):
         explainer = Explainer(
@@ -52,7 +52,7 @@ def main() -> None:
 
 
 def _milliseconds(explain: Callable[[Array], Array], rows: Array) -> float:
-    return 1000 * min(timeit.repeat(lambda: explain(rows), number=1, repeat=3))
+    return 1000 * min(timeit.repeat(lambda: explain(rows), number=1, repeat=20 if len(rows) == 1 else 2))
 
 
 def _lightgbm_rivals(matrix: Array, target: Array) -> Iterator[Rival]:

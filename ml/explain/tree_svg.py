@@ -50,7 +50,7 @@ def tree_svg(outline: Outline, view: View) -> bytes:
 def _box(outline: Outline, shown: Shown) -> Box:
     feature, test = condition(outline, shown.node, BRIEF)
     result = f"{shorten(outcome(outline, shown.node), 32)} · {size(outline, shown.node)}"
-    return Box(shown, f"{shorten(feature, 28)} {shorten(test, 48)}", result)
+    return Box(shown, f"{shorten(feature, 28)} {shorten(test, 64)}", result)
 
 
 def _place(outline: Outline, boxes: dict[int, Box]) -> None:

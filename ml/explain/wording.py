@@ -3,7 +3,6 @@
 import math
 import sys
 from datetime import timedelta
-from itertools import islice
 from typing import NamedTuple
 
 import orjson
@@ -11,17 +10,17 @@ import orjson
 from ml.explain.outline import Outline
 from ml.table.cells import Label
 from ml.table.dates import EPOCH
-from ml.table.schema import Column, Feature
+from ml.table.schema import Column, Feature, Level
 
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
 class Detail(NamedTuple):
     digits: int  # of a threshold
-    n_levels: int
+    characters: int  # of a list of levels
 
 
-FULL, BRIEF = Detail(digits=15, n_levels=50), Detail(digits=6, n_levels=4)
+FULL, BRIEF = Detail(digits=15, characters=200), Detail(digits=6, characters=26)
 
 
 class Condition(NamedTuple):
@@ -54,7 +53,7 @@ def heading(outline: Outline) -> str:
     if outline.holds_shares:
         meaning = "the likeliest class and its share"
     elif outline.adds_to is not None:
-        meaning = f"what it adds to the score of {printable(outline.adds_to)}"
+        meaning = f"what it adds to the score of {_class_name(outline.adds_to)}"
     elif model.link == "identity" and (model.averaged or model.n_trees == 1) and not model.base.any():
         meaning = "its prediction"
     else:
@@ -70,7 +69,11 @@ def outcome(outline: Outline, node: int) -> str:
     if not outline.holds_shares:
         return ", ".join(map(number, value))
     assert outline.model.classes
-    return f"{printable(outline.model.classes[value.index(max(value))])} {max(value):.1%}"
+    return f"{_class_name(outline.model.classes[value.index(max(value))])}: {max(value):.1%}"
+
+
+def _class_name(label: Label) -> str:
+    return printable(label) if isinstance(label, str | bool) else f"class {label}"
 
 
 def size(outline: Outline, node: int) -> str:
@@ -116,7 +119,14 @@ def _level_test(column: Column, left: list[int], is_left: bool, detail: Detail) 
     names_own = n_own <= max(3, len(levels) // 2) if column.unseen_is_missing else is_left
     n_named, listed = n_own if names_own else len(levels) - n_own, set(left)
     codes = left if names_own == is_left else (code for code in range(len(levels)) if code not in listed)
-    names = [_quoted(level) for level in sorted(levels[code] for code in islice(codes, detail.n_levels))]
+    named: list[Level] = []
+    room = detail.characters
+    for level in map(levels.__getitem__, codes):  # the commonest come first
+        room -= len(_quoted(level)) + 2
+        if named and room < 0:
+            break
+        named.append(level)
+    names = list(map(_quoted, sorted(named)))
     if n_named == 1:
         return f"is {names[0]}" if names_own else f"is not {names[0]}"
     more = f" and {n_named - len(names):,} more" if n_named > len(names) else ""

@@ -1,6 +1,7 @@
 import json
 import operator
 import re
+from dataclasses import replace
 from datetime import date
 from xml.etree import ElementTree
 
@@ -10,10 +11,12 @@ import pytest
 from ml.errors import InputError
 from ml.explain.outline import Outline, View
 from ml.explain.paths import row_paths
+from ml.explain.shap import Explainer
 from ml.explain.tree_json import tree_json
 from ml.explain.tree_svg import tree_svg
 from ml.explain.tree_text import tree_text
 from ml.predict.predictor import Predictor
+from ml.table.schema import Schema
 from tests.explain.models import chain
 from tests.ml.engine import encode, fit, mixed_table, naive_leaves
 
@@ -84,6 +87,32 @@ def test_rules_read_as_a_tree():
 )
 def test_each_kind_of_split_has_its_words(values, expected):
     assert set(rules({"x": values}, [0, 1])) == expected
+
+
+def test_a_long_list_of_levels_is_cut_with_a_count():
+    left, right = rules({"x": [f"level {i:03}" for i in range(100)] * 30}, ([0] * 40 + [1] * 60) * 30)
+    assert left.endswith('"level 014" and 25 more}')
+    assert {left, right} == {right.replace("not in", "in"), left.replace("x in", "x not in")}
+
+
+def test_the_rules_of_other_libraries_are_followed_and_told():
+    model = fit({"n": [1, 2, 9, 9, 9, 9], "c": list("aaaabb")}, [0.5, 0.5, 20, 20, 21, 21])
+    number, category = model.schema.columns
+    columns = (
+        number.model_copy(update={"zero_is_missing": True}),
+        category.model_copy(update={"unseen_is_missing": False}),
+    )
+    predictor = Predictor(replace(model, schema=Schema(columns=columns), link="exp"))
+    outline, matrix = Outline(predictor.model, 0), encode(predictor.model, {"n": [0, 1], "c": ["new", "a"]})
+    assert [path.conditions for path in row_paths(outline, predictor.walk, matrix)] == [
+        ["n is missing or 0", 'c is not "a"'],
+        ["n < 5.5 and not 0"],
+    ]
+    root = json.loads(tree_json(outline, View()))
+    assert (root["zero_is_missing"], root["right"]["unseen"]) == (True, "right")
+    explainer = Explainer(predictor)
+    assert explainer.scale == "log"
+    assert explainer.explain(matrix).sum(axis=(1, 2)) + explainer.base_value == pytest.approx([21, 0.5])
 
 
 def test_values_that_differ_are_shown_to_differ():
