@@ -63,10 +63,10 @@ TABLES = {
 
 
 def write(path: Path, make: Callable[[np.random.Generator], pl.DataFrame], megabytes: int) -> None:
-    random = np.random.default_rng(0)
-    with path.open("wb", buffering=0) as file:
-        while file.tell() < megabytes * 10**6:
-            make(random).write_csv(file, include_header=not file.tell())
+    """The same 20 MB or so again and again, since making a gigabyte takes longer than reading it."""
+    header, rows = make(np.random.default_rng(0)).write_csv().encode().split(b"\n", 1)
+    with path.open("wb") as file:
+        file.writelines([header, b"\n", *[rows] * round(megabytes * 10**6 / len(rows))])
 
 
 def measure(reader: str, source: Path) -> tuple[float, float]:

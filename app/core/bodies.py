@@ -1,6 +1,7 @@
 """Reading request bodies, within limits."""
 
 import io
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -33,7 +34,7 @@ def media_type(header: str) -> str:
 
 def parse_json(body: bytes) -> Any:
     try:
-        return orjson.loads(body)
+        return orjson.loads(body.removeprefix(BOM_UTF8))  # Windows tools write one.
     except orjson.JSONDecodeError as error:
         detail = f"The body is not valid JSON: {error}."
         if error.doc[error.pos :].lstrip("-").startswith(("NaN", "Infinity")):

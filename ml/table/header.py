@@ -13,6 +13,7 @@ from ml.table.source import Source
 # The header is looked for in this many rows and columns.
 SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 200
+_UNIT = re.compile(r"[$€£¥%]|°.?|\[.*\]|\(.*\)")
 
 
 class Record(NamedTuple):
@@ -136,7 +137,9 @@ def _starts_with_units(rows: list[Record]) -> bool:
     """Whether the first row has no value in any typed column, but what looks like units: kg, [m], %."""
     cells = [cell for cell in _typed_cells(rows[0], _typed_columns(rows)) if cell] if len(rows) > 3 else []
     words = [cell for cell in cells if cell.lower() not in MARKERS]
-    return len(words) > 1 and not any(map(looks_like_value, words))
+    # One word alone is rather a mistake in the data, unless it can only be a unit.
+    is_clear = len(words) > 1 or any(map(_UNIT.fullmatch, words))
+    return is_clear and not any(map(looks_like_value, words))
 
 
 def unique_names(cells: Sequence[str], source: Source) -> list[str]:

@@ -10,6 +10,10 @@ from ml.table.cells import Locate, bad_cell, first_true
 
 DecimalMark = Literal[".", ","]
 
+# Typographic minus signs and spaces, and the full-width digits and signs of East Asian keyboards.
+_PLAIN_SIGNS = dict.fromkeys("−–", "-") | dict.fromkeys("\u00a0\u2009\u202f", " ")
+_PLAIN_SIGNS |= {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,%"}
+
 UNIT = r"[\p{Sc}%]"
 _GROUPED = r"[1-9][0-9]{0,2}([,'\u2019 ][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"  # also India's 12,34,567
 _GRAMMAR = rf"^[+-]?(({_GROUPED})(\.[0-9]*)?|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)$"
@@ -50,7 +54,7 @@ def _undress(text: pl.Series) -> pl.Series:
     """Rewrite numbers in the plain spelling that a cast reads; anything else becomes null."""
     bare = (
         pl.first()
-        .str.replace_many(["−", "–", "\u00a0", "\u2009", "\u202f"], ["-", "-", " ", " ", " "])
+        .str.replace_many(_PLAIN_SIGNS)
         .str.replace(rf" *{UNIT} *([^0-9]*)$|^([^0-9]*){UNIT} *", "${1}${2}")
         .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
     )

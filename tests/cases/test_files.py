@@ -79,3 +79,10 @@ def test_a_files_name_and_cells_reach_no_header_path_or_log(api, server):
     assert (
         "forged" not in f"{reply.headers} {list(server.data_dir.parent.rglob('*'))} {server.log.read_text()}"
     )
+
+
+@pytest.mark.parametrize(
+    "content", ["a,b\n,$\nx,1.5\ny,2\nz,-3\n", "a,b\nx,\uff11\uff0e\uff15\ny,\uff12\nz,\uff0d\uff13\n"]
+)
+def test_a_lone_unit_or_full_width_digits_do_not_turn_numbers_to_text(api, content):
+    assert [row["b"] for row in ok(api.get(f"/datasets/{api.upload(content)}/rows"))["rows"]] == [1.5, 2, -3]

@@ -17,6 +17,7 @@ def requests(rows):
     for shape in ({"rows": rows}, {"columns": list(rows[0]), "rows": [list(row.values()) for row in rows]}):
         yield json.dumps(shape), JSON
         yield padding + json.dumps(shape), JSON
+    yield "\ufeff" + json.dumps({"rows": rows}), JSON
     yield frame.write_csv(), CSV
     yield parquet(frame), PARQUET
     yield arrow(frame), ARROW
