@@ -2,10 +2,13 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
+import lightgbm
 import numpy as np
+import polars as pl
 import pytest
+import xgboost
 
-from tests.api.server import ok, problem
+from tests.api.server import new_name, ok, problem
 
 
 def explain(api, model, rows):
@@ -127,3 +130,36 @@ def test_a_bootstrap_comes_as_numbers_or_as_a_plot(api, mixed_id):
     assert ElementTree.fromstring(plot.text)[0].text == "Median of b by flag: false minus true"
     for wrong in ({"n_resamples": 1_000_001}, {"quantile": 0.9}, {"statistic": "std", "sample_size": 1}):
         assert min(wrong) in problem(api.post(route, json=body | wrong), 422, "invalid_request")
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+def test_an_imported_model_gets_its_own_librarys_values(api, library):
+    random = np.random.default_rng(0)
+    x = np.column_stack([random.integers(-2, 9, (600, 2)) / 2, random.integers(0, 6, 600)])
+    y = np.exp(x[:, 0] * (x[:, 2] % 2) / 4) + (x[:, 1] == 0)
+    x[::7, 1] = np.nan
+    columns = ["a", "b", "c"]
+    if library == "lightgbm":
+        params = {"objective": "poisson", "zero_as_missing": True, "min_data_per_group": 5, "verbose": -1}
+        table = lightgbm.Dataset(x, y, feature_name=columns, categorical_feature=["c"])
+        booster = lightgbm.train(params | {"num_threads": 1}, table, 5)
+        x[::5, 2] = 77  # never seen
+        file, expected = booster.model_to_string(), booster.predict(x, pred_contrib=True, num_threads=1)
+    else:
+        table = xgboost.DMatrix(x, y, feature_names=columns, nthread=1)
+        booster = xgboost.train({"objective": "count:poisson", "nthread": 1}, table, 5)
+        file, expected = bytes(booster.save_raw("json")), booster.predict(table, pred_contribs=True)
+    name, frame = new_name(), pl.DataFrame(x, columns, nan_to_null=True).with_columns(y=y)
+    ok(api.post(f"/models/{name}/import", params={"format": library}, content=file), 201)
+    reply = explain(api, name, frame.to_dicts())
+    assert reply["scale"] == "log"
+    assert np.array(reply["contributions"]) == pytest.approx(expected[:, :-1], abs=1e-6)
+    assert reply["base_value"] == pytest.approx(expected[0, -1], abs=1e-6)
+
+    assert "adds to the model's score" in api.get(f"/models/{name}/trees/0?format=text").text
+    problem(api.get(f"/models/{name}/partial-dependence"), 422, "dataset_needed")
+    on_rows = {"dataset_id": api.upload(frame.write_csv())}
+    assert ok(api.get(f"/models/{name}/partial-dependence", params=on_rows | {"feature": "c"}))["grid"]
+    route, query = f"/models/{name}/importance", on_rows | {"method": "permutation"}
+    problem(api.get(route, params=query), 422, "target_needed")
+    assert ok(api.get(route, params=query | {"target": "y"}))["importances"][0]["importance"] > 0
