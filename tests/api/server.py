@@ -101,12 +101,12 @@ class Server:
         self.data_dir = folder / "data"
         self.log = folder / f"server-{self.port}.log"
         self._command = [WOODLOT, "serve", "--port", str(self.port), *arguments]
-        self._environment = environment(**stores(folder) | settings)
+        self.environment = environment(**stores(folder) | settings)
 
     def __enter__(self):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                self._command, env=self._environment, cwd=self.log.parent, stdout=log, stderr=log
+                self._command, env=self.environment, cwd=self.log.parent, stdout=log, stderr=log
             )
         self.api = self.client()
         try:
