@@ -8,6 +8,13 @@ from pydantic.json_schema import models_json_schema
 REFERENCE = "#/components/schemas/{model}"
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Any text of your own. Sent again with the same request, it gets the first try's result.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+}
+
 _described: dict[str, type[BaseModel]] = {}
 
 
@@ -32,7 +39,7 @@ def request_body(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def complete(document: dict[str, Any]) -> dict[str, Any]:
-    """Add the schemas that `described` referred to, and the optional API key."""
+    """Add the schemas that `described` referred to, and the headers that no route has to declare."""
     _, schemas = models_json_schema(
         [(model, "validation") for model in _described.values()], ref_template=REFERENCE
     )
@@ -40,4 +47,8 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     components["schemas"] = schemas["$defs"] | components["schemas"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
+    for path, methods in document["paths"].items():
+        post = methods.get("post")
+        if post and (post["responses"].keys() & {"201", "202"} or path.endswith("/rollback")):
+            post.setdefault("parameters", []).append(IDEMPOTENCY_KEY)
     return document

@@ -12,7 +12,7 @@ from app.jobs.schemas import Status
 LABELS = ("method", "route", "status")
 BUCKETS = (*map(str, map(float, BOUNDS)), "+Inf")
 MEANINGS = {
-    "predicted_rows": "Rows answered by POST /models/{ref}/predict.",
+    "predicted_rows": "Rows predicted in requests, in any protocol.",
     "model_loads": "Models read into memory. A steady rise means that the cache is too small.",
 }
 

@@ -1,4 +1,6 @@
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -57,16 +59,21 @@ async def predict(request: Request, ref: Reference, options: Annotated[CsvOption
         encoded = encode_rows(loaded, body, format, options, settings)
     else:
         encoded = await run_in_threadpool(encode_rows, loaded, body, format, options, settings)
+    return await dispatch(state, loaded, len(encoded.matrix), partial(_answer, loaded, encoded, kind))
 
-    n_rows = len(encoded.matrix)
+
+async def dispatch(
+    state: dict[str, Any], loaded: Loaded, n_rows: int, answer: Callable[[int], Response]
+) -> Response:
+    """Call `answer` with a number of threads: on the event loop if the work is small, else off it."""
     n_values = n_rows * len(loaded.model.classes or [None])
     if n_values > MAX_REPLY_VALUES:
         detail = f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows."
         raise ApiError(422, "too_many_rows", detail)
     state["counters"].add("predicted_rows", n_rows)
     if n_rows * loaded.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
-        return _answer(loaded, encoded, kind, n_threads=1)
-    return await run_in_threadpool(_answer, loaded, encoded, kind, settings.threads)
+        return answer(1)
+    return await run_in_threadpool(answer, state["backend"].settings.threads)
 
 
 def _answer(loaded: Loaded, encoded: Encoded, kind: str, n_threads: int) -> Response:

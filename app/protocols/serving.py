@@ -17,7 +17,7 @@ from app.core.openapi import described
 from app.core.settings import Settings
 from app.core.validation import invalid_request
 from app.models.registry import Loaded
-from app.predictions.routes import MAX_REPLY_VALUES, SMALL_JSON_BYTES, SMALL_STEPS, STEPS_PER_WRITTEN_VALUE
+from app.predictions.routes import SMALL_JSON_BYTES, dispatch
 from app.predictions.schemas import JSON
 from app.protocols.schemas import InferenceError, MlflowError
 from ml.compute.jit import Array
@@ -82,14 +82,7 @@ async def serve(request: Request, ref: str, read: Callable[[Loaded, bytes, Setti
     def answer(n_threads: int) -> Response:
         return call.reply(loaded.predictor.predict(call.encoded.matrix, n_threads))
 
-    n_rows = len(call.encoded.matrix)
-    n_values = n_rows * len(loaded.model.classes or [None])
-    if n_values > MAX_REPLY_VALUES:
-        refuse(f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows.")
-    state["counters"].add("predicted_rows", n_rows)
-    if n_rows * loaded.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
-        return answer(1)
-    return await run_in_threadpool(answer, settings.threads)
+    return await dispatch(state, loaded, len(call.encoded.matrix), answer)
 
 
 def refuse(detail: str) -> NoReturn:
