@@ -8,7 +8,7 @@ from http import HTTPStatus
 
 from obstore.exceptions import BaseError as BucketError
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -18,7 +18,8 @@ from ml.errors import InputError
 
 PROBLEM_JSON = "application/problem+json"
 RETRY_SOON = {"Retry-After": "5"}
-DATABASE_ERRORS = (OperationalError, InterfaceError, PoolTimeoutError)
+# Postgres calls it an internal error when a failover has left it read-only.
+DATABASE_ERRORS = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 log = logging.getLogger(__name__)

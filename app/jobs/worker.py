@@ -80,6 +80,9 @@ class Worker:
             cause = self._child.cause_of_death()
             log.warning("A job's process %s.", cause, extra=fields(job_id=claim.job_id))
             self._queue.hand_back(claim, crash=cause)
+        except Exception:
+            self._child.kill()  # It may still be at work, and must not be given a second job.
+            raise
         self._on_job_end()
 
     def _supervise(self, claim: Claim) -> None:
