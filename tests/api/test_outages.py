@@ -34,7 +34,7 @@ def hung_database(server):
         if POSTGRES:
             session.execute(text("LOCK TABLE models, api_keys"))
         else:
-            session.connection().connection.executescript("COMMIT; BEGIN EXCLUSIVE")
+            session.connection().connection.executescript("BEGIN EXCLUSIVE")  # It commits first.
         backend.changes.mark()
         yield
 
