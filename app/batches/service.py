@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from app.batches.schemas import BatchRequest
 from app.core.backend import Backend
 from app.datasets.service import object_key, open_table
-from app.predictions.replies import _frame, _inert
+from app.predictions.replies import inert, prediction_frame
 from ml.errors import InputError, Notice
 from ml.predict.predictor import Predictor
 from ml.table.cells import row_number
@@ -85,7 +85,7 @@ class Batch:
         kept = [_widen(piece.get_column(name)) for name in self._request.keep]
         columns = [
             *(map(_inert_column, kept) if is_csv else kept),
-            *_frame(scores, self._model.classes, _inert if is_csv else str),
+            *prediction_frame(scores, self._model.classes, inert if is_csv else str),
         ]
         name, count = Counter(column.name for column in columns).most_common(1)[0]
         if count > 1:
@@ -101,5 +101,5 @@ def _widen(column: pl.Series) -> pl.Series:
 def _inert_column(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         suspects = column.filter(column.str.contains(r"(^|[;\t\r\n])\s*[=+\-@]")).unique().to_list()
-        column = column.replace(suspects, list(map(_inert, suspects))) if suspects else column
-    return column.alias(_inert(column.name))
+        column = column.replace(suspects, list(map(inert, suspects))) if suspects else column
+    return column.alias(inert(column.name))

@@ -24,6 +24,7 @@ class UploadOptions(ReadOptions, frozen=True):
 class Dataset(BaseModel):
     id: str
     name: str
+    sha256: str = Field(description="Of the file as it was uploaded.")
     n_rows: int
     columns: list[ColumnInfo]
     read_as: Dialect = Field(description="How the file was read. Upload it again to override a guess.")

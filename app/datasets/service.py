@@ -84,6 +84,7 @@ def _read(
     dataset = Dataset(
         id=dataset_id,
         name=name,
+        sha256=sha256,
         n_rows=table.n_rows,
         columns=list(table.columns),
         read_as=table.guesses,
@@ -116,4 +117,4 @@ def _find(session: Session, dataset_id: str) -> DatasetRow:
 
 
 def _describe(row: DatasetRow) -> Dataset:
-    return Dataset(id=row.id, name=row.name, created_at=row.created_at, **row.details)
+    return Dataset(id=row.id, name=row.name, sha256=row.sha256, created_at=row.created_at, **row.details)

@@ -39,9 +39,9 @@ def write_reply(
     classes = loaded.model.classes
     body = io.BytesIO()
     if kind == CSV:
-        _frame(scores, classes, _inert).write_csv(body)
+        prediction_frame(scores, classes, inert).write_csv(body)
     else:
-        _frame(scores, classes).write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
+        prediction_frame(scores, classes).write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
     headers = {
         "Woodlot-Model": loaded.name,
         "Woodlot-Version": str(loaded.version),
@@ -61,7 +61,7 @@ def _json(loaded: Loaded, scores: NDArray[np.float64], notices: Sequence[Notice]
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _frame(
+def prediction_frame(
     scores: NDArray[np.float64], classes: Sequence[Label] | None, escape: Callable[[str], str] = str
 ) -> pl.DataFrame:
     if classes is None:
@@ -74,7 +74,7 @@ def _frame(
     return pl.DataFrame(columns)
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """The apostrophe makes a spreadsheet show the text instead of running it."""
     return FORMULA.sub(r"\1'", text)
 

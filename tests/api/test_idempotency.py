@@ -27,8 +27,8 @@ def test_tries_of_one_submission_make_one_job_and_one_version(api, key):
 )
 def test_tries_of_one_upload_make_one_dataset(api, key, sending):
     before = len(api.pages("/datasets"))
-    first, second = (ok(api.post("/datasets", headers=key, **sending(TABLE)), 201) for _ in range(2))
-    assert first == second
+    first, second = (api.post("/datasets", headers=key, **sending(TABLE)) for _ in range(2))
+    assert (ok(first, 201), first.headers["location"]) == (ok(second, 201), second.headers["location"])
     problem(api.post("/datasets", headers=key, **sending(TABLE + "3,1\n")), 422, "idempotency_key_reused")
     problem(api.post("/datasets?name=other", headers=key, **sending(TABLE)), 422, "idempotency_key_reused")
     assert len(api.pages("/datasets")) == before + 1
