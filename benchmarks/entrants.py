@@ -1,15 +1,19 @@
 """Woodlot and its peers, each as a function that trains and returns one that predicts the test rows."""
 
 import io
+import socket
+import statistics
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import orjson
 import polars as pl
 
-from benchmarks.tables import Problem
+from benchmarks.tables import TARGET, Problem
 from ml.compute.jit import Array
 from ml.compute.threads import available_threads
 from tests.api.server import Api, Server, eventually
@@ -32,11 +36,25 @@ def upload(api: Api, problem: Problem) -> str:
     return str(api.upload(_arrow(problem.train.frame)))
 
 
-def submit(api: Api, dataset_id: str, problem: Problem, algorithm: str, params: dict[str, Any]) -> str:
+def submit(
+    api: Api,
+    dataset_id: str,
+    problem: Problem,
+    algorithm: str,
+    params: dict[str, Any],
+    validation: str = "none",
+) -> str:
     """Wait for the job, and return the model's reference."""
     task = "regression" if problem.is_regression else "classification"
     return str(
-        api.train(dataset_id, algorithm=algorithm, task=task, params=params, validation={"method": "none"})
+        api.train(
+            dataset_id,
+            target=TARGET,
+            algorithm=algorithm,
+            task=task,
+            params=params,
+            validation={"method": validation},
+        )
     )
 
 
@@ -44,6 +62,21 @@ def served_predictions(api: Api, reference: str, problem: Problem) -> Array:
     reply = api.send_rows(reference, _arrow(problem.test.frame), ARROW, ARROW).raise_for_status()
     frame = pl.read_ipc_stream(reply.content)
     return frame["prediction"].to_numpy() if problem.is_regression else frame.drop("prediction").to_numpy()
+
+
+def request_seconds(api: Api, reference: str, rows: list[dict[str, Any]]) -> float:
+    """The median time to predict one row, over a bare socket: a client library would take longer than it."""
+    seconds, url = [], api.base_url
+    with socket.create_connection((url.host, url.port)) as connection:
+        for body in (orjson.dumps({"rows": [row]}) for row in rows):
+            head = f"POST {url.path}models/{reference}/predict HTTP/1.1\r\nHost: {url.host}"
+            started, reply = time.perf_counter(), b""
+            connection.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
+            while not reply.endswith(b"}"):
+                reply += connection.recv(1 << 16)
+            seconds.append(time.perf_counter() - started)
+            assert reply.startswith(b"HTTP/1.1 200"), reply
+    return statistics.median(seconds)
 
 
 def _arrow(frame: pl.DataFrame) -> bytes:

@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ml.compute.jit import Array
 
-TARGET = "y"
+TARGET = "the target"
 TEST_ROWS = 200_000
 
 
@@ -70,13 +70,21 @@ def mixed(n_rows: int) -> Problem:
     )
 
 
-def published(folder: Path, name: str) -> Problem:
+def names(folder: Path) -> list[str]:
+    """Of the tables that the manifest gives a task."""
+    return [Path(entry["file"]).stem for entry in _manifest(folder) if "task" in entry]
+
+
+def _manifest(folder: Path) -> list[dict[str, Any]]:
+    return list(json.loads((folder / "manifest.json").read_text()))
+
+
+def published(folder: Path, name: str, seed: int = 0) -> Problem:
     """A random quarter of the rows is the test set."""
-    entries = json.loads((folder / "manifest.json").read_text())
-    entry = next(entry for entry in entries if Path(entry["file"]).stem == name)
+    entry = next(entry for entry in _manifest(folder) if Path(entry["file"]).stem == name)
     path = folder / entry["file"]
     frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_csv)(path).drop_nulls(entry["target"])
-    frame = frame.rename({entry["target"]: TARGET}).sample(fraction=1, shuffle=True, seed=0)
+    frame = frame.rename({entry["target"]: TARGET}).sample(fraction=1, shuffle=True, seed=seed)
     return _split(name, frame, entry["task"] == "regression", frame.height * 3 // 4, np.float64)
 
 

@@ -49,7 +49,7 @@ def cross_predict(
     at_once, progress = max(1, min(at_once, len(folds), context.n_threads)), [0.0] * len(folds)
 
     def run(index: int) -> tuple[HeldOut, LossCurve | None, float]:
-        def report(fraction: float) -> None:
+        def report(fraction: float, point: object = None) -> None:
             progress[index] = fraction
             context.report(sum(progress) / len(folds))
 

@@ -36,6 +36,9 @@ def _cache_folder() -> Path:
 
 CACHE = _cache_folder()
 
+# LLVM would turn choices that wait for memory back into branches, and ours are as good as random.
+binding.set_option("", "-x86-cmov-converter=false")
+
 # No fastmath: it would let a model depend on the CPU. No reference counting (`_nrt`): it costs more than a
 # small node does, so kernels allocate nothing and are handed their scratch space.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

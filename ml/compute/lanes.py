@@ -15,7 +15,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from ml.compute.machine import INT32, INT64, address, instruction
+from ml.compute.machine import INT32, INT64, address, call, instruction
 
 Vector = Any  # what type checkers see of a `Lanes` value
 
@@ -83,6 +83,7 @@ _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "", "fdiv")
 _define(operator.and_, "and_", "")
+_define(operator.or_, "or_", "")
 _define(operator.lshift, "shl", "")
 _define(operator.rshift, "ashr", "")
 _define(operator.eq, "icmp", "fcmp_ordered", "==")
@@ -118,6 +119,37 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @instruction
+def load_words(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """`count` records of four words from `array.flat[index]` on, as a vector of each word."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    n_words, kind = 4 * count.literal_value, types.UniTuple(Lanes(array.dtype, count.literal_value), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer_type = context.get_value_type(Lanes(array.dtype, n_words)).as_pointer()
+        words = builder.load(
+            builder.bitcast(address(context, builder, signature, args), pointer_type), align=1
+        )
+        picks = (
+            ir.VectorType(INT32, count.literal_value)(list(range(first, n_words, 4))) for first in range(4)
+        )
+        return context.make_tuple(
+            builder, kind, [builder.shuffle_vector(words, words, pick) for pick in picks]
+        )
+
+    return kind(array, index, count), emit
+
+
+@instruction
+def lane_numbers(_: Any, count: Any) -> Any:
+    """0, 1, 2, …"""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    kind = Lanes(types.int64, count.literal_value)
+    return kind(count), lambda context, *_: context.get_value_type(kind)(list(range(kind.count)))
+
+
+@instruction
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """The reverse of `load`."""
     if vector.dtype != array.dtype:
@@ -132,19 +164,41 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @instruction
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """Lane by lane, `chosen if mask else otherwise`."""
-    kind = _common(chosen, otherwise)
+    """Lane by lane, `chosen if mask else otherwise`. It takes plain floats too."""
+    kind = _common(chosen, otherwise) or types.float64
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sides = [_as_lanes(context, builder, args[i], signature.args[i], kind) for i in (1, 2)]
+        convert = _as_lanes if isinstance(kind, Lanes) else type(context).cast
+        sides = [convert(context, builder, args[i], signature.args[i], kind) for i in (1, 2)]
         return builder.select(args[0], *sides)
 
     return kind(mask, chosen, otherwise), emit
 
 
 @instruction
+def square_root(_: Any, vector: Any) -> Any:
+    name = f"llvm.sqrt.v{vector.count}f64"
+    return vector(vector), lambda _, builder, __, args: call(builder, name, args[0].type, args[0])
+
+
+@instruction
 def lane(_: Any, vector: Any, index: Any) -> Any:
     return vector.dtype(vector, types.int64), lambda _, builder, __, args: builder.extract_element(*args)
+
+
+@instruction
+def with_lane(_: Any, vector: Any, index: Any, value: Any) -> Any:
+    signature = vector(vector, types.int64, vector.dtype)
+    return signature, lambda _, builder, __, args: builder.insert_element(args[0], args[2], args[1])
+
+
+@instruction
+def as_float(_: Any, vector: Any) -> Any:
+    """int64 lanes of any size as float64."""
+    kind = Lanes(types.float64, vector.count)
+    return kind(vector), lambda context, builder, _, args: builder.sitofp(
+        args[0], context.get_value_type(kind)
+    )
 
 
 @instruction

@@ -11,8 +11,9 @@ INSERTION_SORT_LIMIT = 48
 
 @inline
 def exp(x: float) -> float:
-    """e**x for x <= 0, within two units in the last place. Unlike the C library's, it vectorises."""
+    """e**x, x held to ±700, within two units in the last place. Unlike the C library's, it vectorises."""
     x = x if x > -700.0 else -700.0
+    x = x if x < 700.0 else 700.0
     # x = k·ln 2 + r. Adding 1.5 × 2**52 rounds k and leaves it in the low bits, ready to be an exponent.
     shifted = x * 1.4426950408889634 + 1.5 * 2.0**52
     k = shifted - 1.5 * 2.0**52
@@ -53,6 +54,13 @@ def count_at_most(marks: Array, values: Array, counts: Array) -> None:
         remaining -= half
     for i in range(n_values):
         counts[i] += marks[unsigned(counts[i])] <= values[i]
+
+
+@inline
+def sortable_bits(value: float) -> int:
+    """Flipped like this, the bits of floats sort as unsigned integers."""
+    bits = float_to_bits(value)
+    return int(bits ^ ((bits >> 63) | (-1 << 63)))
 
 
 @inner

@@ -9,12 +9,41 @@ which needs one division, and does not lose a small gain beside a large mean.
 """
 
 import math
+from typing import NamedTuple
 
 from ml.compute.jit import Record, inline
-from ml.compute.lanes import Vector
+from ml.compute.lanes import Vector, where
 from ml.grow.state import NONE
 
 FREE_LEVELS = 16  # up to this many, the best grouping of levels competes on its gain alone
+
+
+class Node(NamedTuple):
+    """What all the cuts of a node are judged by."""
+
+    sum: float
+    weight: float  # with the L2 penalty of both children
+    fewest: int  # rows on the left
+    most: int
+    lightest: float  # the least weight of a side, with its penalty
+    l1: float
+    l2: float
+    is_constrained: bool
+
+
+@inline
+def node_of(settings: Record, totals: tuple[int, int, int]) -> Node:
+    count, weight, total = totals
+    return Node(
+        float(total),
+        weight + 2 * settings.l2,
+        settings.min_rows_leaf,
+        count - settings.min_rows_leaf,
+        settings.min_weight_leaf + settings.l2,
+        settings.l1,
+        settings.l2,
+        settings.is_constrained,
+    )
 
 
 @inline
@@ -31,9 +60,38 @@ def score(imbalances: Vector, left_weight: Vector, total_weight: float) -> Vecto
 
 
 @inline
-def gain_of_score(best_score: float, total_sum: float, total_weight: float, l2: float) -> float:
+def judge(node: Node, left_count: Vector, left_weight: Vector, left_sum: Vector, direction: Vector) -> Vector:
+    """The score of a cut, or −1 if it is not allowed."""
+    left_weight = left_weight + node.l2
+    allowed = allows(node, left_count, left_weight)
+    if not node.is_constrained:
+        plain = score(imbalance(left_sum, left_weight, node.sum, node.weight), left_weight, node.weight)
+        return where(allowed, plain, -1.0)
+    left = _shrink(left_sum, node.l1)
+    both, alone = left + _shrink(node.sum - left_sum, node.l1), _shrink(node.sum, node.l1)
+    penalised = score(imbalance(left, left_weight, both, node.weight), left_weight, node.weight)
+    rise = both * left_weight - left * node.weight
+    return where(allowed & (rise * direction >= 0.0), penalised + both * both - alone * alone, -1.0)
+
+
+@inline
+def allows(node: Node, left_count: Vector, left_weight: Vector) -> Vector:
+    has_rows = (left_count >= node.fewest) & (node.most >= left_count)
+    return has_rows & (left_weight >= node.lightest) & (node.weight - node.lightest >= left_weight)
+
+
+@inline
+def gain_of_score(best_score: float, node: Node) -> float:
     """The children pay the L2 penalty twice where the node paid it once."""
-    return (best_score - total_sum * total_sum * l2 / (total_weight - l2)) / total_weight
+    total = _shrink(node.sum, node.l1)
+    return float((best_score - total * total * node.l2 / (node.weight - node.l2)) / node.weight)
+
+
+@inline
+def _shrink(total: Vector, l1: float) -> Vector:
+    """Move a sum towards zero by the L1 penalty, and stop there."""
+    below = where(total > l1, l1, total)
+    return total - where(below > -l1, below, -l1)
 
 
 @inline

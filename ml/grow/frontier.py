@@ -21,6 +21,12 @@ def plant(state: State) -> None:
         frontier.gain_by_feature[feature] = 0.0
         for side in range(2):
             frontier.draw[side, feature] = frontier.rank[side, feature] = feature
+    n_features, settings = len(frontier.gain_by_feature), state.settings[0]
+    for place in range(settings.n_usable if settings.n_usable < n_features else 0):
+        other = place + random_below(settings.key, orders.n_draws, n_features - place)
+        orders.n_draws += 1
+        for side in range(2):
+            _swap(frontier.draw[side], frontier.rank[side], place, other)
 
 
 @inline
@@ -49,10 +55,12 @@ def may_split(state: State, leaf: int) -> bool:
 @inner
 def draw_features(state: State, side: int, first: int, last: int) -> None:
     """Continue a Fisher–Yates shuffle over places `first:last` of the draw."""
-    orders, key = state.orders[0], state.settings[0].key
+    orders, settings = state.orders[0], state.settings[0]
     draw, rank = state.frontier.draw[side], state.frontier.rank[side]
     for place in range(first, last):
-        _swap(draw, rank, place, place + random_below(key, orders.n_draws, len(draw) - place))
+        _swap(
+            draw, rank, place, place + random_below(settings.key, orders.n_draws, settings.n_usable - place)
+        )
         orders.n_draws += 1
 
 
@@ -78,10 +86,10 @@ def open_leaf(state: State, side: int) -> bool:
 
 
 @inner
-def split_best_leaf(state: State) -> None:
-    """Add the next split to the tree, and describe it in the orders. The rows have yet to follow."""
+def split_leaf(state: State, parent: int) -> None:
+    """Add the leaf's candidate to the tree, and describe it in the orders. The rows have yet to follow."""
     orders, frontier, splits = state.orders[0], state.frontier, state.splits
-    parent, smaller, split = _pop(state), orders.n_leaves, orders.n_leaves - 1
+    smaller, split = orders.n_leaves, orders.n_leaves - 1
     best, node = frontier.candidates[parent], frontier.leaves[parent]
     feature = state.codes.features[best.feature]
     splits.feature[split], splits.gain[split] = best.feature, best.gain
@@ -167,7 +175,7 @@ def _push(state: State, leaf: int) -> None:
 
 
 @inline
-def _pop(state: State) -> int:
+def pop_best_leaf(state: State) -> int:
     heap, leaves, orders = state.frontier.heap, state.frontier.leaves, state.orders[0]
     orders.n_open -= 1
     top, moved, at = heap[0], heap[orders.n_open], 0

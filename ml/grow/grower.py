@@ -4,20 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ml.compute import team
 from ml.compute.jit import Array, aligned_zeros
-from ml.compute.team import new_board
-from ml.compute.threads import POOL
 from ml.grow import steps
-from ml.grow.binning import Codes
-from ml.grow.dense import lay_out_blocks
-from ml.grow.partition import CHUNK
+from ml.grow.binning import BYTE_CODES, Codes
+from ml.grow.partition import CHUNK, PREFETCH_ROWS
 from ml.grow.sparse import GROUP
 from ml.grow.state import (
     CANDIDATE,
     CELL,
+    LANES,
     LEAF,
+    LEVEL_CUT,
     ORDERS,
+    RUN,
     SETTINGS,
+    SMALL_ROWS,
+    STACK_CELLS,
+    STACKS_PER_PASS,
     Blocks,
     Dense,
     Frontier,
@@ -40,12 +44,11 @@ class Limits:
     max_leaves: int | None
     min_rows_split: int
     min_rows_leaf: int
+    n_usable: int
     n_drawn: int
-
-
-def no_blocks(codes: Codes) -> Blocks:
-    """Search every feature the sparse way."""
-    return lay_out_blocks(codes, np.empty(0, np.int32), n_threads=1)
+    direction: Array  # see `State`
+    is_symmetric: bool
+    jitter: float
 
 
 class Grower:
@@ -63,6 +66,7 @@ class Grower:
         n_words: int = 1,
         target: Array | None = None,
         n_classes: int = 0,
+        by_row: Array | None = None,
     ) -> None:
         """With a `target` it grows CART; with `n_classes` too, the target is a class with its own sum."""
         n_rows, n_features = codes.n_rows, len(codes.features)
@@ -76,15 +80,17 @@ class Grower:
         is_sparse[blocks.features] = False
         max_levels = int(codes.features["n_codes"][codes.features["is_categorical"]].max(initial=0))
 
-        self._state = State(
+        self.state = State(
             codes=codes,
+            direction=limits.direction,
             settings=np.zeros(1, SETTINGS),
             orders=aligned_zeros((1,), ORDERS),
-            board=new_board(n_parts),
+            board=team.new_board(n_parts),
             rows=_new_rows(n_rows, n_shards, max_leaves, max_levels),
-            dense=_new_dense(blocks, n_words, n_shards, n_parts, max_leaves),
+            dense=_new_dense(codes, blocks, limits, n_words, n_shards, n_parts, max_leaves),
             sparse=Sparse(
                 is_used=is_sparse,
+                by_row=np.empty((0, 0), np.uint8) if by_row is None else by_row,
                 statistics=aligned_zeros((n_rows if is_sparse.any() else 0, CELL), np.int64),
                 labels=target.astype(np.int32) if target is not None and n_classes else np.empty(0, np.int32),
                 target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
@@ -93,20 +99,24 @@ class Grower:
             frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features),
             splits=_new_splits(max_leaves - 1, max_levels, n_rows),
         )
-        self.settings = self._state.settings[0]
-        self.in_sample, self.leaf_of_row = self._state.rows.in_sample, self._state.rows.leaf_of_row
-        self.words, self.statistics = self._state.dense.words, self._state.sparse.statistics
+        self.settings = self.state.settings[0]
+        self.in_sample, self.leaf_of_row = self.state.rows.in_sample, self.state.rows.leaf_of_row
+        self.words, self.statistics = self.state.dense.words, self.state.sparse.statistics
         self.configure(
             max_depth=max_depth,
             max_leaves=max_leaves,
             min_rows_split=limits.min_rows_split,
             min_rows_leaf=limits.min_rows_leaf,
+            n_usable=limits.n_usable,
             n_drawn=limits.n_drawn,
             n_classes=n_classes,
             min_weight_leaf=1,
             is_cart=target is not None,
             is_best_first=limits.max_leaves is not None,
-            shuffles=limits.n_drawn < n_features,
+            is_symmetric=limits.is_symmetric,
+            jitter=limits.jitter,
+            is_constrained=bool(limits.direction.any()),
+            shuffles=limits.n_drawn < limits.n_usable,
         )
 
     def configure(self, **settings: float) -> None:
@@ -116,19 +126,12 @@ class Grower:
     def grow(self, key: int) -> int:
         """Grow a tree and fill in `leaf_of_row`. Returns the number of leaves."""
         self.settings["key"] = key
-        board = self._state.board
-        shift = int(board[0, 0])
-        for part in range(1, len(board)):
-            POOL.submit(steps.work, self._state, part, shift)
-        try:
-            steps.work(self._state, 0, shift)
-        finally:
-            board[0, 0] = shift + 1  # helpers must not wait for a leader that has failed
-        return int(self._state.orders[0]["n_leaves"])
+        team.run(steps.work, self.state, self.state.board)
+        return int(self.state.orders[0]["n_leaves"])
 
     def tree(self, value: Array, cover: Array, n_samples: Array, gain_unit: float, output: int = 0) -> Trees:
         """The tree just grown, with these leaves. `gain_unit` undoes the scaling of the statistics."""
-        splits, n_splits = self._state.splits, len(cover) - 1
+        splits, n_splits = self.state.splits, len(cover) - 1
         return Trees(
             split_start=np.array([0, n_splits]),
             output=np.array([output], np.int32),
@@ -146,10 +149,10 @@ class Grower:
 
 
 def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> Rows:
-    capacity = min(n_rows, n_rows // n_shards + CHUNK) + 1
+    capacity = min(n_rows, n_rows // n_shards + CHUNK) + 1 + PREFETCH_ROWS
     return Rows(
         in_sample=np.ones(n_rows, np.uint8),
-        lists=np.empty((2 * n_shards, capacity), np.uint32),
+        lists=np.zeros((2 * n_shards, capacity), np.uint32),
         spans=np.empty((max_leaves, 2 * n_shards, 2), np.uint32),
         spare=np.empty((n_shards, capacity), np.uint32),
         goes_left=np.empty(max_levels, np.uint8),
@@ -157,15 +160,24 @@ def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> R
     )
 
 
-def _new_dense(blocks: Blocks, n_words: int, n_shards: int, n_parts: int, max_leaves: int) -> Dense:
+def _new_dense(
+    codes: Codes, blocks: Blocks, limits: Limits, n_words: int, n_shards: int, n_parts: int, max_leaves: int
+) -> Dense:
     n_cells = int(blocks.first_cell[-1])
-    n_slots = min(max_leaves, POOL_BYTES // (24 * n_cells)) + 1 if n_cells else 1
+    n_kept = max_leaves if limits.is_symmetric else min(max_leaves, POOL_BYTES // (24 * n_cells or 1))
+    padding = 0, -len(blocks.features) % LANES
+    is_numeric = ~codes.features["is_categorical"][blocks.features]
     return Dense(
         blocks=blocks,
-        words=np.empty((n_words, len(blocks.codes) if n_cells else 0), np.int64),
-        pool=aligned_zeros((n_slots, 3, n_cells), np.int64),
+        words=np.empty((n_words, codes.n_rows if n_cells else 0), np.int64),
+        pool=aligned_zeros((n_kept + 1, 3, n_cells), np.int64),
         partial=aligned_zeros((n_shards, 3, n_cells), np.int64),
-        buffer=aligned_zeros((n_parts, n_cells), np.int64),
+        buffer=aligned_zeros((n_parts, STACKS_PER_PASS * STACK_CELLS), np.int64),
+        direction=np.pad(limits.direction[blocks.features], padding),
+        is_numeric=np.pad(-is_numeric.astype(np.int64), padding),
+        level_gain=aligned_zeros((2, n_cells * limits.is_symmetric), np.float64),
+        level_cut=np.zeros(1, LEVEL_CUT),
+        normals=np.random.default_rng(0).standard_normal(4 * STACK_CELLS * limits.is_symmetric),
     )
 
 
@@ -176,14 +188,18 @@ def _new_scratch(n_parts: int, max_codes: int, max_levels: int, n_classes: int) 
 
     width = CELL + -(-n_classes // CELL) * CELL
     return Scratch(
-        cells=per_part(max_codes * width, np.int64),
-        seen=per_part(max_codes, np.uint8),
+        cells=per_part(max(max_codes * width, LANES * BYTE_CODES * CELL), np.int64),
+        seen=per_part(max(max_codes, LANES * BYTE_CODES), np.uint8),
         seen_groups=per_part(max_codes // GROUP, np.uint8),
         order=per_part(max_codes, np.int64),
         sums=aligned_zeros((n_parts, 2, width + GROUP), np.int64),
         classes=per_part(n_classes, np.int32),
         keys=per_part(max_levels, np.int64),
         spare_keys=per_part(max_levels + 256, np.int64),
+        running=per_part(RUN * CELL, np.int64),
+        batch=per_part(LANES, np.int32),
+        small_codes=per_part(SMALL_ROWS * LANES, np.int64),
+        small_statistics=per_part(SMALL_ROWS * CELL, np.int64),
         best=per_part(2, CANDIDATE),
         levels=np.empty((n_parts, 2, max_levels + GROUP), np.int32),
     )

@@ -6,10 +6,12 @@ list    3 6 | 5 8 9      one child's span, and the other's
 """
 
 from ml.compute.jit import Array, inline, inner, view
-from ml.compute.machine import signed, unsigned
+from ml.compute.machine import prefetch, signed, unsigned
 from ml.grow.state import State
 
-CHUNK = 2048  # rows are dealt to shards this many at a time, so that a sorted table loads them evenly
+SCATTERED = 16
+PREFETCH_ROWS = 64  # the lists have this much room to spare
+CHUNK = 4096  # rows are dealt to shards this many at a time, so that a sorted table loads them evenly
 
 
 @inner
@@ -44,6 +46,8 @@ def split_rows(state: State, shard: int) -> None:
         own, spare = rows.lists[index, start:stop], rows.spare[shard]
         if feature.is_wide:
             n_left = _partition(own, spare, state.codes.wide[feature.column], lowest, orders.cut, table)
+        elif is_scattered(state, own):
+            n_left = _partition(own, spare, state.sparse.by_row[:, feature.column], lowest, orders.cut, table)
         else:
             n_left = _partition(own, spare, state.codes.narrow[feature.column], lowest, orders.cut, table)
         _set_span(spans, left, index, start, start + n_left)
@@ -53,9 +57,10 @@ def split_rows(state: State, shard: int) -> None:
 @inline
 def _partition(rows: Array, spare: Array, codes: Array, lowest: int, cut: int, table: Array) -> int:
     """Each row is written to both sides and only one cursor moves, so there is no branch to mispredict."""
-    n_left = 0
+    n_left, step = 0, codes.strides[0] // codes.itemsize
     for i in range(len(rows)):
         row = rows[i]
+        prefetch(codes, rows[unsigned(i + PREFETCH_ROWS)] * step)
         rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
         if len(table):
             n_left += signed(table[codes[row]])
@@ -76,6 +81,12 @@ def label_rows(state: State, shard: int) -> None:
             own = rows_of(state, leaf, index)
             for i in range(len(own)):
                 leaf_of_row[own[i]] = leaf
+
+
+@inline
+def is_scattered(state: State, rows: Array) -> bool:
+    """Whether to read codes row by row. The cache then holds a whole subtree's, as it cannot by feature."""
+    return len(rows) * SCATTERED < len(state.sparse.by_row)
 
 
 @view

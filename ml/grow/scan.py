@@ -1,30 +1,24 @@
 """Find the best cut in a dense histogram. The features of a block advance together, one to a lane."""
 
-from ml.compute.jit import Record, inline, inner
-from ml.compute.lanes import Vector, lane, splat, to_float, where
-from ml.grow.criterion import gain_of_score, imbalance, is_better, score
-from ml.grow.cuts import search_levels
-from ml.grow.dense import Histogram, histogram_of, read
+from ml.compute.jit import inline, inner
+from ml.compute.lanes import Vector, lane, load, splat, to_float, where
+from ml.grow.criterion import Node, gain_of_score, is_better, judge, node_of
+from ml.grow.dense import Histogram, histogram_of, read, totals_of
+from ml.grow.levels import search_levels
 from ml.grow.state import CELL, COUNT, LANES, SUM, WEIGHT, State
 
 
 @inner
 def scan_blocks(state: State, part: int, side: int, first_block: int, last_block: int) -> None:
     """Offer the best cut of each drawn feature in these blocks to `scratch.best[part, side]`."""
-    source, first_cell = histogram_of(state, state.frontier.searched[side]), state.dense.blocks.first_cell
-    counts = weights = sums = splat(0, LANES)
-    for cell in range(first_cell[last_block - 1], first_cell[last_block], LANES):
-        count, weight, total = read(source, cell)
-        counts, weights, sums = counts + count, weights + weight, sums + total
-    totals = lane(counts, 0), lane(weights, 0), lane(sums, 0)
+    source = histogram_of(state, state.frontier.searched[side])
+    node = node_of(state.settings[0], totals_of(state, source, last_block - 1))
     for block in range(first_block, last_block):
-        _scan_block(state, part, side, source, block, totals)
+        _scan_block(state, part, side, source, block, node)
 
 
 @inline
-def _scan_block(
-    state: State, part: int, side: int, source: Histogram, block: int, totals: tuple[int, int, int]
-) -> None:
+def _scan_block(state: State, part: int, side: int, source: Histogram, block: int, node: Node) -> None:
     blocks, settings, best = state.dense.blocks, state.settings[0], state.scratch.best[part, side]
     start, stop = blocks.first_cell[block], blocks.first_cell[block + 1]
     features, n_missing = blocks.features[block * LANES : (block + 1) * LANES], read(source, start)[0]
@@ -35,10 +29,14 @@ def _scan_block(
             tries_missing_right |= lane(n_missing, place) > 0
         elif rank < settings.n_drawn:
             n_used = _copy_levels(state, part, source, start, place, feature.n_codes)
-            search_levels(state, part, side, features[place], n_used)
+            search_levels(state, part, side, features[place], state.scratch.cells[part], n_used)
 
+    direction = load(state.dense.direction, block * LANES, LANES)
     for missing_right in range(1 + tries_missing_right):
-        scores, cells, n_left = _best_cuts(source, start + missing_right * LANES, stop, totals, settings)
+        n_passed = node.fewest + node.most - n_missing * missing_right
+        scores, cells, n_left = _best_cuts(
+            source, start + missing_right * LANES, stop, n_passed, node, direction
+        )
         for place in range(len(features)):
             index, rank = features[place], state.frontier.rank[side, features[place]]
             if (
@@ -47,14 +45,14 @@ def _scan_block(
                 or state.codes.features[index].is_categorical
             ):
                 continue
-            gain = gain_of_score(
-                lane(scores, place), float(totals[SUM]), totals[WEIGHT] + 2 * settings.l2, settings.l2
-            )
+            gain = gain_of_score(lane(scores, place), node)
             if is_better(gain, rank, best):
                 best.merit, best.gain, best.feature, best.rank = gain, gain, index, rank
                 best.n_left, best.n_levels = lane(n_left, place), 0
                 has_missing = lane(n_missing, place) > 0
-                best.missing_left = not missing_right if has_missing else 2 * best.n_left > totals[COUNT]
+                best.missing_left = (
+                    not missing_right if has_missing else 2 * best.n_left > node.fewest + node.most
+                )
                 following = lane(cells, place) + LANES
                 while following < stop - LANES and lane(read(source, following)[0], place) == 0:
                     following += LANES
@@ -64,24 +62,19 @@ def _scan_block(
 
 @inline
 def _best_cuts(
-    source: Histogram, start: int, stop: int, totals: tuple[int, int, int], settings: Record
+    source: Histogram, start: int, stop: int, n_rows: Vector, node: Node, direction: Vector
 ) -> tuple[Vector, Vector, Vector]:
-    """Per lane: the best score (−1 for none), the last cell left of that cut, and the rows left of it."""
-    l2, total_sum, total_weight = settings.l2, float(totals[SUM]), totals[WEIGHT] + 2 * settings.l2
-    fewest, most = settings.min_rows_leaf, totals[COUNT] - settings.min_rows_leaf
-    lightest = settings.min_weight_leaf + l2
+    """Per lane: the best score (−1 for none), the last cell left of that cut, and the rows left of it.
+
+    A cut lies among the `n_rows` that these cells hold, never after them all.
+    """
     counts = weights = sums = best_cell = best_count = splat(0, LANES)
     best_score = splat(-1.0, LANES)
     for cell in range(start, stop - LANES, LANES):
         count, weight, total = read(source, cell)
         counts, weights, sums = counts + count, weights + weight, sums + total
-        left_weight = to_float(weights) + l2
-        scores = score(
-            imbalance(to_float(sums), left_weight, total_sum, total_weight), left_weight, total_weight
-        )
-        allowed = (counts >= fewest) & (most >= counts)
-        allowed = allowed & (left_weight >= lightest) & (total_weight - lightest >= left_weight)
-        better = allowed & (scores > best_score)
+        scores = judge(node, counts, to_float(weights), to_float(sums), direction)
+        better = (scores > best_score) & (n_rows > counts)
         best_score = where(better, scores, best_score)
         best_cell, best_count = where(better, cell, best_cell), where(better, counts, best_count)
     return best_score, best_cell, best_count

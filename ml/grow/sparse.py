@@ -1,4 +1,4 @@
-"""Search one feature at a cost that follows the node's rows, however many codes the feature has.
+"""Search features at a cost that follows the node's rows, however many codes they have.
 
 This is the way of forests, which draw few features and grow tiny nodes, of exact splits, and of categories
 with thousands of levels. Rows mark the cells they add to, so only those are visited and cleared.
@@ -6,33 +6,101 @@ with thousands of levels. Rows mark the cells they add to, so only those are vis
 
 from ml.compute.jit import Array, inline, inner
 from ml.compute.lanes import load, mask_bits, store
-from ml.compute.machine import lowest_set_bit, unsigned
-from ml.grow.cuts import cell_width, search_levels, search_numbers
-from ml.grow.partition import rows_of
-from ml.grow.state import CELL, COUNT, FIRST_CLASS, WEIGHT, State
+from ml.compute.machine import lowest_set_bit, prefetch, unsigned
+from ml.grow.binning import BYTE_CODES
+from ml.grow.cuts import cell_width, search_numbers
+from ml.grow.levels import search_levels
+from ml.grow.partition import PREFETCH_ROWS, is_scattered, rows_of
+from ml.grow.small import search_small
+from ml.grow.state import CELL, COUNT, FIRST_CLASS, LANES, SMALL_ROWS, WEIGHT, State
 
 GROUP = 64  # marks read at once
+MAX_MARKED_ROWS = 200  # with more, looking at all of a byte's cells is cheaper than marking them
 
 
 @inner
-def search_feature(state: State, part: int, side: int, index: int) -> None:
-    """Offer the feature's best cut to `scratch.best[part, side]`."""
-    feature, leaf = state.codes.features[index], state.frontier.searched[side]
+def search_drawn(state: State, part: int, side: int) -> None:
+    """Offer the best cuts of this part's share of the drawn features to `scratch.best[part, side]`."""
+    orders, batch, n_batched = state.orders[0], state.scratch.batch[part], 0
+    is_small = state.frontier.leaves[state.frontier.searched[side]].n_rows <= SMALL_ROWS
+    has_labels, turn = state.settings[0].n_classes > 0, side % orders.n_parts
+    for place in range(orders.first_drawn, orders.last_drawn):
+        index = state.frontier.draw[side, place]
+        if state.sparse.is_used[index]:
+            feature = state.codes.features[index]
+            if turn == part and (has_labels or (feature.is_categorical if is_small else feature.is_wide)):
+                _search_alone(state, part, side, index)
+            elif turn == part:
+                batch[n_batched] = index
+                n_batched += 1
+            turn = turn + 1 if turn + 1 < orders.n_parts else 0
+        if n_batched == LANES or (n_batched and place + 1 == orders.last_drawn):
+            if is_small:
+                search_small(state, part, side, batch[:n_batched])
+            else:
+                _search_together(state, part, side, batch[:n_batched])
+            n_batched = 0
+
+
+@inner
+def _search_together(state: State, part: int, side: int, features: Array) -> None:
+    """Byte-coded features without labels share one pass over the rows."""
+    leaf, scratch = state.frontier.searched[side], state.scratch
+    marks = state.frontier.leaves[leaf].n_rows <= MAX_MARKED_ROWS
     for shard in range(len(state.rows.spare)):
         rows = rows_of(state, leaf, shard)
-        if feature.is_wide:
-            _add_rows(state, part, rows, state.codes.wide[feature.column], True)
+        if is_scattered(state, rows):
+            _add_to_all(state, part, rows, state.sparse.by_row.T, features, marks)
         else:
-            _add_rows(state, part, rows, state.codes.narrow[feature.column], False)
-    n_used = _list_used(state, part, feature.n_codes, feature.is_wide)
-    if feature.is_categorical:
-        search_levels(state, part, side, index, n_used)
-    else:
-        search_numbers(state, part, side, index, n_used)
+            _add_to_all(state, part, rows, state.codes.narrow, features, marks)
+    for place in range(len(features)):
+        cells, n_codes = (
+            scratch.cells[part, place * BYTE_CODES * CELL :],
+            state.codes.features[features[place]].n_codes,
+        )
+        if marks:
+            n_used = _list_marked(scratch.seen[part, place * BYTE_CODES :], n_codes, scratch.order[part])
+        else:
+            n_used = _list_filled(cells, CELL, n_codes, scratch.order[part])
+        _search_cells(state, part, side, features[place], cells, n_used)
 
 
 @inline
-def _add_rows(state: State, part: int, rows: Array, codes: Array, is_wide: bool) -> None:
+def _add_to_all(state: State, part: int, rows: Array, codes: Array, features: Array, marks: bool) -> None:
+    cells, seen, statistics = state.scratch.cells[part], state.scratch.seen[part], state.sparse.statistics
+    for i in range(len(rows)):
+        row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
+        prefetch(statistics, ahead * CELL)
+        own = load(statistics, row * CELL, CELL)
+        for place in range(LANES):
+            if place < len(features):
+                at = unsigned(place * BYTE_CODES + codes[unsigned(features[place]), row])
+                store(cells, at * CELL, load(cells, at * CELL, CELL) + own)
+                if marks:
+                    seen[at] = 1
+
+
+@inner
+def _search_alone(state: State, part: int, side: int, index: int) -> None:
+    feature, leaf, scratch = state.codes.features[index], state.frontier.searched[side], state.scratch
+    for shard in range(len(state.rows.spare)):
+        rows = rows_of(state, leaf, shard)
+        if feature.is_wide:
+            _add_to_one(state, part, rows, state.codes.wide[feature.column], True)
+        else:
+            by_row = state.sparse.by_row
+            codes = by_row[:, index] if is_scattered(state, rows) else state.codes.narrow[index]
+            _add_to_one(state, part, rows, codes, False)
+    seen, order = scratch.seen[part], scratch.order[part]
+    if feature.is_wide:
+        n_used = _list_marked_groups(seen, scratch.seen_groups[part], feature.n_codes, order)
+    else:
+        n_used = _list_marked(seen, feature.n_codes, order)
+    _search_cells(state, part, side, index, scratch.cells[part], n_used)
+
+
+@inline
+def _add_to_one(state: State, part: int, rows: Array, codes: Array, is_wide: bool) -> None:
     scratch, statistics, labels = state.scratch, state.sparse.statistics, state.sparse.labels
     cells, seen, seen_groups = scratch.cells[part], scratch.seen[part], scratch.seen_groups[part]
     width = cell_width(state.settings[0])
@@ -51,18 +119,34 @@ def _add_rows(state: State, part: int, rows: Array, codes: Array, is_wide: bool)
 
 
 @inline
-def _list_used(state: State, part: int, n_codes: int, is_wide: bool) -> int:
-    """List the marked codes in `order`, ascending, and remove the marks."""
-    seen, seen_groups, order = (
-        state.scratch.seen[part],
-        state.scratch.seen_groups[part],
-        state.scratch.order[part],
-    )
+def _search_cells(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
+    if state.codes.features[index].is_categorical:
+        search_levels(state, part, side, index, cells, n_used)
+    else:
+        search_numbers(state, part, side, index, cells, n_used)
+
+
+@inline
+def _list_filled(cells: Array, width: int, n_codes: int, order: Array) -> int:
     n_used = 0
-    if not is_wide:
-        for first in range(0, n_codes, GROUP):
-            n_used = _list_group(seen, first, order, n_used)
-        return n_used
+    for code in range(n_codes):
+        order[unsigned(n_used)] = code
+        n_used += cells[unsigned(code * width + COUNT)] > 0
+    return n_used
+
+
+@inline
+def _list_marked(seen: Array, n_codes: int, order: Array) -> int:
+    """List the marked codes in `order`, ascending, and remove the marks."""
+    n_used = 0
+    for first in range(0, n_codes, GROUP):
+        n_used = _list_group(seen, first, order, n_used)
+    return n_used
+
+
+@inline
+def _list_marked_groups(seen: Array, seen_groups: Array, n_codes: int, order: Array) -> int:
+    n_used = 0
     for first_group in range(0, (n_codes + GROUP - 1) // GROUP, GROUP):
         groups = _take_marks(seen_groups, first_group)
         while groups:

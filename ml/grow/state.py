@@ -10,12 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ml.compute.jit import Array
-from ml.grow.binning import Codes
+from ml.grow.binning import BYTE_CODES, Codes
 
 # The words of a row's statistics and of a sparse cell. With labels, a cell has a further word per class.
 COUNT, WEIGHT, SUM, SQUARE, FIRST_CLASS = 0, 1, 2, 3, 4
 CELL = 4  # words added at once
 LANES = 8  # features in a block of the dense histogram
+STACK_CELLS = BYTE_CODES * LANES
+STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
+SMALL_ROWS = 40  # see `small.py`
+RUN = 256  # cuts judged together
 NONE = -1
 
 SETTINGS = np.dtype(
@@ -26,18 +30,23 @@ SETTINGS = np.dtype(
         ("min_rows_split", np.int64),
         ("min_rows_leaf", np.int64),
         ("min_rows_level", np.int64),  # a level with fewer rows in a node is not ranked by its own mean
-        ("n_drawn", np.int64),  # features tried at a node
+        ("n_usable", np.int64),  # features drawn for the tree
+        ("n_drawn", np.int64),  # those of them tried at a node
         ("n_classes", np.int64),  # 0 unless the rows have labels
         ("weight_shift", np.int64),  # see `dense.py`
         ("sum_shift", np.int64),
         ("min_weight_leaf", np.float64),
         ("min_gain", np.float64),  # boosting: what rounding alone can gain
+        ("l1", np.float64),
         ("l2", np.float64),
+        ("jitter", np.float64),  # see `symmetric.py`
         ("noise", np.float64),  # boosting: the gain that one split of pure noise can expect
         ("square_scale", np.float64),  # CART: turns a SQUARE word into the units of sum² / weight
         ("is_cart", np.bool_),  # splits until the leaves are pure, even through splits that gain nothing
         ("is_entropy", np.bool_),
         ("is_best_first", np.bool_),
+        ("is_symmetric", np.bool_),
+        ("is_constrained", np.bool_),  # by an L1 penalty or a direction
         ("shuffles", np.bool_),  # tries the features in random order, which also breaks ties
         ("has_passengers", np.bool_),  # rows outside the sample are carried to their leaves too
     ],
@@ -54,6 +63,19 @@ CANDIDATE = np.dtype(
         ("first_right", np.uint32),
         ("n_left", np.int32),
         ("n_levels", np.int32),
+        ("missing_left", np.bool_),
+    ],
+    align=True,
+)
+
+LEVEL_CUT = np.dtype(
+    [
+        ("merit", np.float64),
+        ("gain", np.float64),
+        ("feature", np.int64),  # NONE when no cut was found
+        ("block", np.int64),
+        ("lane", np.int64),
+        ("last_left", np.int64),  # the last code on the left; of a category, the only one
         ("missing_left", np.bool_),
     ],
     align=True,
@@ -105,11 +127,14 @@ class Rows(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """The features of the dense histogram, LANES to a block, and their codes row by row."""
+    """The features of the dense histogram, and their codes row by row. See `blocks.py`."""
 
     features: Array  # int32[n_dense]
-    first_cell: Array  # int64[n_blocks + 1]; a block's cells are [code, lane]
-    codes: Array  # uint8[n_rows, n_blocks * LANES]
+    first_cell: Array  # int64[n_blocks + 1]
+    lowest: Array  # int64[n_blocks]: the code that is digit 0; it is 1 where no value is missing
+    scale: Array  # int64[n_blocks]: the place value of the block's digit
+    first_block: Array  # int64[n_stacks + 1]
+    codes: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
 
 
 class Dense(NamedTuple):
@@ -117,11 +142,17 @@ class Dense(NamedTuple):
     words: Array  # int64[1 or 2, n_rows]: each row's statistics, packed
     pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, the last slot shared by the rest
     partial: Array  # int64[n_shards, 3, n_cells]
-    buffer: Array  # int64[n_parts, n_cells]
+    buffer: Array  # int64[n_parts, STACKS_PER_PASS * STACK_CELLS], all zero between sums
+    direction: Array  # float64[n_blocks * LANES]: as `State.direction`
+    is_numeric: Array  # int64[n_blocks * LANES]: all ones, or 0
+    level_gain: Array  # float64[2, n_cells]: with the missing values left, and right
+    level_cut: Array  # LEVEL_CUT[1]
+    normals: Array  # float64: standard normal noise
 
 
 class Sparse(NamedTuple):
     is_used: Array  # bool[n_features]: the features that are not in a dense block
+    by_row: Array  # uint8[n_rows, n_features]: `codes.narrow` transposed, or empty
     statistics: Array  # int64[n_rows, CELL]
     labels: Array  # int32[n_rows], if there are classes
     target: Array  # float64[n_rows]; CART leaves a node alone when these are all equal
@@ -138,6 +169,10 @@ class Scratch(NamedTuple):
     classes: Array  # int32[n_classes]: those present in the node
     keys: Array  # int64[max_levels]
     spare_keys: Array  # int64[max_levels + 256]
+    running: Array  # int64[RUN * CELL]
+    batch: Array  # int32[LANES]: features searched together
+    small_codes: Array  # int64[SMALL_ROWS * LANES]
+    small_statistics: Array  # int64[SMALL_ROWS * CELL]
     best: Array  # CANDIDATE[2], per child
     levels: Array  # int32[2, max_levels]: the codes that `best` sends left
 
@@ -167,6 +202,9 @@ class Splits(NamedTuple):
 
 class State(NamedTuple):
     codes: Codes
+    direction: (
+        Array  # float64[n_features]: 1 where predictions may only rise with the feature, −1 fall, else 0
+    )
     settings: Array  # SETTINGS[1]
     orders: Array  # ORDERS[1]
     board: Array

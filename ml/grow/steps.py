@@ -9,12 +9,12 @@ label each row with its leaf
 from ml.compute import team
 from ml.compute.jit import inline, inner, kernel
 from ml.compute.reference import by_reference
-from ml.grow import dense, frontier, partition
+from ml.grow import accumulate, frontier, partition, symmetric
 from ml.grow.scan import scan_blocks
-from ml.grow.sparse import search_feature
-from ml.grow.state import NONE, State
+from ml.grow.sparse import search_drawn
+from ml.grow.state import NONE, STACKS_PER_PASS, State
 
-DEAL, PARTITION, SUM, SEARCH, LABEL = range(5)
+DEAL, PARTITION, SUM, SEARCH, LABEL, N_STEPS = range(6)
 
 # Below these sizes, handing work to another core costs more than doing it.
 MIN_ROWS_SHARED = 2000
@@ -27,36 +27,65 @@ def work(arrays: State, part: int, shift: int) -> None:
     """Part 0 grows a tree. Other parts help it until shift number `shift` ends."""
     state = by_reference(arrays)
     if part == 0:
-        _grow(state)
+        grow_tree(state)
         team.dismiss(state.board)
         return
     while team.wait_for_work(state.board, part, shift):
-        _do_part(state, part)
+        do_part(state, part)
         team.finish(state.board, part)
 
 
-@inline
-def _grow(state: State) -> None:
-    orders, leaves, max_leaves = state.orders[0], state.frontier.leaves, state.settings[0].max_leaves
-    is_large = len(state.rows.spare) > 1
+@inner
+def grow_tree(state: State) -> None:
+    orders, is_large = state.orders[0], len(state.rows.spare) > 1
     orders.summed, orders.by_shard = NONE, False
     _run(state, DEAL, is_large)
     frontier.plant(state)
     _examine_alone(state, 0)
-    while orders.n_open and orders.n_leaves < max_leaves:
-        frontier.split_best_leaf(state)
-        smaller, larger = orders.smaller, orders.parent
-        # The pool's last slot is shared, so a parent there has no histogram to subtract from.
-        is_together = larger < len(state.dense.pool) - 1 or not _has_blocks(state)
-        is_wanted = is_together and frontier.is_large_enough(state, larger)
-        _plan_sums(state, smaller if is_wanted else NONE, True)
-        _run(state, PARTITION, is_large and leaves[smaller].n_rows + leaves[larger].n_rows >= MIN_ROWS_SHARED)
-        if is_wanted:
-            _search(state, smaller, larger)
-        elif not is_together:
-            _examine_alone(state, smaller)
-            _examine_alone(state, larger)
+    if state.settings[0].is_symmetric:
+        _grow_levels(state)
+    while orders.n_open and orders.n_leaves < state.settings[0].max_leaves:
+        _split(state, frontier.pop_best_leaf(state))
     _run(state, LABEL, is_large)
+
+
+@inline
+def _grow_levels(state: State) -> None:
+    orders, settings, cut, explained = state.orders[0], state.settings[0], state.dense.level_cut[0], 0.0
+    for depth in range(settings.max_depth):
+        if settings.shuffles:
+            frontier.draw_features(state, 0, 0, settings.n_drawn)
+        symmetric.choose_level_cut(state, explained, cut)
+        if cut.feature == NONE:
+            return
+        explained += cut.gain
+        for leaf in range(orders.n_leaves):
+            state.frontier.leaves[leaf].depth = depth  # a leaf that a cut passed by has still spent its turn
+            if not frontier.is_large_enough(state, leaf):
+                continue
+            if symmetric.adopt_level_cut(state, leaf, cut):
+                _split(state, leaf)
+            elif depth + 1 < settings.max_depth:
+                _plan_sums(state, NONE, False)
+                _search(state, leaf, NONE)
+
+
+@inner
+def _split(state: State, leaf: int) -> None:
+    orders, leaves = state.orders[0], state.frontier.leaves
+    is_shared = len(state.rows.spare) > 1 and leaves[leaf].n_rows >= MIN_ROWS_SHARED
+    frontier.split_leaf(state, leaf)
+    smaller, larger = orders.smaller, orders.parent
+    # The pool's last slot is shared, so a parent there has no histogram to subtract from.
+    is_together = larger < len(state.dense.pool) - 1 or not _has_blocks(state)
+    is_wanted = is_together and frontier.is_large_enough(state, larger)
+    _plan_sums(state, smaller if is_wanted else NONE, True)
+    _run(state, PARTITION, is_shared)
+    if is_wanted:
+        _search(state, smaller, larger)
+    elif not is_together:
+        _examine_alone(state, smaller)
+        _examine_alone(state, larger)
 
 
 @inline
@@ -94,6 +123,9 @@ def _search(state: State, first: int, second: int) -> None:
         else:
             searched[side] = NONE
     orders.first_drawn, orders.last_drawn = 0, settings.n_drawn
+    if settings.is_symmetric:
+        _run(state, SEARCH, n_rows * n_features + state.dense.blocks.first_cell[-1] >= MIN_UPDATES_SHARED)
+        return
     while searched[0] != NONE or searched[1] != NONE:
         for side in range(2):
             if searched[side] != NONE and settings.shuffles:
@@ -101,7 +133,7 @@ def _search(state: State, first: int, second: int) -> None:
         n_updates = n_rows * (orders.last_drawn - orders.first_drawn) + state.dense.blocks.first_cell[-1]
         _run(state, SEARCH, n_updates >= MIN_UPDATES_SHARED)
         # When none of the drawn features can split a node, CART draws on until one can.
-        draws_on = settings.is_cart and orders.last_drawn < n_features
+        draws_on = settings.is_cart and orders.last_drawn < settings.n_usable
         for side in range(2):
             if searched[side] != NONE and (frontier.open_leaf(state, side) or not draws_on):
                 searched[side] = NONE
@@ -113,17 +145,14 @@ def _run(state: State, step: int, is_shared: bool) -> None:
     orders, board = state.orders[0], state.board
     n_parts = len(board) if is_shared else 1
     orders.step, orders.n_parts = step, n_parts
-    team.post(board, n_parts)
-    for part in range(n_parts):
-        if part == 0 or team.claim(board, part):
-            _do_part(state, part)
-            if part:
-                team.finish(board, part)
-    team.wait_for_all(board, n_parts)
+    part = team.post(board, n_parts)
+    while part != team.ALL_DONE:
+        do_part(state, part)
+        part = team.next_part(board, part, n_parts)
 
 
 @inner
-def _do_part(state: State, part: int) -> None:
+def do_part(state: State, part: int) -> None:
     orders = state.orders[0]
     if orders.step == SEARCH:
         _search_part(state, part)
@@ -137,31 +166,27 @@ def _do_part(state: State, part: int) -> None:
             if orders.step == PARTITION:
                 partition.split_rows(state, shard)
             if orders.by_shard:
-                dense.sum_shard(state, part, shard)
+                accumulate.sum_shard(state, part, shard)
 
 
 @inline
 def _search_part(state: State, part: int) -> None:
-    orders, searched, first_cell = state.orders[0], state.frontier.searched, state.dense.blocks.first_cell
+    orders, searched, first_block = state.orders[0], state.frontier.searched, state.dense.blocks.first_block
     for side in range(2):
         state.scratch.best[part, side].feature = NONE
-    n_blocks = len(first_cell) - 1
-    last_block = n_blocks * (part + 1) // orders.n_parts
-    # A few blocks at a time, so that they are searched while still in the cache.
-    for start in range(n_blocks * part // orders.n_parts, last_block, dense.BLOCKS_PER_PASS):
-        stop = min(start + dense.BLOCKS_PER_PASS, last_block)
-        dense.absorb(state, part, start, stop)
+    n_stacks, is_symmetric = len(first_block) - 1, state.settings[0].is_symmetric
+    start, end = n_stacks * part // orders.n_parts, n_stacks * (part + 1) // orders.n_parts
+    # A pass at a time, so that its cells are searched while still in the cache.
+    while start < end:
+        stop = min((start // STACKS_PER_PASS + 1) * STACKS_PER_PASS, end)
+        if orders.summed != NONE:
+            accumulate.absorb(state, part, start, stop)
         for side in range(2):
-            if searched[side] != NONE:
-                scan_blocks(state, part, side, start, stop)
-
-    is_sparse, turn = state.sparse.is_used, 0
+            if searched[side] != NONE and is_symmetric:
+                symmetric.add_level_gains(state, searched[side], first_block[start], first_block[stop])
+            elif searched[side] != NONE:
+                scan_blocks(state, part, side, first_block[start], first_block[stop])
+        start = stop
     for side in range(2):
-        if searched[side] == NONE:
-            continue
-        for place in range(orders.first_drawn, orders.last_drawn):
-            feature = state.frontier.draw[side, place]
-            if is_sparse[feature]:
-                if turn == part:
-                    search_feature(state, part, side, feature)
-                turn = turn + 1 if turn + 1 < orders.n_parts else 0
+        if searched[side] != NONE and not is_symmetric and len(state.sparse.statistics):
+            search_drawn(state, part, side)

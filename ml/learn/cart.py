@@ -9,9 +9,11 @@ import numpy as np
 
 from ml.compute.jit import Array, aligned_zeros, kernel
 from ml.compute.lanes import load, store
-from ml.grow.grower import Grower, no_blocks
+from ml.grow.blocks import no_blocks
+from ml.grow.grower import Grower
 from ml.grow.state import CELL, COUNT, SQUARE, SUM, WEIGHT
 from ml.learn.examples import Examples
+from ml.learn.monotone import enforce_in_tree
 from ml.learn.params import CartParams
 from ml.model.model import Model
 from ml.model.trees import Trees
@@ -30,6 +32,7 @@ class Cart:
         self.width = n_classes if n_classes > 2 else 1
 
         self.codes = examples.bin(params, n_threads)
+        self.by_row = np.ascontiguousarray(self.codes.narrow.T) if shuffles else None
         weight = examples.fitting_weight(params)
         self.weight = np.ones(len(examples)) if weight is None else weight
         self._scale_statistics(1 if weight is None else _scale_for(self.weight), n_classes == 2)
@@ -68,7 +71,10 @@ class Cart:
             value, cover = np.zeros((n_leaves, self.width)), np.zeros(n_leaves)
             n_samples = np.zeros(n_leaves, np.int32)
             _average(grower.leaf_of_row, counts, self.examples.target, self.weight, value, cover, n_samples)
-            return grower.tree(value, cover, n_samples, self.gain_unit), grower.leaf_of_row.copy()
+            tree = grower.tree(value, cover, n_samples, self.gain_unit)
+            if self.limits.direction.any():
+                enforce_in_tree(self.limits.direction, tree, value.ravel(), np.empty((3, n_leaves), np.int32))
+            return tree, grower.leaf_of_row.copy()
 
     def model(self, trees: Trees) -> Model:
         return Model(
@@ -86,9 +92,9 @@ class Cart:
             self._idle.put(grower)
 
     def _new_grower(self, n_threads: int) -> Grower:
-        blocks = no_blocks(self.codes)
+        codes, target = self.codes, self.examples.target
         grower = Grower(
-            self.codes, blocks, self.limits, n_threads, target=self.examples.target, n_classes=self.n_labels
+            codes, no_blocks(codes), self.limits, n_threads, 1, target, self.n_labels, self.by_row
         )
         grower.configure(is_entropy=self.is_entropy, square_scale=self.square_scale)
         if self.shuffles:

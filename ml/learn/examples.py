@@ -1,17 +1,16 @@
 """What a learner is given, and what it gives back."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ml.compute.jit import Array
 from ml.grow.binning import Codes, bin_features
 from ml.grow.grower import Limits
-from ml.learn.params import Params
+from ml.learn.params import BoostingParams, MemberParams, Params
 from ml.model.model import Model
 from ml.table.cells import Label
 from ml.table.encode import Encoder
@@ -72,16 +71,22 @@ class Examples:
         def n_rows(limit: float) -> int:
             return limit if isinstance(limit, int) else math.ceil(limit * len(self))
 
+        features, columns, directions = self.schema.features, self.schema.columns, params.monotonic_cst or {}
+        share = params.colsample_bytree if isinstance(params, BoostingParams) else 1.0
+        n_usable = max(1, round(share * len(features)))
         return Limits(
             max_depth=params.max_depth,
             max_leaves=params.max_leaf_nodes,
             min_rows_split=max(2, n_rows(params.min_samples_split)),
             min_rows_leaf=n_rows(params.min_samples_leaf),
-            n_drawn=self._n_drawn(params.max_features),
+            n_usable=n_usable,
+            n_drawn=self._n_drawn(params.max_features, n_usable),
+            direction=np.array([directions.get(columns[each.column].name, 0) for each in features], float),
+            is_symmetric=isinstance(params, MemberParams) and params.grow_policy == "symmetric",
+            jitter=params.random_strength if isinstance(params, MemberParams) else 0.0,
         )
 
-    def _n_drawn(self, wanted: float | str | None) -> int:
-        n_features = len(self.schema.features)
+    def _n_drawn(self, wanted: float | str | None, n_features: int) -> int:
         if wanted == "auto":
             wanted = 0.5 if self.classes is None else "sqrt"
         if isinstance(wanted, str):
@@ -96,17 +101,28 @@ def class_key(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
+class Progress(Protocol):
+    def __call__(self, fraction: float, point: tuple[int, float] | None = None) -> None:
+        """`point` is a round, and the held-out loss after it."""
+
+
+def unwatched(fraction: float, point: tuple[int, float] | None = None) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Context:
     """How a learner runs."""
 
     n_threads: int
-    report: Callable[[float], None] = lambda _: None
+    report: Progress = unwatched
     wants_estimate: bool = False  # predict rows that were not learnt from, in the cheapest way
 
     def stage(self, start: float, stop: float) -> "Context":
         """The same, for the part of the work between these two fractions."""
-        return replace(self, report=lambda fraction: self.report(start + fraction * (stop - start)))
+        return replace(
+            self, report=lambda fraction, point=None: self.report(start + fraction * (stop - start), point)
+        )
 
 
 class HeldOut(NamedTuple):

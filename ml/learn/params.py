@@ -10,6 +10,10 @@ Algorithm = Literal["tree", "bagging", "random_forest", "boosting"]
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 TwoOrMore = Annotated[int, Field(ge=2, lt=2**31)]
 Share = Annotated[float, Field(gt=0, le=1)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+LossName = Literal[
+    "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", "log_loss"
+]
 NotNegative = Annotated[float, Field(ge=0)]
 Bins = Annotated[int, Field(ge=2, le=65_535)] | Literal["exact"]
 MaxFeatures = Count | Share | Literal["sqrt", "log2"] | None
@@ -36,6 +40,11 @@ class Params(BaseModel):
     max_bins: Bins = Field(255, description=BINS_HELP)
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
         None, description='A weight per class, or "balanced" to give every class the same total weight.'
+    )
+    monotonic_cst: dict[str, Literal[-1, 0, 1]] | None = Field(
+        None,
+        description="Numeric columns with which the prediction may only rise (1) or only fall (-1). "
+        "With two classes it is the second one's probability.",
     )
     random_state: int = Field(0, ge=0, lt=2**63, description="Seeds every random draw.")
 
@@ -78,19 +87,41 @@ class BoostingParams(Params):
     """Trees fitted in turn to what the earlier ones left unexplained."""
 
     n_estimators: Annotated[int, Field(ge=1, le=MAX_TREES)] | None = Field(
-        None, description="The number of rounds. When absent, early stopping on held-back rows chooses it."
+        None,
+        description="The number of rounds. When absent, a recipe chooses it and all else that is left out.",
     )
     learning_rate: float = Field(0.1, gt=0, le=1, description="The share of each tree that is added.")
     max_leaf_nodes: TwoOrMore | None = Field(31, description=LEAVES_HELP)
     min_samples_leaf: Count | Annotated[float, Field(gt=0, lt=1)] = Field(20, description=LEAF_ROWS_HELP)
     subsample: Share = Field(1.0, description="The share of the rows that each round learns from.")
     l2_regularization: NotNegative = Field(0.0, description="Shrinks leaf values towards zero.")
-    loss: Literal["squared_error", "log_loss"] | None = Field(
-        None, description='"squared_error" for regression, "log_loss" for classes.'
+    l1_regularization: NotNegative = Field(0.0, description="Sets weak leaves to zero, and shrinks the rest.")
+    colsample_bytree: Share = Field(1.0, description="The share of the features that each tree may use.")
+    time_limit: Annotated[float, Field(gt=0)] | None = Field(
+        None, description="Seconds after which the best model so far is kept. Each fold has as many."
+    )
+    loss: LossName | None = Field(
+        None, description='By default "squared_error" for regression. Classes always take "log_loss".'
+    )
+    quantile: Fraction | None = Field(None, description='What the "quantile" loss predicts; 0.5 by default.')
+    alpha: Fraction | None = Field(
+        None,
+        description='The share of the residuals that the "huber" loss squares, 0.9 by default. '
+        'With the "quantile" loss, another name for quantile.',
+    )
+    tweedie_variance_power: Annotated[float, Field(ge=1, le=2)] | None = Field(
+        None, description='For the "tweedie" loss: 1 is Poisson, 2 is gamma, and 1.5 the default.'
     )
     init: Literal["prior", "zero"] = Field(
         "prior", description="Start from the best constant prediction, or from zero."
     )
+
+
+class MemberParams(BoostingParams):
+    """What the recipe may set beside those."""
+
+    grow_policy: Literal["leaf_wise", "symmetric"] = "leaf_wise"
+    random_strength: float = 0.0  # noise in a symmetric tree's choices
 
 
 PARAMS: dict[Algorithm, type[Params]] = {

@@ -8,10 +8,11 @@ import polars as pl
 from ml.assess.metrics import check_magnitudes
 from ml.assess.tuning import check_tune
 from ml.compute.jit import Array
-from ml.errors import InputError, Notice, did_you_mean
-from ml.learn.examples import Examples, class_key
+from ml.errors import InputError, Notice
+from ml.learn.checks import check_params
+from ml.learn.examples import Examples
 from ml.learn.memory import available_memory, check_memory
-from ml.learn.params import MAX_TREES, BaggingParams, BoostingParams, CartParams, Params
+from ml.learn.params import MAX_TREES, BaggingParams, BoostingParams, Params
 from ml.table.table import Table
 from ml.table.target import read_target, read_weights
 from ml.training.spec import Spec
@@ -41,7 +42,7 @@ def plan_training(table: Table, spec: Spec) -> Plan:
     )
     check_validation(spec, examples)
     for params in [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params):
-        _check_params(params, examples)
+        check_params(params, examples)
         _check_sizes(spec, params, examples)
     notices = list(target.notices)
     if weights is not None and (n_dropped := np.count_nonzero(weights == 0)):
@@ -101,30 +102,6 @@ def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
             "bad_validation", f"Row {row} has no value in {name!r}, which is {role}. Every row needs one."
         )
     return (values.rank("dense").cast(pl.Int64) - 1).to_numpy()
-
-
-def _check_params(params: Params, examples: Examples) -> None:
-    task = "regression" if examples.classes is None else "classification"
-    name = "criterion" if isinstance(params, CartParams) else "loss"
-    given = getattr(params, name)
-    if given is not None and (given == "squared_error") != (task == "regression"):
-        raise InputError(
-            "bad_parameter", f"The {name} {given!r} is not for {task}. Leave it out, or change task."
-        )
-    if params.class_weight is not None and examples.classes is None:
-        raise InputError("bad_parameter", "class_weight is not for regression. Leave it out, or change task.")
-    if isinstance(params.class_weight, dict):
-        known = [class_key(label) for label in examples.classes or ()]
-        for key in params.class_weight.keys() - known:
-            raise InputError(
-                "bad_parameter", f"class_weight names {key!r}, not a class.{did_you_mean(key, known)}"
-            )
-    has_dates = any(examples.table.types[name] == "datetime" for name in examples.columns)
-    if isinstance(params.max_features, int) and params.max_features > len(examples.columns) and not has_dates:
-        message = (
-            f"max_features is {params.max_features}, but there are only {len(examples.columns)} features."
-        )
-        raise InputError("bad_parameter", message)
 
 
 def _check_sizes(spec: Spec, params: Params, examples: Examples) -> None:

@@ -1,6 +1,5 @@
 """Train what a request asks for on all its rows, and measure it on rows that were held out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from ml.assess.tuning import Changes, Trial, Tuning, best_index, changed, search
 from ml.assess.validation import Estimate, cross_predict, keep_held_out, outcomes_of, report_estimate
 from ml.errors import Notice
 from ml.learn.boosting import fit_boosting
-from ml.learn.examples import Context, Examples, Fit
+from ml.learn.examples import Context, Examples, Fit, Progress, unwatched
 from ml.learn.forest import fit_forest
 from ml.learn.params import BaggingParams, TreeParams
 from ml.learn.tree import fit_tree
@@ -35,9 +34,7 @@ class Trained:
         return self.findings.report.metrics if self.findings.report else None
 
 
-def train(
-    table: Table, spec: Spec, n_threads: int, report: Callable[[float], None] = lambda _: None
-) -> Trained:
+def train(table: Table, spec: Spec, n_threads: int, report: Progress = unwatched) -> Trained:
     """Each fold repeats the whole of the learning, tuning included, so no choice can flatter the metrics."""
     plan = plan_training(table, spec)
     examples, validation, context = plan.examples, spec.validation, Context(n_threads, report)

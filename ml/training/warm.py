@@ -17,7 +17,7 @@ def warm_up() -> None:
     table = Table.from_frame(pl.DataFrame({"x": numbers, "y": numbers // 30}))
     none = Validation(method="none")
     with compiling("training"):
-        boosting = BoostingParams(n_estimators=1, max_bins=8, subsample=0.9)
+        boosting = BoostingParams(n_estimators=1, max_bins=8)
         train(table, BoostingSpec(target="y", task="regression", params=boosting, validation=none), 1)
         prediction.warm_up()
         train(

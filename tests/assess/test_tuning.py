@@ -82,7 +82,13 @@ def test_folds_that_run_together_report_the_same(noisy):
 
 def test_progress_only_rises(noisy):
     seen = []
-    trained(noisy, 1, seen.append, algorithm="boosting", tune={"grid": {"n_estimators": [2, 3]}})
+    trained(
+        noisy,
+        1,
+        lambda fraction, _=None: seen.append(fraction),
+        algorithm="boosting",
+        tune={"grid": {"n_estimators": [2, 3]}},
+    )
     assert (np.diff(seen) > -1e-9).all()
     assert seen[-1] == pytest.approx(1)
 

@@ -128,8 +128,12 @@ def test_the_loss_curve_holds_the_loss_of_each_smaller_model(noisy, algorithm, m
 def test_early_stopping_shows_its_curve_and_keeps_the_rounds_that_params_show(noisy):
     result = trained(noisy, algorithm="boosting")
     curve, n_rounds = result.findings.report.loss_curve, result.params["n_estimators"]
-    assert n_rounds == result.model.n_trees < curve.n_estimators[-1]
-    assert np.interp(n_rounds, curve.n_estimators, curve.values) == pytest.approx(min(curve.values), rel=0.01)
+    members = [member["n_estimators"] for member in result.params["members"]]
+    assert n_rounds == result.model.n_trees == sum(members)
+    assert members[0] < curve.n_estimators[-1]
+    assert np.interp(members[0], curve.n_estimators, curve.values) == pytest.approx(
+        min(curve.values), rel=0.01
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["bagging", "boosting"])

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from ml.errors import InputError
+from ml.learn.examples import unwatched
 from ml.table.table import Table
 from ml.training.plan import plan_training
 from ml.training.train import train
@@ -15,7 +16,7 @@ def _inputs(frame, request):
     return Table.from_frame(pl.DataFrame(frame)), spec
 
 
-def trained(frame, n_threads=1, report=lambda _: None, **request):
+def trained(frame, n_threads=1, report=unwatched, **request):
     return train(*_inputs(frame, request), n_threads, report)
 
 

@@ -61,8 +61,10 @@ def test_classification_tree(criterion, n_classes, class_weight):
         "ccp_alpha": 0.004,
     }
     ours = fit(x, y, task="classification", weight=weight, **params)
-    peer = DecisionTreeClassifier(**params).fit(x, y, weight)
-    np.testing.assert_allclose(predict(ours, unseen(2)), peer.predict_proba(unseen(2)), atol=1e-12)
+    # Where two features tie, scikit-learn's seed chooses between them.
+    peers = (DecisionTreeClassifier(**params, random_state=seed).fit(x, y, weight) for seed in range(8))
+    expected = predict(ours, unseen(2))
+    assert any(np.allclose(peer.predict_proba(unseen(2)), expected, atol=1e-12) for peer in peers)
 
 
 def examples_of(x, y, classes=None):

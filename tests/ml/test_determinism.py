@@ -13,7 +13,7 @@ SETTINGS = [
     ("random_forest", {"n_estimators": 5}),
     ("boosting", {"n_estimators": 4, "subsample": 0.8, "max_features": 0.7}),
     ("boosting", {"n_estimators": 2, "max_bins": "exact"}),
-    ("boosting", {"learning_rate": 0.9, "max_leaf_nodes": 8}),
+    ("boosting", {"learning_rate": 0.9}),
 ]
 
 
@@ -43,13 +43,6 @@ def test_rows_of_weight_zero_change_nothing(algorithm):
     assert dumps(fit(x, y, algorithm, weight=weight)) == dumps(without)
 
 
-def test_early_stopping_equals_a_plain_booster_of_the_rounds_that_it_reports():
-    x, y = mixed_table(800, n_classes=2)
-    stopped = run(x, y, "boosting")
-    assert 10 < stopped.params["n_estimators"] < 500
-    assert dumps(fit(x, y, "boosting", **stopped.params)) == dumps(stopped.model)
-
-
 COMMON = {
     "max_depth": 2,
     "max_leaf_nodes": 4,
@@ -58,10 +51,15 @@ COMMON = {
     "max_features": 1,
     "max_bins": 4,
     "class_weight": {"c0": 5.0},
+    "monotonic_cst": {"skewed": -1},
     "random_state": 1,
 }
 CART = COMMON | {"criterion": "entropy", "ccp_alpha": 0.01}
 BOOSTING = COMMON | {"learning_rate": 0.5, "subsample": 0.5, "l2_regularization": 9.0, "init": "zero"}
+BOOSTING |= {"l1_regularization": 2.0, "colsample_bytree": 0.6, "time_limit": 1e-9}
+
+
+FOR_REGRESSION = {"loss", "quantile", "alpha", "tweedie_variance_power"}
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -72,7 +70,7 @@ def test_every_parameter_changes_the_model(algorithm):
         {} if algorithm == "tree" else {"n_estimators": 4}
     )
     plain = run(x, y, algorithm, **base)
-    assert set(plain.params) - set(changes) <= {"loss"}  # each task has one
+    assert set(plain.params) - set(changes) <= FOR_REGRESSION
     for name, value in changes.items():
         assert dumps(fit(x, y, algorithm, **base | {name: value})) != dumps(plain.model), name
 

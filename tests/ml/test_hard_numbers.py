@@ -7,6 +7,7 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.metrics import log_loss
 
+from ml.explain.outline import Outline, View
 from ml.explain.tree_json import tree_json
 from tests.ml.engine import ALGORITHMS, fit, predict, run
 
@@ -36,7 +37,7 @@ FULL_STEP = {"n_estimators": 1, "learning_rate": 1.0, "min_samples_leaf": 1, "in
 def test_the_training_rows_are_fitted_exactly(x, y):
     tree = fit({"x": x}, y, task="regression")
     assert predict(tree, {"x": x}).tolist() == y
-    json.loads(tree_json(tree, 0), parse_constant=pytest.fail)
+    json.loads(tree_json(Outline(tree, 0), View()), parse_constant=pytest.fail)
     textbook = fit({"x": x}, y, "boosting", task="regression", max_bins="exact", **FULL_STEP)
     np.testing.assert_allclose(predict(textbook, {"x": x}), y, rtol=1e-15)
     binned = fit({"x": x}, y, "boosting", task="regression", **FULL_STEP | {"init": "prior"})

@@ -10,6 +10,7 @@ from safetensors.numpy import load, save
 from scipy.special import expit, softmax
 
 from ml.errors import InputError
+from ml.explain.outline import Outline, View
 from ml.explain.tree_json import tree_json
 from ml.formats.native import dumps, loads
 from ml.model.model import Model
@@ -98,7 +99,7 @@ def test_a_row_gets_the_same_bits_alone_in_a_batch_on_threads_and_from_a_file(al
 def test_walking_the_json_by_hand_gives_the_prediction():
     x, y = mixed_table(500)
     model = fit(x, y)
-    root = json.loads(tree_json(model, 0))
+    root = json.loads(tree_json(Outline(model, 0), View()))
     assert (root["n_samples"], root["value"]) == (500, pytest.approx(y.mean()))
     rows = x.to_dicts()
     for row in rows[:100]:  # put it on the threshold of the last numeric split that it meets
@@ -132,8 +133,8 @@ def test_a_tree_too_deep_to_recurse_is_still_written():
     chain = random_tree(np.random.default_rng(0), n_splits, 1, 0)
     chain.children[:, 0], chain.children[:, 1] = ~np.arange(n_splits), [*range(1, n_splits), ~n_splits]
     model = Model(SCHEMA, chain, np.zeros(1), "identity", True, None)
-    assert tree_json(model, 0).count(b'"left":') == n_splits
-    assert json.loads(tree_json(model, 0, max_depth=1))["right"]["truncated"]
+    assert tree_json(Outline(model, 0), View()).count(b'"left":') == n_splits
+    assert json.loads(tree_json(Outline(model, 0), View(max_depth=1)))["right"]["truncated"]
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""The booster that chooses its own parameters."""
