@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint bench constraints
+.PHONY: run test clients lint faults bench constraints
 
 # Options go in ARGS, as in: make run ARGS="--port 9000"
 run: $(VENV)/.installed
@@ -12,11 +12,19 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest $(ARGS)
 
+# tritonclient and kserve need an older protobuf than onnx does. Their tests skip without this.
+clients: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-clients
+	$(BIN)/uv pip sync --quiet --python .venv-clients tests/protocols/clients.txt
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults: $(VENV)/.installed-dev
+	$(BIN)/python -m faults $(ARGS)
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -25,6 +33,8 @@ bench: $(VENV)/.installed-bench
 constraints: $(VENV)/.installed-dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+	$(BIN)/uv pip compile tests/protocols/clients.in --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file tests/protocols/clients.txt $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Woodlot needs Python 3.11 or newer: set PYTHON.")'

@@ -1,0 +1,1 @@
+"""Breaks a live Woodlot on purpose, and checks what it promises. docs/deploying.md describes each trial."""

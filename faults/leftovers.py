@@ -1,0 +1,43 @@
+"""Looks behind the API, for what a kill may leave that no route shows."""
+
+import time
+from pathlib import Path
+
+from obstore.store import S3Store
+from sqlalchemy import select
+
+from app.core.backend import Backend
+from app.core.objects import ObjectRow
+from app.datasets.orm import DatasetRow
+from app.datasets.service import object_key
+from app.models.orm import VersionRow
+from app.models.service import findings_key
+
+SWEEP_PATIENCE_SECONDS = 90
+
+
+def after_sweeping(backend: Backend) -> list[str]:
+    deadline = time.monotonic() + SWEEP_PATIENCE_SECONDS
+    while (faults := leftovers(backend)) and time.monotonic() < deadline:
+        time.sleep(1)
+    return faults
+
+
+def leftovers(backend: Backend) -> list[str]:
+    with backend.database.read() as session:
+        models = session.scalars(select(VersionRow.object_key)).all()
+        datasets = map(object_key, session.scalars(select(DatasetRow.id)))
+        needed = {*datasets, *models, *map(findings_key, models)}
+        listed = set(session.scalars(select(ObjectRow.key)))
+    stored = _stored_keys(backend)
+    return [
+        *(f"object {key} is lost" for key in needed - stored),
+        *(f"object {key} is an orphan" for key in (stored | listed) - needed),
+        *(f"{path} was left behind" for path in backend.settings.data_dir.glob("*/scratch/*")),
+    ]
+
+
+def _stored_keys(backend: Backend) -> set[str]:
+    if url := backend.settings.storage_url:
+        return {entry["path"] for page in S3Store.from_url(url).list() for entry in page}
+    return {path.name for path in filter(Path.is_file, (backend.settings.data_dir / "objects").iterdir())}
