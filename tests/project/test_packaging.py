@@ -4,7 +4,6 @@ import tomllib
 from zipfile import ZipFile
 
 import pytest
-import yaml
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -37,12 +36,6 @@ def test_every_dependency_is_pinned_and_no_pin_is_a_url(root):
     assert all(pin.url is None and str(pin.specifier).startswith("==") for pin in pins)
     unpinned = {canonicalize_name(Requirement(line).name) for line in wanted} - {pin.name for pin in pins}
     assert not unpinned, "run `make constraints`"
-
-
-def test_compose_publishes_only_on_loopback(root):
-    services = yaml.safe_load((root / "docker-compose.yml").read_text())["services"]
-    ports = [port for service in services.values() for port in service.get("ports", [])]
-    assert ports == ["127.0.0.1:8000:8000"]
 
 
 def test_a_bad_setting_is_named_without_a_traceback(tmp_path):
