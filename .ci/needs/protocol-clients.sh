@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+make clients
+must_run tests/protocols/
