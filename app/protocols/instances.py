@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import orjson
 from fastapi import Response
 
 from app.core.settings import Settings
@@ -19,7 +20,10 @@ from ml.table.encode import Encoded
 from ml.table.json_rows import find_template
 
 KEYS = tuple(Instances.model_fields)
-LIST_OF_ROWS = re.compile(rb'\{\s*"(instances|inputs|dataframe_records)"\s*:\s*(?=\[\s*(?P<bracket>[\[{]))')
+BEFORE_ROWS = re.compile(
+    rb'\{\s*"(instances|inputs|dataframe_records|(?P<split>dataframe_split"\s*:\s*\{[^{}]*?"data))"'
+    rb"\s*:\s*(?=\[\s*(?P<bracket>[\[{]))"
+)
 
 
 @dataclass(frozen=True)
@@ -67,11 +71,21 @@ def encode_rows_in_order(loaded: Loaded, rows: list[Any]) -> Encoded:
 
 
 def _encode_in_place(loaded: Loaded, body: bytes, settings: Settings) -> Encoded | None:
-    """A list of rows differs from our own request only in its key, so the same fast reader can try it."""
-    if len(body) <= TEMPLATE_BYTES or not (start := LIST_OF_ROWS.match(body)):
+    """A body that ends in its rows differs from our own only in its keys, so our fast reader can try it."""
+    if len(body) <= TEMPLATE_BYTES or not (head := BEFORE_ROWS.match(body)):
         return None
-    names = [column.name for column in loaded.model.schema.columns] if start["bracket"] == b"[" else None
-    body = b'{"columns":%b,"rows":%b' % (to_json(names), body[start.end() :])
+    names, rows = None, body[head.end() :]
+    if head["split"]:
+        if not (rows := rows.rstrip()).endswith(b"}"):
+            return None
+        try:
+            names, _ = _table(orjson.loads(head[0] + b"[]}}"), 0)
+        except orjson.JSONDecodeError:
+            return None
+        rows = rows[:-1]
+    if names is None and head["bracket"] == b"[":
+        names = [column.name for column in loaded.model.schema.columns]
+    body = b'{"columns":%b,"rows":%b' % (to_json(names), rows)
     template = find_template(body)
     return template and loaded.encoder.json(body, template, settings.max_prediction_rows)
 

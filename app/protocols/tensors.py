@@ -2,7 +2,9 @@
 
 import math
 import struct
+from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -18,8 +20,9 @@ DTYPES: dict[Datatype, str] = {
     "UINT8": "u1", "UINT16": "<u2", "UINT32": "<u4", "UINT64": "<u8",
 }  # fmt: skip
 LENGTH = struct.Struct("<I")  # before each element of a BYTES tensor
+MIN_ARRAY_VALUES = 1000  # for fewer, the encoder is as quick with a list
 
-Values = list[Any] | Array  # flat: a list from JSON, or an array from binary data
+Values = list[Any] | Array  # flat
 
 
 def read_tensors(tensors: Sequence[Tensor], binary: memoryview) -> list[Values]:
@@ -48,15 +51,18 @@ def pack(values: Array, datatype: Datatype) -> bytes:
     return b"".join(map(packed.__getitem__, texts))
 
 
-def _flatten(tensor: Tensor) -> list[Any]:
+def _flatten(tensor: Tensor) -> Values:
     data = tensor.data
     if not isinstance(data, list):
         refuse(f"Input {tensor.name!r} needs `data` as a list, or the parameter `binary_data_size`.")
-    if not (data and isinstance(data[0], list)):
-        return data
-    if set(map(type, data)) != {list} or set(map(len, data)) != {math.prod(tensor.shape[1:])}:
-        refuse(f"The rows of input {tensor.name!r} do not have the shape {tensor.shape}.")
-    return list(chain.from_iterable(data))
+    if data and isinstance(data[0], list):
+        if set(map(type, data)) != {list} or set(map(len, data)) != {math.prod(tensor.shape[1:])}:
+            refuse(f"The rows of input {tensor.name!r} do not have the shape {tensor.shape}.")
+        data = list(chain.from_iterable(data))
+    if tensor.datatype.startswith("FP") and len(data) >= MIN_ARRAY_VALUES:
+        with suppress(TypeError):  # Anything but numbers is left to the encoder.
+            return np.frombuffer(array("d", data))
+    return data
 
 
 def _unpack(tensor: Tensor, data: memoryview) -> Array:

@@ -79,13 +79,28 @@ def test_v1_and_mlflow_shapes(post, expected, path, body):
 
 
 @pytest.mark.parametrize("n_copies", [1000, 1001])
-@pytest.mark.parametrize("row", [ROWS[0], BACKWARDS.to_dict("records")[0]])
-def test_a_long_list_of_rows(post, expected, row, n_copies):
-    reply = post(V1, json.dumps({"instances": [row] * n_copies}, indent=8).encode())
+@pytest.mark.parametrize("shape", ["lists", "records", "split", "unnamed split"])
+def test_a_long_list_of_rows(post, expected, shape, n_copies):
+    frame = BACKWARDS.iloc[[0] * n_copies]
+    body = {
+        "lists": {"instances": ROWS[:1] * n_copies},
+        "records": {"dataframe_records": frame.to_dict("records")},
+        "split": {"dataframe_split": frame.to_dict("split")},
+        "unnamed split": {"dataframe_split": {"data": ROWS[:1] * n_copies}},
+    }[shape]
+    text = json.dumps(body, indent=8).encode()
+    assert "not valid JSON" in error(post(V1, text[:-1] + b"]"))
+    reply = post(V1, text)
     if n_copies > 1000:
         assert "1,000 rows" in error(reply)
     else:
         assert ok(reply) == {"predictions": expected[:1] * n_copies}
+
+
+@pytest.mark.parametrize("n_kinds", [1, 2])
+def test_a_long_tensor_with_or_without_gaps(post, expected, n_kinds):
+    reply = ok(post(V2, {"inputs": [tensor(ROWS[:n_kinds] * 400, [400 * n_kinds, 3])]}))
+    assert reply["outputs"][0]["data"] == expected[:n_kinds] * 400
 
 
 def test_one_row_without_its_brackets_and_csv(post, expected):
