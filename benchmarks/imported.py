@@ -51,7 +51,7 @@ def main() -> None:
                     calls = [partial(theirs, x), partial(predictor.predict, x, N_THREADS)]
                     calls += [_caller(own, library, names, x) for own in (port, server.port)]
                     times = [_median_ms(call, repeats) for call in calls]
-                    cells = [f"{a:.3g} ms | {b:.3g} ms | {a / b:.1f}×" for a, b in (times[:2], times[2:])]
+                    cells = [f"{a:.4g} ms | {b:.4g} ms | {a / b:.1f}×" for a, b in (times[:2], times[2:])]
                     print(f"| {library} | {n_rows:,} | {' | '.join(cells)} |", flush=True)
 
 
