@@ -42,9 +42,11 @@ def fuzz(operation, known, server, faults):
         # A valid wait would only make the test slow.
         if isinstance(case.query, dict) and "wait" in case.query:
             case.query["wait"] = 0
-        reply = case.call(base_url=server.url, timeout=PATIENCE_SECONDS, allow_redirects=False)
-        if reply.status_code >= 500:
-            faults[operation.label] = case.as_curl_command()
+        key = {"Authorization": server.api.headers["Authorization"]}
+        reply = case.call(base_url=server.url, headers=key, timeout=PATIENCE_SECONDS, allow_redirects=False)
+        # A request that is turned away at the door has tested nothing.
+        if reply.status_code >= 500 or reply.status_code == 401:
+            faults[operation.label] = f"{reply.status_code} for {case.as_curl_command()}"
 
     send()
 
