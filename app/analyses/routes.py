@@ -87,7 +87,7 @@ async def trace_rows(
     encoded = await _read_rows(request, loaded, options, backend.settings)
 
     def trace() -> Paths:
-        paths = row_paths(Outline(loaded.model, index), loaded.predictor.walk, encoded.matrix)
+        paths = row_paths(Outline(loaded.model, index), loaded.predictor, encoded.matrix)
         return Paths(model=loaded.name, version=loaded.version, paths=paths, warnings=encoded.notices)
 
     return await _reply(trace)

@@ -29,7 +29,8 @@ def trace_curve(model: Model, matrix: Array, target: Array, weight: Array | None
     if len(stages) == 1:
         return None
     # The faster layout for batches would take longer to build for each stage than these walks do.
-    walk, columns = Predictor(model).walk, np.array(matrix.T, np.float64, order="C")
+    predictor = Predictor(model)
+    walk, columns = predictor.walk, predictor.columns(matrix)
     sums, values = np.zeros((len(model.base), len(matrix))), []
     for start, stop in pairwise([0, *stages]):
         trees = slice(start * per_round, stop * per_round)

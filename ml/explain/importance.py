@@ -9,7 +9,7 @@ from ml.compute.jit import Array
 from ml.compute.threads import in_order
 from ml.errors import InputError, Notice
 from ml.explain.overlap import count_training_rows
-from ml.explain.sample import columns_of_features, draw, encode, sample_size
+from ml.explain.sample import columns_of_features, credit_columns, draw, encode, players, sample_size
 from ml.model.model import Model
 from ml.predict.predictor import Predictor
 from ml.table.table import Table
@@ -127,8 +127,10 @@ def permutation_importance(
 
 
 def _sum_by_column(model: Model, per_split: Array | None = None) -> Array:
-    columns = columns_of_features(model.schema)[model.trees.feature]
-    return np.bincount(columns, per_split, len(model.schema.columns))
+    """Without `per_split`, it counts the splits that depend on each column."""
+    player_of, pairs = players(model)
+    sums = np.bincount(player_of[model.trees.feature], per_split, len(model.schema.columns) + len(pairs))
+    return credit_columns(sums, pairs, 1 if per_split is None else 0.5)
 
 
 def _error(predictions: Array, truth: Array, share: Array) -> float:

@@ -7,6 +7,7 @@ from ml.compute.jit import Array, kernel
 from ml.errors import InputError
 from ml.explain.outline import Outline
 from ml.explain.wording import condition, missing_words
+from ml.predict.predictor import Predictor
 from ml.predict.walk import Walk, goes_left
 
 MAX_ROWS = 1_000
@@ -18,15 +19,15 @@ class RowPath(BaseModel):
     value: float | list[float] = Field(description="The leaf's, as in the tree's JSON.")
 
 
-def row_paths(outline: Outline, walk: Walk, matrix: Array) -> list[RowPath]:
+def row_paths(outline: Outline, predictor: Predictor, matrix: Array) -> list[RowPath]:
     if len(matrix) > MAX_ROWS:
         raise InputError(
             "too_many_rows", f"Paths are traced for {MAX_ROWS:,} rows a request, not {len(matrix):,}."
         )
     schema, sides, paths = outline.model.schema, np.empty(outline.n_splits, np.int8), []
-    for row in matrix:
+    for row in np.ascontiguousarray(predictor.columns(matrix).T):
         nodes, conditions = [outline.find(0)], []
-        for side in sides[: _trace(walk, outline.index, np.array(row, np.float64), sides)].tolist():
+        for side in sides[: _trace(predictor.walk, outline.index, row, sides)].tolist():
             feature = outline.tree.feature[nodes[-1]]
             nodes.append(int(outline.tree.children[nodes[-1], side]))
             met = condition(outline, nodes[-1])

@@ -4,6 +4,8 @@ import numpy as np
 
 from ml.compute.jit import Array
 from ml.errors import InputError
+from ml.model.model import Model
+from ml.model.statistics import Derived
 from ml.predict.predictor import Predictor
 from ml.table.encode import Encoder
 from ml.table.schema import Schema
@@ -45,3 +47,27 @@ def encode(schema: Schema, table: Table, rows: Array) -> Array:
 def columns_of_features(schema: Schema) -> Array:
     """A date gives several features, but is explained as one column."""
     return np.array([feature.column for feature in schema.features])
+
+
+def players(model: Model) -> tuple[Array, Array]:
+    """Each tested feature's player, and the two columns of each player that follows the columns' own.
+
+    A statistic of two columns plays for itself, and its credit is then shared equally between them.
+    """
+    n_columns, pairs, player_of = len(model.schema.columns), dict[tuple[int, int], int](), []
+    for feature in model.features:
+        other = feature.other_column if isinstance(feature, Derived) else None
+        player_of.append(
+            feature.column
+            if other is None
+            else pairs.setdefault((feature.column, other), n_columns + len(pairs))
+        )
+    return np.array(player_of), np.array(list(pairs), np.intp).reshape(-1, 2)
+
+
+def credit_columns(by_player: Array, pairs: Array, share: float = 0.5) -> Array:
+    """The first axis goes from players to columns."""
+    by_column = by_player[: len(by_player) - len(pairs)]
+    for columns, credit in zip(pairs, by_player[len(by_column) :], strict=True):
+        by_column[columns] += credit * share
+    return by_column

@@ -23,7 +23,7 @@ from ml.compute.jit import Array, aligned_zeros, inline, kernel
 from ml.compute.lanes import load, splat, store, where
 from ml.compute.threads import over_ranges
 from ml.errors import InputError
-from ml.explain.sample import columns_of_features
+from ml.explain.sample import credit_columns, players
 from ml.predict.predictor import Predictor
 from ml.predict.walk import Walk, goes_left
 
@@ -72,6 +72,7 @@ class Explainer:
 
     def __init__(self, predictor: Predictor) -> None:
         self._model, self._walk = predictor.model, predictor.walk
+        self._columns, (self._player_of, self._pairs) = predictor.columns, players(predictor.model)
         self._divisor = self._model.n_trees if self._model.averaged else 1
 
     @property
@@ -97,10 +98,11 @@ class Explainer:
         def explain_blocks(start: int, stop: int) -> None:
             path = _new_path(self._depth, layout.rules.shape[2])
             for first in range(start * BLOCK, stop * BLOCK, BLOCK):
-                columns = np.array(matrix[first : first + BLOCK].T, np.float64, order="C")
-                totals = np.zeros((*shape, BLOCK))
+                columns = self._columns(matrix[first : first + BLOCK])
+                totals = np.zeros((shape[0], shape[1] + len(self._pairs), BLOCK))
                 _explain_block(self._walk, layout, columns, path, totals)
-                contributions[first : first + BLOCK] = totals.transpose(2, 0, 1)[: columns.shape[1]]
+                by_column = credit_columns(totals.transpose(1, 0, 2), self._pairs)
+                contributions[first : first + BLOCK] = by_column.T[: columns.shape[1]]
 
         worth_using = min(n_threads, n_blocks, n_blocks * layout.n_steps // MIN_STEPS_PER_THREAD)
         over_ranges(explain_blocks, n_blocks, max(1, worth_using))
@@ -123,7 +125,7 @@ class Explainer:
         trees, n_splits = self._model.trees, np.diff(self._model.trees.split_start)
         splits, n_points = np.zeros(len(trees.feature), SPLIT), np.zeros(trees.n_trees, np.int64)
         # A date's parts are one player, so that the values are exact for columns.
-        splits["column"] = columns_of_features(self._model.schema)[trees.feature]
+        splits["column"] = self._player_of[trees.feature]
         _trace_paths(self._walk, trees.split_start, trees.cover, splits, n_points)
 
         first_leaf = trees.split_start[:-1] + np.arange(trees.n_trees)

@@ -59,7 +59,7 @@ def tree_json(outline: Outline, view: View) -> bytes:
 
 def _test(outline: Outline, split: int) -> dict[str, Any]:
     tree = outline.tree
-    feature = outline.model.schema.features[tree.feature[split]]
+    feature = outline.model.features[tree.feature[split]]
     fields: dict[str, Any] = {"feature": feature.name}
     if feature.levels is None:
         fields["threshold"] = float(tree.threshold[split])

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import orjson
 
 from ml.explain.outline import Outline
+from ml.model.statistics import Derived
 from ml.table.cells import Label
 from ml.table.dates import EPOCH
 from ml.table.schema import Column, Feature, Level
 
+LOOKED_UP = Column(name="", type="numeric", has_missing=False)  # what a statistic is like
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
@@ -87,8 +89,8 @@ def condition(outline: Outline, node: int, detail: Detail = FULL) -> Condition:
     tree, schema, split = outline.tree, outline.model.schema, int(outline.nodes.parent[node])
     if split < 0:
         return Condition("all", "rows")
-    feature, is_left = schema.features[tree.feature[split]], bool(tree.children[split, 0] == node)
-    column = schema.columns[feature.column]
+    feature, is_left = outline.model.features[tree.feature[split]], bool(tree.children[split, 0] == node)
+    column = LOOKED_UP if isinstance(feature, Derived) else schema.columns[feature.column]
     if feature.levels is not None:
         test = _level_test(column, tree.levels_of(split).tolist(), is_left, detail)
     else:

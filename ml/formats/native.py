@@ -9,12 +9,13 @@ from safetensors.numpy import load, save
 
 from ml.errors import InputError
 from ml.model.model import Link, Model
+from ml.model.statistics import Statistics
 from ml.model.trees import Trees
 from ml.model.validate import validate
 from ml.table.schema import Schema
 
 FORMAT_VERSION: Final = 1
-EXTRA = "extra/"
+EXTRA, STATISTICS = "extra/", "statistics/"
 
 
 class Versioned(BaseModel):
@@ -40,6 +41,7 @@ def dumps(model: Model) -> bytes:
     )
     # As an array, because safetensors limits its own header, and a schema may hold millions of levels.
     arrays = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8), **model.trees._asdict()}
+    arrays |= {STATISTICS + name: array for name, array in model.statistics._asdict().items()}
     arrays |= {EXTRA + name: array for name, array in model.extras.items()}
     # safetensors copies memory as it lies, whatever the strides.
     return save({name: np.asarray(array, order="C") for name, array in arrays.items()})
@@ -58,10 +60,11 @@ def loads(data: bytes) -> Model:
         header = Header.model_validate_json(text)
         arrays = {name: np.require(array, requirements=["C", "A", "W"]) for name, array in arrays.items()}
         trees = Trees(*(arrays[name] for name in Trees._fields))
+        statistics = Statistics(*(arrays[STATISTICS + name] for name in Statistics._fields))
     except (SafetensorError, KeyError, ValidationError) as error:
         raise InputError("invalid_model", f"This is not a Woodlot model, or it is damaged: {error}") from None
     extras = {name.removeprefix(EXTRA): array for name, array in arrays.items() if name.startswith(EXTRA)}
     base = np.array(header.base)
-    model = Model(header.table, trees, base, header.link, header.averaged, header.classes, extras)
+    model = Model(header.table, trees, base, header.link, header.averaged, header.classes, extras, statistics)
     validate(model)
     return model

@@ -67,13 +67,18 @@ class Examples:
             ]
         return np.asarray(by_row if self.weight is None else by_row * self.weight)
 
-    def limits(self, params: Params) -> Limits:
+    def limits(self, params: Params, n_features: int | None = None) -> Limits:
+        """`n_features` counts any that follow the schema's."""
+
         def n_rows(limit: float) -> int:
             return limit if isinstance(limit, int) else math.ceil(limit * len(self))
 
         features, columns, directions = self.schema.features, self.schema.columns, params.monotonic_cst or {}
+        n_features = n_features or len(features)
+        direction = np.zeros(n_features)
+        direction[: len(features)] = [directions.get(columns[each.column].name, 0) for each in features]
         share = params.colsample_bytree if isinstance(params, BoostingParams) else 1.0
-        n_usable = max(1, round(share * len(features)))
+        n_usable = max(1, round(share * n_features))
         return Limits(
             max_depth=params.max_depth,
             max_leaves=params.max_leaf_nodes,
@@ -81,7 +86,7 @@ class Examples:
             min_rows_leaf=n_rows(params.min_samples_leaf),
             n_usable=n_usable,
             n_drawn=self._n_drawn(params.max_features, n_usable),
-            direction=np.array([directions.get(columns[each.column].name, 0) for each in features], float),
+            direction=direction,
             is_symmetric=isinstance(params, MemberParams) and params.grow_policy == "symmetric",
             jitter=params.random_strength if isinstance(params, MemberParams) else 0.0,
         )

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from ml.compute.jit import Array
+from ml.model.statistics import Statistics, describe
 from ml.model.trees import Trees
 from ml.table.cells import Label
-from ml.table.schema import Schema
+from ml.table.schema import Feature, Schema
 from ml.table.target import Task
 
 Link = Literal["identity", "exp", "logistic", "softmax"]
@@ -29,6 +31,12 @@ class Model:
     # Named arrays that prediction does not read, such as calibration data. They are saved with the model,
     # and may come from anyone's file: whoever reads one checks its type and shape.
     extras: Mapping[str, Array] = field(default_factory=dict)
+    statistics: Statistics = field(default_factory=Statistics)
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """What the trees test: the encoded features, and then those that are looked up."""
+        return (*self.schema.features, *describe(self.statistics, self.schema, self.classes))
 
     @property
     def task(self) -> Task:
@@ -40,4 +48,4 @@ class Model:
 
     @property
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in (*self.trees, *self.extras.values()))
+        return sum(array.nbytes for array in (*self.trees, *self.statistics, *self.extras.values()))

@@ -5,6 +5,7 @@ import numpy as np
 from ml.compute.jit import Array, kernel
 from ml.errors import InputError
 from ml.model.model import Model
+from ml.model.statistics import ALONE, LAST_KEY
 from ml.model.trees import Trees
 
 ONE_OUTPUT_LINKS = {0: ["identity", "exp", "logistic"], 2: ["identity", "logistic"]}  # by number of classes
@@ -54,10 +55,34 @@ def validate(model: Model) -> None:
         labels = np.array([0] if kinds == {str} else model.classes)
         _require(labels.dtype != object and np.isfinite(labels).all(), "a class is too large")
 
-    n_levels = np.array([len(feature.levels or ()) for feature in model.schema.features])
+    _validate_statistics(model)
+    n_levels = np.array([len(feature.levels or ()) for feature in model.features])
     _require(
         _are_trees(trees, n_levels, np.zeros(2 * n_splits + n_trees, bool)), "the splits do not form trees"
     )
+
+
+def _validate_statistics(model: Model) -> None:
+    sources, entry_start, keys, values = model.statistics
+    forms = [(array.dtype.name, *array.shape) for array in model.statistics]
+    n_tables, width = entry_start.size - 1, len(model.base) + 1 if keys.size else 2
+    expected = [
+        ("int32", n_tables, 2),
+        ("int64", n_tables + 1),
+        ("int64", keys.size),
+        ("float64", keys.size, width),
+    ]
+    _require(forms == expected, "the statistics have the wrong type or shape")
+    _require(
+        _is_ragged(entry_start, len(keys)) and np.diff(entry_start).all(),
+        "entry_start does not cover the keys",
+    )
+    is_last = np.isin(np.arange(len(keys)), entry_start - 1)
+    is_sorted = (is_last == (keys == LAST_KEY)).all() and (is_last[:-1] | (keys[1:] > keys[:-1])).all()
+    _require(is_sorted and np.isfinite(values).all(), "a statistic is out of order or not finite")
+    categorical = [index for index, feature in enumerate(model.schema.features) if feature.levels is not None]
+    is_valid = np.isin(sources, categorical) | ((sources == ALONE) & [False, True])
+    _require(is_valid.all(), "a statistic is of no category")
 
 
 def _require(holds: object, fault: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from ml.compute.jit import Array
 from ml.compute.threads import over_ranges
 from ml.model.model import Model
+from ml.model.statistics import look_up
 from ml.predict.links import to_predictions
 from ml.predict.sweep import BLOCK, Sweep, add_by_sweeping, lay_out_sweep
 from ml.predict.walk import add_by_walking, lay_out_walk
@@ -22,7 +23,8 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._is_categorical = np.array([feature.levels is not None for feature in model.schema.features])
+        self._is_categorical = np.array([feature.levels is not None for feature in model.features])
+        self._n_encoded, self._has_statistics = len(model.schema.features), len(model.statistics.sources) > 0
         self.walk = lay_out_walk(model.trees, self._is_categorical)
         self._base = model.base[:, None]
         depth = 1.5 * math.log2(len(model.trees.cover) / model.n_trees)
@@ -39,13 +41,13 @@ class Predictor:
     def raw_scores(self, matrix: Array, n_threads: int = 1) -> Array:
         """[n_outputs, n_rows], before the link."""
         n_rows, n_features = matrix.shape
-        if n_features != len(self._is_categorical):
-            raise ValueError(f"the model has {len(self._is_categorical)} features, not {n_features}")
+        if n_features != self._n_encoded:
+            raise ValueError(f"the model has {self._n_encoded} features, not {n_features}")
         if n_rows < MIN_SWEEP_ROWS:
             return self._score_tile(matrix, None)
         raw_scores, sweep = np.empty((len(self._base), n_rows)), self._sweep
         # A deep tree is fetched from memory once a tile, so it wants more rows to repay that.
-        tile = max(1, TILE_CELLS * (1 if sweep else 4) // n_features // BLOCK) * BLOCK
+        tile = max(1, TILE_CELLS * (1 if sweep else 4) // len(self._is_categorical) // BLOCK) * BLOCK
 
         def score(start: int, stop: int) -> None:
             for first in range(start, stop, tile):
@@ -57,11 +59,16 @@ class Predictor:
         )
         return raw_scores
 
+    def columns(self, matrix: Array) -> Array:
+        """Encoded rows as the trees read them: [n_features, n_rows], with the model's statistics."""
+        columns = np.empty((len(self._is_categorical), len(matrix)))
+        columns[: self._n_encoded] = matrix.T
+        if self._has_statistics:
+            look_up(self.model.statistics, columns)
+        return columns
+
     def _score_tile(self, matrix: Array, sweep: Sweep | None) -> Array:
-        columns, raw_scores = (
-            np.array(matrix.T, np.float64, order="C"),
-            np.zeros((len(self._base), len(matrix))),
-        )
+        columns, raw_scores = self.columns(matrix), np.zeros((len(self._base), len(matrix)))
         if sweep is None:
             add_by_walking(self.walk, columns, raw_scores)
         else:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ml.compute.jit import Array, inline, kernel
-from ml.compute.machine import bits_to_float, float_to_bits, signed, unsigned
+from ml.compute.machine import bits_to_float, float_to_bits, prefetch, signed, unsigned
 from ml.model.trees import Trees
 
 WALKERS = 256
@@ -104,6 +104,7 @@ def _step(walk: Walk, columns: Array, scratch: Array, n_walking: int) -> int:
         reached[unsigned(walker)] = splits[unsigned(n_kept)] = child
         rows[unsigned(n_kept)], walkers[unsigned(n_kept)] = row, walker
         n_kept += child >= 0
+        prefetch(walk.nodes, max(child, 0))
     return n_kept
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ml.compute.jit import compiling
 from ml.model.model import Model
+from ml.model.statistics import Statistics, look_up
 from ml.model.trees import Trees, all_nodes
 from ml.model.validate import validate
 from ml.predict.predictor import MIN_SWEEP_ROWS, Predictor
@@ -33,6 +34,7 @@ def warm_up() -> None:
         json_rows.warm_up()
         validate(two_classes)
         all_nodes(stump)
+        look_up(Statistics(), np.zeros((1, 1)))
         Predictor(two_classes).predict(np.zeros((1, 1)))
         Predictor(Model(schema, stump, np.zeros(1), "exp", False, None)).predict(np.zeros((1, 1)))
         Predictor(three_classes).predict(np.zeros((MIN_SWEEP_ROWS, 1)))

@@ -31,7 +31,7 @@ def model_notices(model: Model, examples: Examples) -> list[Notice]:
 
 
 def _leak_notices(model: Model, examples: Examples) -> list[Notice]:
-    column_of = [feature.column for feature in model.schema.features]
+    column_of = [feature.column for feature in model.features]
     gains = np.bincount(column_of, np.bincount(model.trees.feature, model.trees.gain, len(column_of)))
     # Shuffled, or rows with equal values would be neighbours by their place in the file.
     some = examples.take(np.random.default_rng(0).permutation(sample(len(examples), MAX_LEAK_ROWS)))

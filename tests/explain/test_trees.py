@@ -50,7 +50,7 @@ def test_a_path_is_the_way_that_prediction_takes_and_its_words_are_true():
     x = x.drop("many")
     model = fit(x, y, "bagging", n_estimators=2)
     outline, matrix = Outline(model, 1), encode(model, x[:200])
-    paths, root = row_paths(outline, Predictor(model).walk, matrix), json.loads(tree_json(outline, View()))
+    paths, root = row_paths(outline, Predictor(model), matrix), json.loads(tree_json(outline, View()))
     for path, leaf, row in zip(paths, naive_leaves(model, 1, matrix)[0], x.to_dicts(), strict=False):
         assert path.nodes[-1] == outline.n_splits + leaf
         assert all(holds(condition, row) for condition in path.conditions), (row, path)
@@ -104,7 +104,7 @@ def test_the_rules_of_other_libraries_are_followed_and_told():
     )
     predictor = Predictor(replace(model, schema=Schema(columns=columns), link="exp"))
     outline, matrix = Outline(predictor.model, 0), encode(predictor.model, {"n": [0, 1], "c": ["new", "a"]})
-    assert [path.conditions for path in row_paths(outline, predictor.walk, matrix)] == [
+    assert [path.conditions for path in row_paths(outline, predictor, matrix)] == [
         ["n is missing or 0", 'c is not "a"'],
         ["n < 5.5 and not 0"],
     ]

@@ -17,7 +17,7 @@ BRANCH_LT, BRANCH_MEMBER = 1, 6
 def sum_trees(graph: Graph, model: Model, features: Value) -> Value:
     """[N, n_outputs]: the leaves added up."""
     trees, n_outputs, width = _with_splits(model.trees), len(model.base), model.trees.value.shape[1]
-    is_categorical = np.array([feature.levels is not None for feature in model.schema.features])
+    is_categorical = np.array([feature.levels is not None for feature in model.features])
     tree_of_leaf = np.repeat(np.arange(trees.n_trees), np.diff(trees.split_start) + 1)
     if width == 1:
         targets = trees.output[tree_of_leaf]

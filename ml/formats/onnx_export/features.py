@@ -3,9 +3,11 @@
 from math import nan
 
 import numpy as np
+from onnx import TensorProto
 
 from ml.errors import InputError
 from ml.formats.onnx_export.graph import ML, Graph, Value
+from ml.model.statistics import ALONE, CODE_BITS, Statistics
 from ml.table.dates import DAY, DatePart
 from ml.table.levels import UNSEEN
 from ml.table.numbers import marker_numbers
@@ -16,7 +18,7 @@ def takes_text(column: Column) -> bool:
     return column.levels is not None and all(isinstance(level, str) for level in column.levels)
 
 
-def encode(graph: Graph, schema: Schema) -> Value:
+def encode(graph: Graph, schema: Schema, statistics: Statistics) -> Value:
     """[N, n_features], from an [N, 1] input for each column."""
     features = []
     for column in schema.columns:
@@ -27,7 +29,21 @@ def encode(graph: Graph, schema: Schema) -> Value:
             features.append(_codes(graph, column, schema.missing))
         else:
             features.append(_numbers(graph, column, schema.missing))
-    return graph("Concat", *features, axis=1)
+    looked_up = [_look_up(graph, statistics, table, features) for table in range(len(statistics.sources))]
+    return graph("Concat", *features, *looked_up, axis=1)
+
+
+def _look_up(graph: Graph, statistics: Statistics, table: int, features: list[Value]) -> Value:
+    def code(level: Value) -> Value:
+        known = graph("Where", graph("GreaterOrEqual", level, 0.0), graph("Add", level, 1.0), 0.0)
+        return graph("Cast", known, to=TensorProto.INT64)
+
+    (first, second), entries = statistics.sources[table], slice(*statistics.entry_start[table : table + 2])
+    key, keys = graph("Mul", code(features[first]), 1 << CODE_BITS), statistics.keys[entries]
+    key = key if second == ALONE else graph("Add", key, code(features[second]))
+    places = {"values_tensor": np.arange(len(keys)), "default_tensor": np.array([len(keys) - 1])}
+    place = graph("LabelEncoder", graph("Squeeze", key, [1]), domain=ML, keys_tensor=keys, **places)
+    return graph("Gather", statistics.values[entries], place)
 
 
 def _numbers(graph: Graph, column: Column, missing: tuple[str, ...]) -> Value:

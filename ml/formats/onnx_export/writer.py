@@ -21,7 +21,7 @@ def dumps(model: Model) -> bytes:
         raise InputError("unsupported_model", "The model is too large for one ONNX file.")
     names = {column.name for column in model.schema.columns}
     graph = Graph(names)
-    scores = sum_trees(graph, model, encode(graph, model.schema))
+    scores = sum_trees(graph, model, encode(graph, model.schema, model.statistics))
     if model.averaged:
         scores = graph("Div", scores, float(model.n_trees))
     scores = _link(graph, model, graph("Add", scores, model.base))

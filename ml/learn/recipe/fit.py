@@ -6,42 +6,42 @@ from typing import Any
 
 import numpy as np
 
-from ml.compute.jit import Array
-from ml.compute.threads import in_order
-from ml.learn.boost.booster import Booster, Snapshot, pose
-from ml.learn.boost.losses import loss_for
+from ml.learn.boost.booster import Booster, Snapshot
 from ml.learn.examples import Context, Examples, Fit, HeldOut
 from ml.learn.folds import Fold, holdout, k_fold
 from ml.learn.params import BoostingParams
 from ml.learn.recipe.blend import choose_shares
 from ml.learn.recipe.styles import MANY_ROWS, Style, choose_styles
 from ml.learn.recipe.trial import Judge, Trial
-from ml.model.model import Model
-from ml.model.trees import join
+from ml.learn.recipe.workshop import Workshop
 from ml.predict.links import to_predictions
 
 N_FOLDS = 5
 ENOUGH_HELD_OUT = 8000  # rows; only as many folds are run as it takes to reach them
 MAX_HELD_OUT = 50_000
 MORE_ROUNDS = 0.15  # for all the rows, beyond the best number for a fold's
-MAX_ROWS_BOOSTER_PER_THREAD = 40_000  # beyond it, the threads share each tree
 REFIT_STAGES = 10
 REPORTED = ("grow_policy", "max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features", "learning_rate")
 
 
 def fit_recipe(examples: Examples, params: BoostingParams, context: Context) -> Fit:
     started, limit = time.monotonic(), params.time_limit or math.inf
-    loss, folds = loss_for(params, len(examples.classes or ())), _choose_folds(examples, params.random_state)
-    styles, workshop = choose_styles(examples, params, loss), Workshop(examples, params, context.n_threads)
+    workshop, folds = (
+        Workshop(examples, params, context.n_threads),
+        _choose_folds(examples, params.random_state),
+    )
+    loss, styles = workshop.loss, choose_styles(examples, params, workshop.loss)
     if not folds:
-        booster = workshop.booster(styles[0], None)
+        booster = workshop.booster(workshop.pose(None), styles[0], None)
         booster.advance(1)
-        return Fit(
-            workshop.model([booster.snapshot()], [1.0]), _chosen(styles[:1], [booster.snapshot()], [1.0])
-        )
+        members = [booster.snapshot()]
+        return Fit(workshop.model(members, [1.0]), _chosen(styles[:1], members, [1.0]) | {"loss": loss.name})
 
     judge = Judge(loss, examples.target, examples.fitting_weight(params), folds)
-    trials = [Trial(style, [workshop.booster(style, fold) for fold in folds], judge) for style in styles]
+    posed = [(workshop.pose(fold), fold) for fold in folds]
+    trials = [
+        Trial(style, [workshop.booster(own, style, fold) for own, fold in posed], judge) for style in styles
+    ]
     # With many rows, the few that were held out are not worth starting again for: the fold's booster goes on.
     goes_on = len(examples) >= MANY_ROWS and examples.time is None
     trial_share = 0.85 if goes_on else len(folds) / (len(folds) + 1.3)
@@ -52,7 +52,9 @@ def fit_recipe(examples: Examples, params: BoostingParams, context: Context) -> 
     for trial in trials:
         trial.boosters.clear()
 
-    members = _refit(trials, workshop, goes_on, context.stage(trial_share, 1), started + limit)
+    problem = posed[0][0] if goes_on else workshop.pose(None)
+    boosters = [workshop.booster(problem, t.style, None, t.best_booster if goes_on else None) for t in trials]
+    members = _refit(trials, boosters, workshop, context.stage(trial_share, 1), started + limit)
     held_out = [
         HeldOut(fold.test, to_predictions(own, loss.link, examples.classes))
         for fold, own in zip(folds, scores, strict=True)
@@ -66,41 +68,6 @@ def _choose_folds(examples: Examples, seed: int) -> list[Fold]:
     if len(examples) >= MANY_ROWS:
         return holdout(examples, min(0.1, MAX_HELD_OUT / len(examples)), seed)
     return k_fold(examples, N_FOLDS, seed)[-math.ceil(N_FOLDS * ENOUGH_HELD_OUT / len(examples)) :]
-
-
-class Workshop:
-    """Makes and advances the boosters. They share the table's bins, which know nothing of the target."""
-
-    def __init__(self, examples: Examples, params: BoostingParams, n_threads: int) -> None:
-        self._examples, self._n_made = examples, 0
-        self._problem = pose(examples, examples.bin(params, n_threads), params, n_threads)
-        self._at_once = n_threads if len(examples) <= MAX_ROWS_BOOSTER_PER_THREAD else 1
-        self._n_threads = n_threads // self._at_once
-
-    def booster(self, style: Style, fold: Fold | None, after: Snapshot | None = None) -> Booster:
-        self._n_made += 1
-        problem = self._problem._replace(params=style.params, limits=self._examples.limits(style.params))
-        return Booster(problem, self._n_threads, fold.learn if fold else slice(None), [self._n_made], after)
-
-    def advance(self, goals: list[tuple[Booster, int]]) -> None:
-        """Bring each booster to its number of rounds."""
-        for _ in in_order(lambda goal: goal[0].advance(goal[1] - goal[0].n_rounds), goals, self._at_once):
-            pass
-
-    def model(self, members: list[Snapshot], shares: list[float]) -> Model:
-        pairs = list(zip(members, shares, strict=True))
-        trees = [
-            part._replace(value=part.value * share, gain=part.gain * share)
-            for member, share in pairs
-            for part in member.parts
-        ]
-        # As offsets, so that bases that agree give that very number.
-        base: Array = members[0].base + sum(
-            share * (member.base - members[0].base) for member, share in pairs
-        )
-        return Model(
-            self._examples.schema, join(trees), base, self._problem.loss.link, False, self._examples.classes
-        )
 
 
 def _run_trials(trials: list[Trial], workshop: Workshop, context: Context, deadline: float) -> None:
@@ -119,9 +86,8 @@ def _run_trials(trials: list[Trial], workshop: Workshop, context: Context, deadl
 
 
 def _refit(
-    trials: list[Trial], workshop: Workshop, goes_on: bool, context: Context, deadline: float
+    trials: list[Trial], boosters: list[Booster], workshop: Workshop, context: Context, deadline: float
 ) -> list[Snapshot]:
-    boosters = [workshop.booster(t.style, None, t.best_booster if goes_on else None) for t in trials]
     firsts = [booster.n_rounds for booster in boosters]
     lasts = [
         min(math.ceil(t.best_rounds * (1 + MORE_ROUNDS)), max(t.style.max_rounds, first + 25))
