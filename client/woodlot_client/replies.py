@@ -1,0 +1,100 @@
+"""The server's replies. Fields that a newer server adds are kept, and `vars(reply)` is its JSON."""
+
+from types import SimpleNamespace
+from typing import Any, Literal, TypedDict
+
+Label = bool | int | float | str
+Algorithm = Literal["boosting", "random_forest", "bagging", "tree"]
+Task = Literal["regression", "classification"]
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Notice(TypedDict):
+    code: str
+    message: str
+    column: str | None
+
+
+class Column(TypedDict):
+    name: str
+    type: Literal["numeric", "categorical", "boolean", "datetime"]
+    n_missing: int
+
+
+class Problem(TypedDict):
+    status: int
+    code: str
+    detail: str
+
+
+class Dataset(SimpleNamespace):
+    id: str
+    name: str
+    sha256: str
+    n_rows: int
+    columns: list[Column]
+    read_as: dict[str, Any]
+    warnings: list[Notice]
+    created_at: str
+
+
+class Job(SimpleNamespace):
+    id: str
+    kind: str
+    status: Status
+    progress: float
+    result: dict[str, Any] | None
+    error: Problem | None
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class Model(SimpleNamespace):
+    """One immutable version."""
+
+    name: str
+    version: int
+    aliases: list[str]
+    algorithm: Algorithm
+    task: Task
+    target: str | None
+    features: list[str]
+    classes: list[Label] | None
+    n_trees: int
+    params: dict[str, Any]
+    metrics: dict[str, Any] | None
+    warnings: list[Notice]
+    dataset_id: str | None
+    created_at: str
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class ModelSummary(SimpleNamespace):
+    name: str
+    latest_version: int
+    aliases: dict[str, int]
+
+
+class Alias(SimpleNamespace):
+    name: str
+    alias: str
+    version: int
+
+
+class Explanation(SimpleNamespace):
+    model: str
+    version: int
+    features: list[str]
+    scale: str
+    classes: list[Label] | None
+    base_value: float | list[float]
+    contributions: list[list[float]] | list[list[list[float]]]
+    warnings: list[Notice]
