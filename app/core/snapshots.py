@@ -26,6 +26,10 @@ class SnapshotReader:
         # Not the requests' threads, which may all be busy parsing uploads.
         self._threads = ThreadPoolExecutor(4, "snapshot")
 
+    def close(self) -> None:
+        """Waits for the reads under way, so that the database can be closed after it."""
+        self._threads.shutdown()
+
     async def read(self, query: Callable[[Session], Result]) -> Result | None:
         """None if the database fails or hangs: the caller goes on with what it read last."""
 

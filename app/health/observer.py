@@ -13,8 +13,6 @@ from app.core.counters import UNROUTED, Counters
 from app.core.logs import fields, request_id
 
 ID = re.compile(rb"[\w.:/+=-]{1,128}")
-# Calls of these scopes come thousands a second, and a line of log would cost as much as a prediction.
-FREQUENT = ("nothing", "predict")
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +44,9 @@ class Observer:
             seconds = perf_counter() - started
             route = getattr(scope.get("route"), "path", UNROUTED[1])
             self._counters.observe(scope["method"], route, status, seconds)
-            is_routine = (
-                status < 400 and not given and scope_needed(scope["method"], scope["path"]) in FREQUENT
-            )
+            need = scope_needed(scope["method"], scope["path"])
+            # These come thousands a second, and a line of log would cost as much as a prediction.
+            is_routine = not given and (need == "nothing" or (need == "predict" and status < 400))
             if log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):
                 _log(level, scope, status, seconds)
 

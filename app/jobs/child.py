@@ -1,6 +1,7 @@
 """The process that runs jobs. It stays warm between them, and killing it is how a job is stopped."""
 
 import multiprocessing
+import os
 import signal
 import time
 from collections.abc import Callable, Mapping
@@ -76,6 +77,7 @@ def _serve(settings: Settings, tasks: Tasks, pipe: Connection, is_warm: c_bool, 
     die_with_parent()
     for number in (signal.SIGINT, signal.SIGTERM):  # They may reach the whole group; the parent decides.
         signal.signal(number, signal.SIG_IGN)
+    os.nice(settings.job_niceness)  # Predictions come first. Threads started from here on inherit it.
     with suppress(OSError):  # When memory runs out, Linux is to kill the job rather than the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
     configure_logging(settings.log_level)

@@ -36,6 +36,7 @@ def eventually(condition):
 
 
 def environment(**settings):
+    settings = {"job_niceness": 0} | settings  # Or jobs would crawl on a busy machine.
     ours = {f"WOODLOT_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
     return {name: value for name, value in os.environ.items() if not name.startswith("WOODLOT_")} | ours
 

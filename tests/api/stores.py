@@ -41,7 +41,7 @@ def from_another_host(folder, own_folder):
 
 @contextmanager
 def open_backend(**settings):
-    backend = Backend(Settings(**{"api_key": None} | settings))
+    backend = Backend(Settings(**{"api_key": None, "job_niceness": 0} | settings))
     try:
         yield backend
     finally:

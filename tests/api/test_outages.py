@@ -42,10 +42,11 @@ def hung_database(server):
 @pytest.mark.skipif(not psutil.LINUX, reason="sets the limits of another process")
 def test_outages_damage_nothing_and_loaded_models_go_on_predicting(tmp_path):
     table = pl.DataFrame(np.random.default_rng(0).normal(size=(30_000, 2)), schema=["x", "y"]).write_csv()
-    with Server(tmp_path) as server:
+    with Server(tmp_path, job_niceness=1) as server:
         api = server.api
         model, dataset_id = api.fit("x,y\n1,0.5\n2,1.5\n3,2.5\n"), api.upload(table)
         before = (api.predict(model, [{"x": 2}]), api.pages("/datasets"), api.pages("/models"))
+        assert server.job_process().nice() == min(19, psutil.Process().nice() + 1)
         files = server.stored_files()
 
         with full_disk(psutil.Process(server.process.pid)), full_disk(server.job_process()):

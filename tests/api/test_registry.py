@@ -28,6 +28,7 @@ async def watching(backend, counters=None):
     async with asyncio.timeout(PATIENCE_SECONDS):
         yield registry, reader
     watch.cancel()
+    reader.close()
 
 
 def test_it_follows_an_alias_and_outlasts_a_database_outage(api, other_host, monkeypatch):
