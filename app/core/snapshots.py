@@ -38,7 +38,9 @@ class SnapshotReader:
                 return query(session)
 
         try:
-            result = await asyncio.wait_for(asyncio.wrap_future(self._threads.submit(run)), PATIENCE_SECONDS)
+            # Not `wait_for`: on Python 3.11 it swallows a cancel that comes just as the read ends.
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                result = await asyncio.wrap_future(self._threads.submit(run))
         except (SQLAlchemyError, TimeoutError):
             if self.database_is_up:
                 log.warning("The database is down. Keys and aliases stay as they were last read.")

@@ -1,3 +1,4 @@
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from app.core.backend import Backend
 from app.core.changes import ChangeClock
 from app.core.database import Base, Database, has_safe_wal
 from app.core.settings import Settings
+from app.core.snapshots import SnapshotReader
 from app.core.storage import Storage
 from tests.api.stores import POSTGRES, S3, stores
 
@@ -72,3 +74,18 @@ def test_nothing_read_before_a_commit_ends_is_trusted(backend):
         assert other_process.changed_since(during)
     assert other_process.changed_since(during)
     assert not other_process.changed_since(time.monotonic() + 0.001)
+
+
+def test_a_snapshot_read_can_be_cancelled_just_as_it_ends(backend):
+    """Or a watch would go on for ever, and its server would never stop."""
+
+    async def cancel_late():
+        reader = SnapshotReader(backend.database)
+        reading = asyncio.create_task(reader.read(lambda _: 1))
+        await asyncio.sleep(0)
+        reader.close()
+        asyncio.get_running_loop().call_soon(reading.cancel)
+        await asyncio.wait([reading])
+        return reading.cancelled()
+
+    assert asyncio.run(cancel_late())
