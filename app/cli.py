@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.commands import commands
+
 if TYPE_CHECKING:
     from app.core.backend import Backend
     from app.core.settings import Settings
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 LONE_POLL_SECONDS = 0.1
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli.add_typer(commands)
 
 
 @cli.callback()

@@ -34,6 +34,10 @@ class JobRow(Base):
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
 
+    @property
+    def model(self) -> str | None:
+        return self.payload.get("model") or self.payload.get("name")
+
     def end(self, status: str) -> None:
         self.status = status
         self.ended_at = now()

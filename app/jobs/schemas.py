@@ -14,6 +14,7 @@ class Job(BaseModel):
 
     id: str
     kind: str
+    model: str | None = Field(description="The name of the model that it trains or uses.")
     status: Status
     progress: float = Field(description="From 0 to 1.")
     result: dict[str, Any] | None = Field(

@@ -43,6 +43,7 @@ class Details(BaseModel):
     metrics: Metrics | None = Field(
         default=None, description='Never measured on training rows; null for validation "none" and imports.'
     )
+    n_trials: int = Field(default=0, description="The settings that `tune` tried; `/trials` lists them.")
     warnings: list[Notice] = []
     dataset_id: str | None = None
     dataset_sha256: str | None = Field(default=None, description="Of the file that was uploaded.")
