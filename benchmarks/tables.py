@@ -37,11 +37,11 @@ class Problem(NamedTuple):
 def smooth(n_rows: int, n_features: int = 28) -> Problem:
     """Two classes from normal features: waves, a product, and a weak share from every other feature."""
     rng = np.random.default_rng(1)
-    x = rng.standard_normal((n_rows + TEST_ROWS, n_features), np.float32)
+    x = rng.standard_normal((n_rows + min(TEST_ROWS, 200 * TEST_ROWS // n_features), n_features), np.float32)
     score = (
         np.cos(2 * x[:, :3]).sum(1)
         + x[:, 3] * (1 + x[:, 4])
-        + x[:, 5:] @ rng.normal(0, 1, n_features - 5) / n_features**0.5
+        + x[:, 5:] @ rng.normal(0, 1, n_features - 5).astype(np.float32) / n_features**0.5
     )
     frame = pl.DataFrame(x).with_columns(pl.Series(TARGET, score + rng.logistic(size=len(x)) > 0.4))
     return _split(f"smooth {n_rows:,} × {n_features}", frame, False, n_rows, np.float32)
@@ -68,6 +68,29 @@ def mixed(n_rows: int) -> Problem:
     return _split(
         f"mixed {n_rows:,} × 20", pl.DataFrame(columns | {TARGET: pl.Series(y)}), True, n_rows, np.float32
     )
+
+
+def many_classes(n_rows: int, n_classes: int = 26) -> Problem:
+    """Overlapping clusters in 16 columns of small whole numbers."""
+    rng = np.random.default_rng(3)
+    label = rng.integers(0, 3 * n_classes, n_rows + TEST_ROWS // 10)
+    x = np.rint(rng.normal(8, 2, (3 * n_classes, 16))[label] + rng.normal(0, 2, (len(label), 16))).astype(np.int16)
+    frame = pl.DataFrame(x).with_columns(pl.Series(TARGET, label % n_classes))
+    return _split(f"{n_classes} classes {n_rows:,} × 16", frame, False, n_rows, np.float32)
+
+
+def many_levels(n_rows: int) -> Problem:
+    """Two classes from categories of up to 20,000 levels, and as many numbers."""
+    rng = np.random.default_rng(4)
+    size, columns = n_rows + TEST_ROWS, {}
+    score = rng.logistic(size=size)
+    for n_levels in (50, 500, 3000, 20_000):
+        level, number = (n_levels * rng.random(size) ** 3).astype(int), rng.normal(size=size)
+        score += rng.normal(0, 0.6, n_levels)[level] + np.sin(2 * number) / 2
+        columns[f"of {n_levels}"] = "L" + pl.Series(level).cast(pl.String)
+        columns[f"number {n_levels}"] = pl.Series(number)
+    frame = pl.DataFrame(columns | {TARGET: pl.Series(score > 0)})
+    return _split(f"many levels {n_rows:,} × 8", frame, False, n_rows, np.float32)
 
 
 def names(folder: Path) -> list[str]:
