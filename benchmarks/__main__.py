@@ -1,6 +1,6 @@
 """python -m benchmarks [PART ...] [--tables FOLDER] prints Markdown tables.
 
-A part is a module here with a function `main`. One that takes a folder of tables runs only if given one.
+A part is a module here with a function `main`. Some use a folder of tables, and some need one.
 """
 
 from argparse import ArgumentParser
@@ -22,9 +22,10 @@ if set(arguments.parts) - set(PARTS):
 for part in arguments.parts or PARTS:
     print(f"\n## {part}\n", flush=True)
     main = import_module(f"benchmarks.{part}").main
-    if not signature(main).parameters:
-        main()
-    elif arguments.tables:
+    folder = signature(main).parameters.get("folder")
+    if folder and arguments.tables:
         main(arguments.tables)
+    elif not folder or folder.default is None:
+        main()
     else:
         print("Skipped: it needs --tables.")

@@ -1,4 +1,4 @@
-"""Compare default settings with CatBoost's and scikit-learn's on every table of a folder.
+"""Compare the default booster with CatBoost's on every table of a folder.
 
 The folder's manifest.json lists {"file", "target", "task"}; a task of "regression" means RMSE, any other
 log loss. Woodlot's time is the whole job on a live server, validation included.
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import entrants, tables
+from benchmarks.race import print_header
 from benchmarks.tables import TARGET, Problem
 from ml.compute.jit import Array
 from tests.api.server import Api
@@ -26,26 +27,22 @@ COLUMNS = (
     "CatBoost's",
     "Trees",
     "One row ÷ 300 rounds",
-    "Forest ÷ scikit-learn's",
 )
 
 
 def main(folder: Path) -> None:
-    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
+    print_header(COLUMNS)
     with entrants.serving() as server:
         results = [_measure(server.api, tables.published(folder, name)) for name in tables.names(folder)]
     frame = pl.DataFrame(results)
-    ratio, forest, bagging = frame.select(pl.col("ratio", "forest", "bagging").log().mean().exp()).row(0)
+    ratio = frame.select(pl.col("ratio").log().mean().exp()).item()
     error, their_error = frame.select("error", "their_error").mean().row(0)
     print(f"\nLoss ÷ CatBoost's: {ratio:.3f} in geometric mean, {frame['ratio'].max():.3f} at worst.")
     print(f"Seconds in all: {frame['seconds'].sum():.0f}, against {frame['theirs'].sum():.0f}.")
     print(f"Mean calibration error: {error:.4f}, against {their_error:.4f}.")
-    print(f"Loss ÷ scikit-learn's: {forest:.3f} for forests, {bagging:.3f} for bagging.")
 
 
 def _measure(api: Api, problem: Problem) -> dict[str, float | None]:
-    from sklearn import ensemble
-
     dataset_id, started = entrants.upload(api, problem), time.perf_counter()
     model = entrants.submit(api, dataset_id, problem, "boosting", {}, validation="auto")
     seconds, ours = time.perf_counter() - started, entrants.served_predictions(api, model, problem)
@@ -55,16 +52,11 @@ def _measure(api: Api, problem: Problem) -> dict[str, float | None]:
     result: dict[str, float | None] = {"seconds": seconds, "theirs": their_seconds}
     result["ratio"] = problem.loss(ours) / problem.loss(theirs)
     result["error"], result["their_error"] = (_calibration_error(problem, each) for each in (ours, theirs))
-    for key, algorithm, max_features in (("forest", "random_forest", "auto"), ("bagging", "bagging", None)):
-        own = entrants.served_predictions(
-            api, entrants.submit(api, dataset_id, problem, algorithm, {}), problem
-        )
-        result[key] = problem.loss(own) / problem.loss(entrants.forest(ensemble, problem, max_features)()())
     print(
         f"| {problem.name} | {problem.train.frame.height:,} | {problem.loss(ours):.4g} |",
         f"{result['ratio']:.3f} |",
         f"{seconds:.1f} | {their_seconds:.1f} | {n_trees:,} |",
-        f"{_latency_ratio(api, problem, model, plain):.1f} | {result['forest']:.2f} |",
+        f"{_latency_ratio(api, problem, model, plain):.1f} |",
         flush=True,
     )
     return result

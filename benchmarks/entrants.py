@@ -33,7 +33,7 @@ def serving() -> Iterator[Server]:
 
 
 def upload(api: Api, problem: Problem) -> str:
-    return str(api.upload(_arrow(problem.train.frame)))
+    return str(api.upload(arrow(problem.train.frame)))
 
 
 def submit(
@@ -59,7 +59,7 @@ def submit(
 
 
 def served_predictions(api: Api, reference: str, problem: Problem) -> Array:
-    reply = api.send_rows(reference, _arrow(problem.test.frame), ARROW, ARROW).raise_for_status()
+    reply = api.send_rows(reference, arrow(problem.test.frame), ARROW, ARROW).raise_for_status()
     frame = pl.read_ipc_stream(reply.content)
     return frame["prediction"].to_numpy() if problem.is_regression else frame.drop("prediction").to_numpy()
 
@@ -79,7 +79,7 @@ def request_seconds(api: Api, reference: str, rows: list[dict[str, Any]]) -> flo
     return statistics.median(seconds)
 
 
-def _arrow(frame: pl.DataFrame) -> bytes:
+def arrow(frame: pl.DataFrame) -> bytes:
     frame.write_ipc_stream(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -125,9 +125,36 @@ def xgboost(problem: Problem, n_estimators: int, max_leaf_nodes: int) -> Train:
         learning_rate=0.1,
         n_jobs=N_THREADS,
         enable_categorical=True,
-        feature_types=["c" if i in problem.categorical else "q" for i in range(problem.train.x.shape[1])],
+        feature_types=_feature_types(problem),
     )
     return peer(estimator, problem)
+
+
+def hessboost(problem: Problem, n_estimators: int, max_leaf_nodes: int) -> Train:
+    import hessboost
+
+    n_classes = 0 if problem.is_regression else int(problem.train.y.max()) + 1
+    objective = {0: "reg:squarederror", 2: "binary:logistic"}.get(n_classes, "multi:softprob")
+    params = {
+        "objective": objective,
+        "max_leaves": max_leaf_nodes,
+        "max_depth": 0,
+        "grow_policy": "lossguide",
+    }
+    params |= {"learning_rate": 0.1, "nthread": N_THREADS} | (
+        {"num_class": n_classes} if n_classes > 2 else {}
+    )
+
+    def train() -> Predict:
+        rows = hessboost.DMatrix(problem.train.x, problem.train.y, feature_types=_feature_types(problem))
+        booster = hessboost.train(params, rows, n_estimators)
+        return lambda: booster.predict(problem.test.x)
+
+    return train
+
+
+def _feature_types(problem: Problem) -> list[str]:
+    return ["c" if index in problem.categorical else "q" for index in range(problem.train.x.shape[1])]
 
 
 def forest(library: Any, problem: Problem, max_features: Any = "auto", **options: Any) -> Train:

@@ -1,10 +1,6 @@
-"""The service around the engine, over HTTP: one-row predictions, long lists and batch jobs. Needs wrk."""
+"""The service around the engine, over HTTP: long lists and batch jobs."""
 
-import json
-import os
-import re
 import statistics
-import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,22 +31,6 @@ def upload(server: Server, n_rows: int) -> str:
     table(n_rows).write_parquet(path, compression="uncompressed")
     with path.open("rb") as file:
         return server.api.upload(file)
-
-
-def one_row_rate(server: Server, model: str) -> float:
-    """The server's event loop on one core, and wrk on another."""
-    body = json.dumps({"rows": table(1).drop("y").to_dicts()})
-    script = server.folder / "post.lua"
-    script.write_text(
-        f'wrk.method = "POST"\nwrk.body = [[{body}]]\nwrk.headers.Authorization = "Bearer {KEY}"'
-    )
-    cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(server.process.pid, cores[:1])
-    command = ["taskset", "-c", str(cores[-1]), "wrk", "-t1", "-c16", "-d3s", "-s", str(script)]
-    output = subprocess.check_output([*command, f"{server.url}/api/v1/models/{model}/predict"], text=True)
-    os.sched_setaffinity(server.process.pid, cores)
-    assert "Non-2xx" not in output, output
-    return float(re.findall(r"Requests/sec:\s+([\d.]+)", output)[0])
 
 
 def add_models(server: Server) -> None:
@@ -89,8 +69,6 @@ def main() -> None:
         eventually(lambda: server.readiness()["training"] == "ready")
         model = server.api.train(upload(server, 20_000), params={"n_estimators": 100})
         print("| What | Result |\n|---|---|")
-        rate = statistics.median(one_row_rate(server, model) for _ in range(3))
-        print(f"| One-row predictions | {rate:,.0f} a second |")
         for n_rows in BATCH_ROWS:
             dataset_id = upload(server, n_rows)
             for format in ("csv", "parquet"):

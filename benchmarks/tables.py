@@ -31,6 +31,8 @@ class Problem(NamedTuple):
         y = self.test.y
         if self.is_regression:
             return float(np.sqrt(np.mean((predictions - y) ** 2)))
+        if predictions.ndim == 1:  # the second class's probability
+            predictions = np.stack([1 - predictions, predictions], axis=1)
         return float(-np.log(np.maximum(predictions[np.arange(len(y)), y], 1e-15)).mean())
 
 
@@ -74,7 +76,9 @@ def many_classes(n_rows: int, n_classes: int = 26) -> Problem:
     """Overlapping clusters in 16 columns of small whole numbers."""
     rng = np.random.default_rng(3)
     label = rng.integers(0, 3 * n_classes, n_rows + TEST_ROWS // 10)
-    x = np.rint(rng.normal(8, 2, (3 * n_classes, 16))[label] + rng.normal(0, 2, (len(label), 16))).astype(np.int16)
+    x = np.rint(rng.normal(8, 2, (3 * n_classes, 16))[label] + rng.normal(0, 2, (len(label), 16))).astype(
+        np.int16
+    )
     frame = pl.DataFrame(x).with_columns(pl.Series(TARGET, label % n_classes))
     return _split(f"{n_classes} classes {n_rows:,} × 16", frame, False, n_rows, np.float32)
 

@@ -18,7 +18,9 @@ def main() -> None:
     with entrants.serving() as server:
         for problem, repeats in ((tables.mixed(2_000), 3), (tables.smooth(100_000), 1)):
             dataset_id = entrants.upload(server.api, problem)
-            train = partial(server.api.train, dataset_id, params={"n_estimators": N_ROUNDS})
+            train = partial(
+                server.api.train, dataset_id, target=tables.TARGET, params={"n_estimators": N_ROUNDS}
+            )
             one, search = (_seconds(partial(_lightgbm, problem, sizes), repeats) for sizes in ([31], LEAVES))
             for work, request, theirs in (
                 ("5 folds", {"validation": FOLDS}, one),

@@ -68,6 +68,10 @@ class Levels:
         if self._is_text and series.dtype == pl.String:
             with suppress(pl.exceptions.InvalidOperationError):  # some value is not exactly a level
                 return series.cast(self._enum).to_physical().to_numpy().astype(np.float64)
+        if series.dtype == pl.Boolean and not series.has_nulls():
+            return np.where(series.to_numpy(), self.code(True), self.code(False)).astype(
+                np.float64, copy=False
+            )
         distinct = series.unique()
         codes = [self.code(value) for value in json_values(distinct)]
         if not codes:

@@ -1,0 +1,39 @@
+"""Time Woodlot and its peers in turn, and print a row of the results."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+REPEATS = 3
+COLUMNS = "Work", "Woodlot", "Fastest peer", "Its time", "Speed-up", "Loss ÷ reference"
+
+
+def print_header(columns: tuple[str, ...] = COLUMNS) -> None:
+    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
+
+
+def race(
+    work: str, ours: Callable[[], Any], peers: Mapping[str, Callable[[], Any]], loss_ratio: float
+) -> float:
+    """The best of each side's runs. After the first round, only the fastest peer goes on."""
+    own = timed(ours)[0]
+    theirs, name = min((timed(run)[0], name) for name, run in peers.items())
+    for _ in range(REPEATS - 1):
+        own, theirs = min(own, timed(ours)[0]), min(theirs, timed(peers[name])[0])
+    print(
+        f"| {work} | {own:.3g} s | {name} | {theirs:.3g} s | {theirs / own:.1f}× | {loss_ratio:.3f} |",
+        flush=True,
+    )
+    return theirs / own
+
+
+def print_summary(speed_ups: list[float]) -> None:
+    print(f"\nGeometric mean {statistics.geometric_mean(speed_ups):.1f}×, least {min(speed_ups):.1f}×.\n")
+
+
+def timed(run: Callable[[], Any]) -> tuple[float, Any]:
+    time.sleep(0.1)  # the threads of whoever ran before spin for a while
+    start = time.perf_counter()
+    result = run()
+    return time.perf_counter() - start, result
