@@ -48,7 +48,7 @@ def test_the_defaults_learn_a_step_at_any_scale(api, algorithm, offset, step):
     assert ok(api.get(f"/models/{model}"))["metrics"]["r2"] > 0.8
 
 
-@pytest.mark.parametrize("algorithm", ["tree", "random_forest"])
+@pytest.mark.parametrize("algorithm", ["tree", "random_forest", "boosting"])
 def test_the_defaults_keep_a_thin_tail_apart(api, algorithm):
     table = pl.DataFrame({"x": [*range(10_000), *[10**6] * 5], "y": [0] * 10_000 + [1000] * 5})
     spec = {"algorithm": algorithm, "task": "regression", "validation": {"method": "none"}}
