@@ -1,11 +1,13 @@
 """A typed table, stored as Parquet and read a few columns at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from polars.io.plugins import register_io_source
@@ -18,7 +20,7 @@ from ml.table.numbers import DecimalMark
 
 Rows = NDArray[np.integer[Any]]
 
-_METADATA_KEY = "woodlot"
+METADATA_KEY = "woodlot"
 # Columns are read in groups of about this many cells. A table of one group stays in memory once read.
 _GROUP_CELLS = 2**24
 # Up to this size, reading all columns costs no more than reading one.
@@ -66,7 +68,7 @@ class Table:
     @classmethod
     def open(cls, path: Path) -> Self:
         """Open a saved table. Any other Parquet file is read whole."""
-        stored = pl.read_parquet_metadata(path).get(_METADATA_KEY)
+        stored = pl.read_parquet_metadata(path).get(METADATA_KEY)
         if stored is None:
             return cls.from_frame(pl.read_parquet(path, glob=False))
         return cls(Header.model_validate_json(stored), path, {})
@@ -116,7 +118,7 @@ class Table:
                 release()
 
         source = register_io_source(groups, schema=frame.schema) if frame.height > n_rows else frame.lazy()
-        metadata = {_METADATA_KEY: self.header.model_dump_json()}
+        metadata = {METADATA_KEY: self.header.model_dump_json()}
         source.sink_parquet(
             path, compression="lz4", statistics=False, row_group_size=n_rows, metadata=metadata
         )
@@ -134,30 +136,35 @@ class Table:
 
     def series(self, names: Sequence[str], rows: Rows | None = None) -> Iterator[pl.Series]:
         """The named columns in turn, cut down to `rows`, with a bounded number of cells in memory."""
-        indices = None if rows is None or self._is_every_row(rows) else pl.Series(rows.astype(np.uint32))
-        step = max(1, _GROUP_CELLS // max(1, self.n_rows))
+        span, places = self._locate(rows)
+        indices = None if places is None else pl.Series(places.astype(np.uint32))
+        step = max(1, _GROUP_CELLS // max(1, len(span)))
         for start in range(0, len(names), step):
             group = names[start : start + step]
-            loaded = self._load(group)
+            loaded = self._load(group, span)
             for name in group:
                 yield loaded[name] if indices is None else loaded[name].gather(indices)
 
     def coded(self, name: str, rows: Rows | None = None) -> Coded:
         """A column as indices into its distinct values. Parquet stores text so, which saves hashing it."""
-        coded = self._coded.get(name)
+        coded, (span, places) = self._coded.get(name), self._locate(rows)
         if coded is None:
             if self._path is None or self._n_cells <= _TINY_CELLS or self.types[name] != "categorical":
-                stored = self.column(name).to_arrow().dictionary_encode()
+                stored = self._load([name], span)[name].to_arrow().dictionary_encode()
             else:
-                with pq.ParquetFile(self._path, read_dictionary=[name]) as file:
-                    stored = file.read([name])[name].combine_chunks().dictionary_encode()
+                chunks = self._read_arrow([name], span, read_dictionary=[name])[name]
+                stored = chunks.combine_chunks().dictionary_encode()
             codes = pl.Series(stored.indices).to_numpy()
             if stored.null_count:
                 codes = np.nan_to_num(codes, nan=len(stored.dictionary)).astype(np.int32)
             coded = Coded(pl.Series(stored.dictionary), codes)
             if self._n_cells <= _GROUP_CELLS:
                 self._coded[name] = coded
-        return coded if rows is None or self._is_every_row(rows) else Coded(coded.distinct, coded.codes[rows])
+        return coded if places is None else Coded(coded.distinct, coded.codes[places])
+
+    def parquet(self, **options: Any) -> pq.ParquetFile:
+        """The file of a saved table."""
+        return pq.ParquetFile(self._path, **options)
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Rows as JSON values. Dates are ISO 8601 text; infinities, which JSON lacks, "inf" and "-inf"."""
@@ -166,24 +173,48 @@ class Table:
         columns = [json_values(series) for series in page]
         return [dict(zip(self.types, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def _is_every_row(self, rows: Rows) -> bool:
-        return len(rows) == self.n_rows and bool((rows[1:] > rows[:-1]).all())
+    def _locate(self, rows: Rows | None) -> tuple[range, Rows | None]:
+        """The span to read for these rows, and their places in it: None if they are all of it, in order."""
+        span = range(self.n_rows)
+        if rows is None:
+            return span, None
+        if self._path and self._n_cells > _GROUP_CELLS:
+            span = range(rows.min(), rows.max() + 1) if len(rows) else range(1)
+        is_whole = len(rows) == len(span) and (rows[1:] > rows[:-1]).all()
+        return span, None if is_whole else rows - span.start
 
     def _scan(self) -> pl.LazyFrame:
         assert self._path is not None
         return pl.scan_parquet(self._path, glob=False)
 
-    def _load(self, names: Sequence[str]) -> dict[str, pl.Series]:
+    def _load(self, names: Sequence[str], span: range) -> dict[str, pl.Series]:
         absent = set(names) - self._loaded.keys()
         if not absent:
             return self._loaded
         is_tiny = self._n_cells <= _TINY_CELLS
-        # By position, because Polars takes a name such as "*" or "^a$" for a pattern.
-        wanted = [index for index, name in enumerate(self.types) if name in absent or is_tiny]
-        loaded = self._loaded | self._scan().select(pl.nth(wanted)).collect().to_dict()
+        wanted = [name for name in self.types if name in absent or is_tiny]
+        loaded = self._loaded | self._read(wanted, span).to_dict()
         if self._n_cells <= _GROUP_CELLS:
             self._loaded = loaded
         return loaded
+
+    def _read(self, names: Sequence[str], span: range) -> pl.DataFrame:
+        # By position, because Polars takes a name such as "*" or "^a$" for a pattern.
+        positions = {name: index for index, name in enumerate(self.types)}
+        columns = pl.nth([positions[name] for name in names])
+        return self._scan().slice(span.start, len(span)).select(columns).collect()
+
+    def _read_arrow(self, names: Sequence[str], span: range, **options: Any) -> pa.Table:
+        with self.parquet(**options) as file:
+            starts = row_group_starts(file)
+            first, last = np.searchsorted(starts, [span.start, span.stop - 1], "right") - 1
+            groups = file.read_row_groups(range(first, last + 1), list(names))
+        return groups.slice(span.start - starts[first], len(span))
+
+
+def row_group_starts(file: pq.ParquetFile) -> list[int]:
+    sizes = (file.metadata.row_group(index).num_rows for index in range(file.num_row_groups - 1))
+    return list(accumulate(sizes, initial=0))
 
 
 def column_type(dtype: pl.DataType) -> ColumnType:
