@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 
-class InputError(ValueError):
-    """The caller's data or parameters cannot be used. The message names the cause and the remedy."""
+class ExplainedError(Exception):
+    """The message names the cause and the remedy."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -15,6 +15,14 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class InputError(ExplainedError, ValueError):
+    """The caller's data or parameters cannot be used."""
+
+
+class ClusterError(ExplainedError):
+    """The Dask cluster cannot do the job."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def _cache_folder() -> Path:
     digest = hashlib.sha256(f"{numba.__version__} {platform.python_version()} {target}".encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if b"from ml.compute" in source or path.parent.name == "compute":
+        if b"from ml.compute.jit" in source or path.parent.name == "compute":
             digest.update(source)
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("woodlot")) / digest.hexdigest()[:16]
 

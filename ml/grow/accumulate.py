@@ -3,6 +3,7 @@
 Rows are added to a small buffer of a few stacks, which is then drained into the blocks of the histogram.
 """
 
+from ml.compute import peers
 from ml.compute.jit import Array, inline, inner
 from ml.compute.lanes import Vector, load, splat, store
 from ml.compute.machine import prefetch, unsigned
@@ -25,10 +26,8 @@ def sum_shard(state: State, part: int, shard: int) -> None:
 
 @inner
 def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
-    """Complete the summed leaf's histogram for these stacks of one pass, and take it from its parent's."""
-    orders, leaves, blocks = state.orders[0], state.frontier.leaves, state.dense.blocks
-    start = blocks.first_cell[blocks.first_block[first_stack]]
-    stop = blocks.first_cell[blocks.first_block[last_stack]]
+    """Make the summed leaf's histogram that of all this machine's rows, for these stacks of one pass."""
+    orders, (start, stop) = state.orders[0], _cells_of(state, first_stack, last_stack)
     summed, n_shards = histogram_of(state, orders.summed), len(state.rows.spare)
     if orders.by_shard:
         combine(summed, _partial_of(state, 0), _partial_of(state, 1), False, start, stop)
@@ -36,10 +35,34 @@ def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
             combine(summed, summed, _partial_of(state, shard), False, start, stop)
     else:
         _sum_rows(state, part, (0, n_shards), (first_stack, last_stack), summed)
-    if orders.subtracts:
-        larger = histogram_of(state, orders.parent)
-        parent = histogram(state, larger.planes, leaves[orders.parent].n_rows + leaves[orders.summed].n_rows)
-        combine(larger, parent, summed, True, start, stop)
+
+
+@inline
+def add_other_machines(state: State) -> None:
+    """Whether a histogram is packed goes by the leaf's rows on all machines, so their words line up."""
+    summed = histogram_of(state, state.orders[0].summed)
+    peers.reduce(state.settings[0].hook, summed.planes[: 1 if summed.is_packed else 3], peers.ADD)
+
+
+@inner
+def subtract(state: State, first_stack: int, last_stack: int) -> None:
+    """Take the summed leaf's histogram from its parent's, which leaves the larger child's."""
+    orders, leaves, (start, stop) = (
+        state.orders[0],
+        state.frontier.leaves,
+        _cells_of(state, first_stack, last_stack),
+    )
+    larger = histogram_of(state, orders.parent)
+    parent = histogram(state, larger.planes, leaves[orders.parent].n_rows + leaves[orders.summed].n_rows)
+    combine(larger, parent, histogram_of(state, orders.summed), True, start, stop)
+
+
+@inline
+def _cells_of(state: State, first_stack: int, last_stack: int) -> tuple[int, int]:
+    blocks = state.dense.blocks
+    return blocks.first_cell[blocks.first_block[first_stack]], blocks.first_cell[
+        blocks.first_block[last_stack]
+    ]
 
 
 @inline

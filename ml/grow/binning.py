@@ -1,6 +1,6 @@
 """Turn each feature's values into small integer codes. Code 0 is a missing value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +47,12 @@ def bin_features(
     n_rows: int,
     max_bins: int | None,
     n_threads: int,
+    found: Mapping[int, tuple[Array, bool]] | None = None,
 ) -> Codes:
-    """Bin (feature, values) pairs as they come. `n_levels` is None for numbers, `max_bins` if exact."""
+    """Bin (feature, values) pairs as they come. `n_levels` is None for numbers, `max_bins` if exact.
+
+    If these are only some of the rows, `found` has what `find_marks` gave for all of them.
+    """
     features, narrow = np.zeros(len(n_levels), FEATURE), np.empty((len(n_levels), n_rows), np.uint8)
     wide: list[Array] = []
     marks = [np.empty(0)] * len(n_levels)
@@ -56,9 +60,10 @@ def bin_features(
     def bin_one(column: tuple[int, Array]) -> tuple[int, bool, Array]:
         feature, values = column
         levels = n_levels[feature]
-        marks[feature], is_exact = (
-            find_marks(values, max_bins) if levels is None else (np.arange(max(levels, 1), dtype=float), True)
-        )
+        if levels is None:
+            marks[feature], is_exact = found[feature] if found else find_marks(values, max_bins)
+        else:
+            marks[feature], is_exact = np.arange(max(levels, 1), dtype=float), True
         codes = narrow[feature] if len(marks[feature]) < BYTE_CODES else np.empty(n_rows, np.uint32)
         assign_codes(values, marks[feature], levels is not None, codes)
         return feature, is_exact, codes
@@ -67,7 +72,7 @@ def bin_features(
     for feature, is_exact, codes in in_order(bin_one, columns, 1 if is_small else n_threads):
         is_wide, is_categorical = codes.dtype != np.uint8, n_levels[feature] is not None
         place = len(marks[feature]) + 1, 0, len(wide) if is_wide else feature
-        features[feature] = (*place, is_wide, is_categorical, is_exact, codes.min() == 0)
+        features[feature] = (*place, is_wide, is_categorical, is_exact, codes.min(initial=1) == 0)
         if is_wide:
             wide.append(codes)
     features["first_mark"][1:] = np.cumsum([len(own) for own in marks[:-1]])

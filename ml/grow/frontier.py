@@ -4,6 +4,7 @@ from ml.compute.draws import random_below
 from ml.compute.jit import Array, Record, inline, inner
 from ml.compute.machine import signed
 from ml.compute.numeric import LARGEST, midpoint, sort_by_high_half
+from ml.compute.peers import ADD, reduce
 from ml.grow.criterion import is_better
 from ml.grow.partition import rows_of
 from ml.grow.state import NONE, State
@@ -14,9 +15,12 @@ def plant(state: State) -> None:
     """Start a tree whose root is leaf 0."""
     orders, frontier, root = state.orders[0], state.frontier, state.frontier.leaves[0]
     orders.n_leaves, orders.n_open, orders.n_draws = 1, 0, 0
-    root.depth, root.n_rows, root.first_row, root.parent = 0, 0, 0, NONE
+    n_rows = state.scratch.keys[0, :1]
+    n_rows[0] = 0
     for shard in range(len(state.rows.spare)):
-        root.n_rows += state.rows.spans[0, shard, 1]
+        n_rows[0] += state.rows.spans[0, shard, 1]
+    reduce(state.settings[0].hook, n_rows, ADD)
+    root.depth, root.n_rows, root.first_row, root.parent = 0, n_rows[0], 0, NONE
     for feature in range(len(frontier.gain_by_feature)):
         frontier.gain_by_feature[feature] = 0.0
         for side in range(2):

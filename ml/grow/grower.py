@@ -67,11 +67,12 @@ class Grower:
         target: Array | None = None,
         n_classes: int = 0,
         by_row: Array | None = None,
+        n_rows_elsewhere: int = 0,
     ) -> None:
         """With a `target` it grows CART; with `n_classes` too, the target is a class with its own sum."""
-        n_rows, n_features = codes.n_rows, len(codes.features)
-        n_parts = max(1, min(n_threads, n_rows * n_features // MIN_CELLS_PER_THREAD))
-        n_shards = max(1, min(n_parts, n_rows // MIN_SHARD_ROWS))
+        n_own, n_rows, n_features = codes.n_rows, codes.n_rows + n_rows_elsewhere, len(codes.features)
+        n_parts = max(1, min(n_threads, n_own * n_features // MIN_CELLS_PER_THREAD))
+        n_shards = max(1, min(n_parts, n_own // MIN_SHARD_ROWS))
         max_depth = min(limits.max_depth or n_rows, n_rows)
         max_leaves = max(
             1, min(limits.max_leaves or n_rows, n_rows // limits.min_rows_leaf, 2 ** min(max_depth, 31))
@@ -86,12 +87,12 @@ class Grower:
             settings=np.zeros(1, SETTINGS),
             orders=aligned_zeros((1,), ORDERS),
             board=team.new_board(n_parts),
-            rows=_new_rows(n_rows, n_shards, max_leaves, max_levels),
+            rows=_new_rows(n_own, n_shards, max_leaves, max_levels),
             dense=_new_dense(codes, blocks, limits, n_words, n_shards, n_parts, max_leaves),
             sparse=Sparse(
                 is_used=is_sparse,
                 by_row=np.empty((0, 0), np.uint8) if by_row is None else by_row,
-                statistics=aligned_zeros((n_rows if is_sparse.any() else 0, CELL), np.int64),
+                statistics=aligned_zeros((n_own if is_sparse.any() else 0, CELL), np.int64),
                 labels=target.astype(np.int32) if target is not None and n_classes else np.empty(0, np.int32),
                 target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
             ),

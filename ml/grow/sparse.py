@@ -7,6 +7,7 @@ with thousands of levels. Rows mark the cells they add to, so only those are vis
 from ml.compute.jit import Array, inline, inner
 from ml.compute.lanes import load, mask_bits, store
 from ml.compute.machine import lowest_set_bit, prefetch, unsigned
+from ml.compute.peers import ADD, reduce
 from ml.grow.binning import BYTE_CODES
 from ml.grow.cuts import cell_width, search_numbers
 from ml.grow.levels import search_levels
@@ -21,6 +22,10 @@ MAX_MARKED_ROWS = 200  # with more, looking at all of a byte's cells is cheaper 
 @inner
 def search_drawn(state: State, part: int, side: int) -> None:
     """Offer the best cuts of this part's share of the drawn features to `scratch.best[part, side]`."""
+    if state.settings[0].hook:
+        if part == 0:  # only the leader talks to the other machines
+            _search_on_all_machines(state, side)
+        return
     orders, batch, n_batched = state.orders[0], state.scratch.batch[part], 0
     is_small = state.frontier.leaves[state.frontier.searched[side]].n_rows <= SMALL_ROWS
     has_labels, turn = state.settings[0].n_classes > 0, side % orders.n_parts
@@ -40,6 +45,13 @@ def search_drawn(state: State, part: int, side: int) -> None:
             else:
                 _search_together(state, part, side, batch[:n_batched])
             n_batched = 0
+
+
+@inline
+def _search_on_all_machines(state: State, side: int) -> None:
+    for place in range(state.orders[0].first_drawn, state.orders[0].last_drawn):
+        if state.sparse.is_used[state.frontier.draw[side, place]]:
+            _search_alone(state, 0, side, state.frontier.draw[side, place])
 
 
 @inner
@@ -96,6 +108,10 @@ def _search_alone(state: State, part: int, side: int, index: int) -> None:
         n_used = _list_marked_groups(seen, scratch.seen_groups[part], feature.n_codes, order)
     else:
         n_used = _list_marked(seen, feature.n_codes, order)
+    if state.settings[0].hook:
+        width = cell_width(state.settings[0])
+        reduce(state.settings[0].hook, scratch.cells[part, : feature.n_codes * width], ADD)
+        n_used = _list_filled(scratch.cells[part], width, feature.n_codes, order)
     _search_cells(state, part, side, index, scratch.cells[part], n_used)
 
 

@@ -25,6 +25,7 @@ NONE = -1
 SETTINGS = np.dtype(
     [
         ("key", np.int64),  # the tree's stream of random draws
+        ("hook", np.int64),  # of the `Peers` that hold the other rows; 0 when all are here
         ("max_depth", np.int64),
         ("max_leaves", np.int64),
         ("min_rows_split", np.int64),
@@ -85,7 +86,7 @@ LEAF = np.dtype(
     [
         ("priority", np.float64),
         ("depth", np.int32),
-        ("n_rows", np.int32),
+        ("n_rows", np.int32),  # on all machines
         ("first_row", np.int32),  # how many of the sample's rows lie in leaves to the left
         ("parent", np.int32),
         ("side", np.int32),

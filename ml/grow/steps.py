@@ -4,6 +4,9 @@ deal the rows to shards
 repeat: split the best leaf → each shard partitions its rows, and sums the smaller child's
                             → each part absorbs the sums for its features, and searches both children
 label each row with its leaf
+
+On a cluster every machine runs this loop on its own rows. They add up their sums before each search, and so
+they all make the same choices.
 """
 
 from ml.compute import team
@@ -14,7 +17,7 @@ from ml.grow.scan import scan_blocks
 from ml.grow.sparse import search_drawn
 from ml.grow.state import NONE, STACKS_PER_PASS, State
 
-DEAL, PARTITION, SUM, SEARCH, LABEL, N_STEPS = range(6)
+DEAL, PARTITION, SUM, ABSORB, SEARCH, LABEL, N_STEPS = range(7)
 
 # Below these sizes, handing work to another core costs more than doing it.
 MIN_ROWS_SHARED = 2000
@@ -123,6 +126,9 @@ def _search(state: State, first: int, second: int) -> None:
         else:
             searched[side] = NONE
     orders.first_drawn, orders.last_drawn = 0, settings.n_drawn
+    if settings.hook and orders.summed != NONE:
+        _run(state, ABSORB, True)
+        accumulate.add_other_machines(state)
     if settings.is_symmetric:
         _run(state, SEARCH, n_rows * n_features + state.dense.blocks.first_cell[-1] >= MIN_UPDATES_SHARED)
         return
@@ -154,7 +160,7 @@ def _run(state: State, step: int, is_shared: bool) -> None:
 @inner
 def do_part(state: State, part: int) -> None:
     orders = state.orders[0]
-    if orders.step == SEARCH:
+    if orders.step in (ABSORB, SEARCH):
         _search_part(state, part)
         return
     for shard in range(part, len(state.rows.spare), orders.n_parts):
@@ -171,7 +177,9 @@ def do_part(state: State, part: int) -> None:
 
 @inline
 def _search_part(state: State, part: int) -> None:
+    """One machine absorbs and searches in one step. With more, they exchange their sums in between."""
     orders, searched, first_block = state.orders[0], state.frontier.searched, state.dense.blocks.first_block
+    searches, has_sums = orders.step == SEARCH, orders.summed != NONE
     for side in range(2):
         state.scratch.best[part, side].feature = NONE
     n_stacks, is_symmetric = len(first_block) - 1, state.settings[0].is_symmetric
@@ -179,14 +187,16 @@ def _search_part(state: State, part: int) -> None:
     # A pass at a time, so that its cells are searched while still in the cache.
     while start < end:
         stop = min((start // STACKS_PER_PASS + 1) * STACKS_PER_PASS, end)
-        if orders.summed != NONE:
+        if has_sums and not (searches and state.settings[0].hook):
             accumulate.absorb(state, part, start, stop)
-        for side in range(2):
+        if has_sums and searches and orders.subtracts:
+            accumulate.subtract(state, start, stop)
+        for side in range(2 if searches else 0):
             if searched[side] != NONE and is_symmetric:
                 symmetric.add_level_gains(state, searched[side], first_block[start], first_block[stop])
             elif searched[side] != NONE:
                 scan_blocks(state, part, side, first_block[start], first_block[stop])
         start = stop
-    for side in range(2):
+    for side in range(2 if searches else 0):
         if searched[side] != NONE and not is_symmetric and len(state.sparse.statistics):
             search_drawn(state, part, side)

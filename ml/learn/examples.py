@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ml.compute.jit import Array
-from ml.grow.binning import Codes, bin_features
+from ml.compute.peers import ALONE, Peers
+from ml.grow.binning import Codes
 from ml.grow.grower import Limits
+from ml.learn.columns import bin_own_rows, learn_schema
 from ml.learn.params import BoostingParams, MemberParams, Params
 from ml.model.model import Model
 from ml.table.cells import Label
-from ml.table.encode import Encoder
 from ml.table.schema import Schema
 from ml.table.table import Table
 
@@ -31,13 +31,22 @@ class Examples:
     weight: Array | None = None
     group: Array | None = None  # rows of one group stay in one fold
     time: Array | None = None  # ranks; a fold is judged only on rows later than it learnt from
+    peers: Peers = ALONE  # the machines that learn from these examples together
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @cached_property
+    @property
     def schema(self) -> Schema:
-        return Schema.learn(self.table, self.columns, self.categorical, self.rows)
+        # On Python 3.11 `cached_property` would lock out other jobs while this one waits for its peers.
+        known: dict[str, Schema] = vars(self)
+        if "schema" not in known:
+            known["schema"] = learn_schema(self.table, self.columns, self.categorical, self.rows, self.peers)
+        return known["schema"]
+
+    def alone(self) -> "Examples":
+        """The same, for work that one machine does by itself."""
+        return self if self.peers is ALONE else replace(self, peers=ALONE)
 
     def take(self, which: Array) -> "Examples":
         arrays: dict[str, Any] = {
@@ -46,12 +55,9 @@ class Examples:
         return replace(self, **{name: array[which] for name, array in arrays.items() if array is not None})
 
     def bin(self, params: Params, n_threads: int) -> Codes:
-        n_levels = [
-            None if feature.levels is None else len(feature.levels) for feature in self.schema.features
-        ]
+        """The codes of this machine's share of the rows."""
         max_bins = None if params.max_bins == "exact" else params.max_bins
-        columns = Encoder(self.schema).features(self.table, self.rows)
-        return bin_features(columns, n_levels, len(self), max_bins, n_threads)
+        return bin_own_rows(self.table, self.schema, self.rows, max_bins, self.peers, n_threads)
 
     def fitting_weight(self, params: Params) -> Array | None:
         """The rows' own weights times their classes'. None means all 1."""

@@ -1,10 +1,9 @@
-"""Bagging and random forests: a tree per bootstrap sample, a thread per tree."""
+"""Bagging and random forests: a tree per bootstrap sample, a thread of some machine per tree."""
 
 import numpy as np
 
 from ml.compute.draws import random_below, stream_key
 from ml.compute.jit import Array, kernel
-from ml.compute.threads import in_order
 from ml.learn.cart import Cart
 from ml.learn.examples import Context, Examples, Fit, HeldOut
 from ml.learn.memory import available_memory, check_leaves
@@ -21,7 +20,7 @@ PRIOR_SHARE = 0.001
 
 def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> Fit:
     """The estimate predicts each row by the trees that did not draw it. Rows that all drew are left out."""
-    cart = Cart(examples, params, context.n_threads, shuffles=True)
+    cart = Cart(examples.alone(), params, context.n_threads, shuffles=True)
     n_classes = len(examples.classes or ())
     if n_classes:
         totals = np.bincount(examples.target.astype(np.intp), cart.weight, n_classes)
@@ -44,7 +43,7 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
     trees: list[Trees] = []
     sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
     errors, curve = np.zeros(len(examples)), []
-    for tree, out_of_bag, leaves in in_order(grow, range(params.n_estimators), context.n_threads):
+    for tree, out_of_bag, leaves in examples.peers.map(grow, range(params.n_estimators), context.n_threads):
         if not trees:
             check_leaves(params, examples, len(tree.cover), available_memory())
         if context.wants_estimate:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ml.compute.draws import stream_key
 from ml.compute.jit import Array, inline, kernel
-from ml.compute.threads import in_order
 from ml.learn.cart import Cart
 from ml.learn.examples import Context, Examples, Fit, HeldOut, PruningPath
 from ml.learn.folds import Fold, cheap_folds, k_fold
@@ -34,7 +33,10 @@ def fit_tree(examples: Examples, params: TreeParams, context: Context) -> Fit:
         folds = k_fold(examples, PRUNING_FOLDS, params.random_state)
     else:
         folds = cheap_folds(examples, params.random_state) if context.wants_estimate else []
-    cart, key = Cart(examples, params, context.n_threads, shuffles=False), stream_key(params.random_state)
+    cart, key = (
+        Cart(examples.alone(), params, context.n_threads, shuffles=False),
+        stream_key(params.random_state),
+    )
     tree, _ = cart.grow(key, np.ones(len(examples), np.uint8), context.n_threads)
     alphas = weakest_links(tree)
     steps = np.unique(np.append(alphas, 0))
@@ -42,7 +44,7 @@ def fit_tree(examples: Examples, params: TreeParams, context: Context) -> Fit:
     costs = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf if len(steps) > 1 else 0)
 
     trials = []
-    for trial in in_order(lambda fold: _try_fold(cart, key, fold, costs), folds, context.n_threads):
+    for trial in examples.peers.map(lambda fold: _try_fold(cart, key, fold, costs), folds, context.n_threads):
         trials.append(trial)
         context.report((len(trials) + 1) / (len(folds) + 1))
 

@@ -30,6 +30,7 @@ def pose(examples: Examples, codes: Codes, params: BoostingParams, n_threads: in
         loss=loss_for(params, len(examples.classes or ())),
         target=examples.target,
         weight=examples.fitting_weight(params),
+        peers=examples.peers,
     )
 
 
@@ -51,12 +52,12 @@ class Booster:
         names: Iterable[int] = (),
         after: Snapshot | None = None,
     ) -> None:
-        """It learns from `learners` and scores all rows. `names` vary its draws."""
+        """It learns from `learners` and scores all this machine's rows. `names` vary its draws."""
         n_rows, n_outputs = len(problem.target), problem.loss.n_outputs
         start = after or _before_any_tree(problem, learners)
         self.problem, self.n_threads = problem, n_threads
         self.base, self.parts, self.n_rounds = start.base, list(start.parts), start.n_rounds
-        self.raw_scores = np.empty((n_outputs, n_rows))
+        self.raw_scores = np.empty((n_outputs, problem.codes.n_rows))
         self.raw_scores[:] = start.raw_scores
         self._scores = np.empty_like(self.raw_scores) if problem.loss.kind == MULTICLASS else self.raw_scores
         is_learner = np.zeros(n_rows, np.uint8)
@@ -64,13 +65,21 @@ class Booster:
         shared = (
             problem,
             stream_key(problem.params.random_state, *names),
-            is_learner,
+            is_learner[problem.own_rows],
             self.raw_scores,
             self._scores,
         )
         # A round's trees are independent, and a thread for each needs no teamwork.
         takes_turns = n_outputs >= 2 * n_threads and n_rows <= MAX_ROWS_TREE_PER_THREAD
+        takes_turns &= problem.peers.size == 1
         self._steppers = [Stepper(*shared, n) for n in ([1] * n_threads if takes_turns else [n_threads])]
+
+    def raw_scores_of(self, rows: Array) -> Array:
+        """Of these ascending rows, whichever machines hold them."""
+        own = self.problem.own_rows
+        first, last = np.searchsorted(rows, [own.start, own.stop])
+        scores = self.raw_scores.take(rows[first:last] - own.start, axis=1)
+        return np.concatenate(self.problem.peers.gather(scores), axis=1)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.base, list(self.parts), self.n_rounds, self.raw_scores.copy())

@@ -42,8 +42,9 @@ def _sample(work: Boosting, start: int, stop: int) -> None:
     """The trees of one round share their rows."""
     is_learner, in_sample = work.rows.is_learner[start:stop], work.tree.rows.in_sample[start:stop]
     key, share = ~work.plan[0].seed ^ (work.plan[0].round << 32), work.plan[0].subsample
+    row = work.plan[0].first_row + start
     for i in range(len(in_sample)):
-        in_sample[i] = is_learner[i] & (random_fraction(key, start + i) < share)
+        in_sample[i] = is_learner[i] & (random_fraction(key, row + i) < share)
 
 
 @inner
@@ -81,19 +82,19 @@ def _pack(work: Boosting, start: int, stop: int, tallies: Array) -> None:
     tallies[HESSIANS] += hessians
 
     scales = plan.gradient_room / plan.max_gradient, plan.hessian_room / plan.max_hessian
-    key, dither, sum_shift = ~settings.key, plan.dither, settings.sum_shift
+    key, dither, sum_shift, row = ~settings.key, plan.dither, settings.sum_shift, plan.first_row + start
     first, last = words[0, start:stop], words[-1, start:stop]
     if len(words) == 1:
         for i in range(len(first)):
-            total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, start + i)
+            total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, row + i)
             first[i] = (total << sum_shift) + (weight << COUNT_BITS) + 1
     else:
         for i in range(len(first)):
-            total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, start + i)
+            total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, row + i)
             first[i], last[i] = (weight << COUNT_BITS) + 1, total
     statistics = work.tree.sparse.statistics[start:stop]
     for i in range(len(statistics)):
-        total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, start + i)
+        total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, row + i)
         statistics[i, COUNT], statistics[i, WEIGHT], statistics[i, SUM] = 1, weight, total
 
 

@@ -9,6 +9,7 @@ import math
 from ml.compute.jit import inline, inner
 from ml.compute.machine import bits_to_float, signed
 from ml.compute.numeric import sortable_bits
+from ml.compute.peers import ADD, reduce
 from ml.learn.boost.state import DIGIT_BITS, Boosting
 
 DIGITS = 1 << DIGIT_BITS
@@ -38,6 +39,7 @@ def select_residuals(work: Boosting, share: float, by_leaf: bool) -> None:
                 running[n_kept] = row
                 n_kept += 1
         n_running = n_kept
+        reduce(work.tree.settings[0].hook, weights[:n_groups], ADD)
         for group in range(n_groups):
             _settle_digit(work, group, share, is_first)
     for group in range(n_groups):

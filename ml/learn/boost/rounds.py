@@ -4,7 +4,8 @@ import math
 
 from ml.compute import team
 from ml.compute.jit import Array, inline, inner, kernel
-from ml.compute.machine import bits_to_float
+from ml.compute.machine import bits_to_float, float_to_bits
+from ml.compute.peers import ADD, MAXIMUM, reduce
 from ml.compute.reference import by_reference
 from ml.grow import steps
 from ml.grow.state import COUNT, SUM, WEIGHT
@@ -52,6 +53,7 @@ def _add_tree(work: Boosting) -> None:
     if plan.loss == HUBER:
         _pull_from_medians(work)
     _run(work, passes.TALLY)
+    _total_leaves(work, n_leaves)
     for leaf in range(n_leaves):
         _value_leaf(work, leaf)
     if settings.is_constrained:
@@ -72,19 +74,39 @@ def _add_tree(work: Boosting) -> None:
 def _derive(work: Boosting) -> None:
     plan, tallies = work.plan[0], work.tallies
     _run(work, passes.DERIVE)
+    _total_tallies(work, MAX_GRADIENT, MAX_HESSIAN, MAXIMUM)
     # Below these floors nothing is left to learn, and the scales would overflow.
-    plan.max_gradient, plan.max_hessian = 1e-140, 1e-12 * plan.min_hessian + 1e-140
-    for shard in range(len(tallies)):
-        plan.max_gradient = max(plan.max_gradient, bits_to_float(tallies[shard, MAX_GRADIENT]))
-        plan.max_hessian = max(plan.max_hessian, bits_to_float(tallies[shard, MAX_HESSIAN]))
+    plan.max_gradient = max(1e-140, bits_to_float(tallies[0, MAX_GRADIENT]))
+    plan.max_hessian = max(1e-12 * plan.min_hessian + 1e-140, bits_to_float(tallies[0, MAX_HESSIAN]))
+
+
+@inner
+def _total_tallies(work: Boosting, first: int, last: int, operation: int) -> None:
+    """Gather these tallies of all shards, on all machines, in shard 0's."""
+    totals = work.tallies[0]
+    for shard in range(1, len(work.tallies)):
+        for tally in range(first, last + 1):
+            own = work.tallies[shard, tally]
+            totals[tally] = totals[tally] + own if operation == ADD else max(totals[tally], own)
+    reduce(work.tree.settings[0].hook, totals[first : last + 1], operation)
+
+
+@inline
+def _total_leaves(work: Boosting, n_leaves: int) -> None:
+    sums = work.leaves.sums
+    for shard in range(1, len(sums)):
+        for leaf in range(n_leaves):
+            for word in range(sums.shape[2]):
+                sums[0, leaf, word] += sums[shard, leaf, word]
+    reduce(work.tree.settings[0].hook, sums[0, :n_leaves], ADD)
 
 
 @inline
 def _scale_settings(work: Boosting) -> None:
     """Express the penalties and the noise in the integers of this tree."""
-    plan, settings, squares, hessians = work.plan[0], work.tree.settings[0], 0, 0
-    for shard in range(len(work.tallies)):
-        squares, hessians = squares + work.tallies[shard, SQUARES], hessians + work.tallies[shard, HESSIANS]
+    plan, settings = work.plan[0], work.tree.settings[0]
+    _total_tallies(work, SQUARES, HESSIANS, ADD)
+    squares, hessians = work.tallies[0, SQUARES], work.tallies[0, HESSIANS]
     hessian_scale = plan.hessian_room / plan.max_hessian
     settings.l1 = min(plan.l1 * plan.gradient_room / plan.max_gradient, 2.0**63)
     settings.l2 = min(plan.l2 * hessian_scale, 1e100)
@@ -101,15 +123,15 @@ def _pull_from_medians(work: Boosting) -> None:
         pull = min(max(residual, -plan.huber_limit), plan.huber_limit)
         rows.gradient[row] = pull * rows.weight[row] if len(rows.weight) else pull
         plan.max_gradient = max(plan.max_gradient, abs(rows.gradient[row]))
+    work.tallies[0, MAX_GRADIENT] = float_to_bits(plan.max_gradient)
+    _total_tallies(work, MAX_GRADIENT, MAX_GRADIENT, MAXIMUM)
+    plan.max_gradient = bits_to_float(work.tallies[0, MAX_GRADIENT])
 
 
 @inline
 def _value_leaf(work: Boosting, leaf: int) -> None:
     """From sums of full precision, so that the grower's rounding can only have moved a split."""
     plan, sums = work.plan[0], work.leaves.sums
-    for shard in range(1, len(sums)):
-        for word in range(sums.shape[2]):
-            sums[0, leaf, word] += sums[shard, leaf, word]
     gradient = sums[0, leaf, SUM] / (plan.sum_room / plan.max_gradient)
     hessian = max(sums[0, leaf, WEIGHT], 1) / (plan.sum_room / plan.max_hessian) + plan.l2
     step = (gradient - min(max(gradient, -plan.l1), plan.l1)) / hessian

@@ -18,6 +18,7 @@ PLAN = np.dtype(
         ("shape", np.float64),
         ("n_outputs", np.int64),
         ("seed", np.int64),
+        ("first_row", np.int64),  # how many rows lie on machines before this one: draws are keyed by row
         ("learning_rate", np.float64),
         ("subsample", np.float64),
         ("l1", np.float64),

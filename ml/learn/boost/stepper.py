@@ -6,6 +6,7 @@ import numpy as np
 
 from ml.compute import team
 from ml.compute.jit import Array, aligned_zeros
+from ml.compute.peers import Peers
 from ml.grow.binning import Codes
 from ml.grow.dense import COUNT_BITS
 from ml.grow.grower import Grower, Limits
@@ -25,7 +26,7 @@ NODES_PER_CALL = 1 << 18  # splits and listed levels
 
 
 class Problem(NamedTuple):
-    """What all the trees of a booster share."""
+    """What all the trees of a booster share. The codes are of this machine's rows, the rest of all rows."""
 
     codes: Codes
     blocks: Blocks
@@ -34,6 +35,11 @@ class Problem(NamedTuple):
     loss: Loss
     target: Array
     weight: Array | None
+    peers: Peers
+
+    @property
+    def own_rows(self) -> slice:
+        return self.peers.share(len(self.target))
 
 
 class Precision(NamedTuple):
@@ -64,9 +70,17 @@ class Stepper:
     def __init__(
         self, problem: Problem, seed: int, is_learner: Array, raw_scores: Array, scores: Array, n_threads: int
     ) -> None:
-        precision, params, n_rows = choose_precision(problem), problem.params, len(problem.target)
-        grower = Grower(problem.codes, problem.blocks, problem.limits, n_threads, precision.n_words)
+        precision, params, n_rows = choose_precision(problem), problem.params, problem.codes.n_rows
+        grower = Grower(
+            problem.codes,
+            problem.blocks,
+            problem.limits,
+            n_threads,
+            precision.n_words,
+            n_rows_elsewhere=len(problem.target) - n_rows,
+        )
         grower.configure(
+            hook=problem.peers.hook,
             weight_shift=COUNT_BITS,
             sum_shift=precision.sum_shift,
             min_rows_level=min(MIN_LEVEL_ROWS, problem.limits.min_rows_leaf),
@@ -75,16 +89,15 @@ class Stepper:
         )
         if params.l1_regularization:
             grower.configure(is_constrained=True)
-        state, weight = grower.state, np.empty(0) if problem.weight is None else problem.weight
+        state, target = grower.state, problem.target[problem.own_rows]
+        weight = np.empty(0) if problem.weight is None else problem.weight[problem.own_rows]
         n_shards, max_leaves = len(state.rows.spare), len(state.frontier.leaves)
         self._trees_per_call = max(1, NODES_PER_CALL // (max_leaves + len(state.splits.levels)))
         self._work = Boosting(
             tree=state,
             plan=_new_plan(problem, precision, seed),
             jobs=np.empty((0, 2), np.int64),
-            rows=Rows(
-                problem.target, weight, is_learner, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)
-            ),
+            rows=Rows(target, weight, is_learner, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)),
             tallies=aligned_zeros((n_shards, 16), np.int64),
             leaves=Leaves(
                 sums=aligned_zeros((n_shards, max_leaves + 2, CELL), np.int64),
@@ -117,6 +130,7 @@ def _new_plan(problem: Problem, precision: Precision, seed: int) -> Array:
         "shape": loss.shape,
         "n_outputs": loss.n_outputs,
         "seed": seed,
+        "first_row": problem.own_rows.start,
         "learning_rate": params.learning_rate,
         "subsample": params.subsample,
         "l1": params.l1_regularization,

@@ -1,7 +1,6 @@
 """Try a few styles of booster on held-out rows, grow each again on all the rows, and blend them."""
 
 import math
-import time
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ REPORTED = ("grow_policy", "max_depth", "max_leaf_nodes", "min_samples_leaf", "m
 
 
 def fit_recipe(examples: Examples, params: BoostingParams, context: Context) -> Fit:
-    started, limit = time.monotonic(), params.time_limit or math.inf
+    started, limit = examples.peers.now(), params.time_limit or math.inf
     workshop, folds = (
         Workshop(examples, params, context.n_threads),
         _choose_folds(examples, params.random_state),
@@ -37,7 +36,7 @@ def fit_recipe(examples: Examples, params: BoostingParams, context: Context) -> 
         members = [booster.snapshot()]
         return Fit(workshop.model(members, [1.0]), _chosen(styles[:1], members, [1.0]) | {"loss": loss.name})
 
-    judge = Judge(loss, examples.target, examples.fitting_weight(params), folds)
+    judge = Judge(loss, examples.target, examples.fitting_weight(params), folds, examples.peers)
     posed = [(workshop.pose(fold), fold) for fold in folds]
     trials = [
         Trial(style, [workshop.booster(own, style, fold) for own, fold in posed], judge) for style in styles
@@ -82,7 +81,8 @@ def _run_trials(trials: list[Trial], workshop: Workshop, context: Context, deadl
         # The end is not known, so progress approaches it.
         progress = max(progress, n_rounds / min(n_rounds + 300, trials[0].style.max_rounds + 25))
         context.report(progress, (n_rounds, min(trial.curve[trial.n_rounds] for trial in trials)))
-        running = [t for t in running if t.n_rounds < t.last_round and time.monotonic() < deadline]
+        has_time = workshop.peers.now() < deadline
+        running = [t for t in running if t.n_rounds < t.last_round and has_time]
 
 
 def _refit(
@@ -100,7 +100,7 @@ def _refit(
         ]
         workshop.advance(list(zip(boosters, goals, strict=True)))
         context.report(stage / REFIT_STAGES)
-        if time.monotonic() >= deadline:
+        if workshop.peers.now() >= deadline:
             break
     return [booster.snapshot() for booster in boosters]
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ml.compute.jit import Array
+from ml.compute.peers import Peers
 from ml.compute.threads import in_order
 from ml.grow.binning import Codes, bin_features
 from ml.learn.examples import Examples
@@ -40,8 +41,10 @@ class Describer:
         self, examples: Examples, codes: Codes, weight: Array | None, n_outputs: int, n_threads: int
     ) -> None:
         self._examples, self._codes, self._n_threads = examples, codes, n_threads
-        sources = _choose_sources(codes) if n_outputs <= MAX_OUTPUTS else []
-        tables = in_order(lambda own: _tabulate(codes, own), sources, n_threads)
+        sources = _choose_sources(codes, len(examples)) if n_outputs <= MAX_OUTPUTS else []
+        wanted = sorted({index for own in sources for index in own} - {ALONE})
+        columns = {index: _of_all_rows(codes, index, examples.peers) for index in wanted}
+        tables = in_order(lambda own: _tabulate(columns, own), sources, n_threads)
         self.tables = [table for table in tables if len(table.keys) <= MAX_DISTINCT_SHARE * len(examples)]
         self.width = n_outputs + 1
         if self.tables:
@@ -68,7 +71,8 @@ class Describer:
         columns = (column for own in in_order(describe, self.tables, self._n_threads) for column in own)
         n_levels = [None] * (len(self.tables) * self.width)
         derived = bin_features(enumerate(columns), n_levels, len(self._examples), MAX_BINS, self._n_threads)
-        return _beside(self._codes, derived)
+        own = derived.narrow[:, self._examples.peers.share(derived.n_rows)]
+        return _beside(self._codes, derived._replace(narrow=own), derived.n_rows)
 
     def finish(self, trees: Trees) -> tuple[Trees, Statistics]:
         """The tables that these trees use, from all the rows; and the trees, numbered to match."""
@@ -105,27 +109,30 @@ def _means(sums: Array, prior: Array) -> Array:
     return np.asarray((sums[:-1] + PRIOR_ROWS * prior) / (sums[-1] + PRIOR_ROWS))
 
 
-def _choose_sources(codes: Codes) -> list[tuple[int, int]]:
+def _choose_sources(codes: Codes, n_rows: int) -> list[tuple[int, int]]:
     n_levels = (codes.features["n_codes"] - 1) * codes.features["is_categorical"]
     by_size = [index for index in np.argsort(-n_levels, kind="stable").tolist() if n_levels[index] > 1]
-    repeated = [index for index in by_size if n_levels[index] <= MAX_DISTINCT_SHARE * codes.n_rows]
+    repeated = [index for index in by_size if n_levels[index] <= MAX_DISTINCT_SHARE * n_rows]
     pairs = [pair for pair in combinations(repeated[:MAX_PAIRED], 2) if n_levels[pair[0]] >= MIN_LEVELS]
     # The last pairs have the fewest keys, and so the most rows to each.
-    pairs = pairs[::-1][: int(MAX_PAIR_ROWS // codes.n_rows)]
+    pairs = pairs[::-1][: int(MAX_PAIR_ROWS // n_rows)]
     return [(index, ALONE) for index in repeated if n_levels[index] >= MIN_LEVELS] + pairs
 
 
-def _tabulate(codes: Codes, sources: tuple[int, int]) -> Table:
-    def codes_of(index: int) -> Array:
-        feature = codes.features[index]
-        return np.asarray((codes.wide if feature["is_wide"] else codes.narrow)[feature["column"]], np.int64)
+def _of_all_rows(codes: Codes, index: int, peers: Peers) -> Array:
+    feature = codes.features[index]
+    return np.concatenate(
+        peers.gather((codes.wide if feature["is_wide"] else codes.narrow)[feature["column"]])
+    )
 
-    keys = codes_of(sources[0]) << CODE_BITS | (0 if sources[1] == ALONE else codes_of(sources[1]))
+
+def _tabulate(columns: dict[int, Array], sources: tuple[int, int]) -> Table:
+    keys = columns[sources[0]].astype(np.int64) << CODE_BITS | columns.get(sources[1], 0)
     distinct, entry_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return Table(sources, distinct, entry_of_row.astype(np.int32), counts)
 
 
-def _beside(given: Codes, derived: Codes) -> Codes:
+def _beside(given: Codes, derived: Codes, n_rows: int) -> Codes:
     """Categories with too few rows to each level stay in their places, but as constants."""
     features, narrow = (
         np.concatenate([given.features, derived.features]),
@@ -135,7 +142,7 @@ def _beside(given: Codes, derived: Codes) -> Codes:
     own["first_mark"] += len(given.marks)
     own["column"] += len(given.features)
     n_levels = (features["n_codes"] - 1) * features["is_categorical"]
-    for index in np.flatnonzero((n_levels >= MIN_LEVELS) & (n_levels * MIN_ROWS_PER_LEVEL > given.n_rows)):
+    for index in np.flatnonzero((n_levels >= MIN_LEVELS) & (n_levels * MIN_ROWS_PER_LEVEL > n_rows)):
         feature, narrow[index] = features[index], 1
         feature["n_codes"], feature["column"], feature["is_wide"], feature["has_missing"] = (
             2,

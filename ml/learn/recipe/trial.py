@@ -3,6 +3,7 @@
 import numpy as np
 
 from ml.compute.jit import Array
+from ml.compute.peers import ALONE, Peers
 from ml.learn.boost.booster import Booster
 from ml.learn.boost.losses import BINARY, SQUARED, Loss, row_losses
 from ml.learn.folds import Fold
@@ -17,17 +18,19 @@ MIN_IMPROVEMENT = 1e-4  # of the best loss so far
 class Judge:
     """Scores raw scores of the folds' held-out rows, one array a fold."""
 
-    def __init__(self, loss: Loss, target: Array, weight: Array | None, folds: list[Fold]) -> None:
-        self.loss, self.folds = loss, folds
+    def __init__(
+        self, loss: Loss, target: Array, weight: Array | None, folds: list[Fold], peers: Peers = ALONE
+    ) -> None:
+        self.loss, self.folds, self._peers = loss, folds, peers
         rows = np.concatenate([fold.test for fold in folds])
         self._target, self._share = target[rows], np.ones(len(rows)) if weight is None else weight[rows]
         self._share /= self._share.sum()
         self._starts = np.cumsum([0] + [len(fold.test) for fold in folds[:-1]])
 
     def losses(self, scores: list[Array]) -> Array:
-        """Each fold's part of the mean loss."""
+        """Each fold's part of the mean loss. Choices follow from it, so one machine decides its last bits."""
         losses = row_losses(self.loss, np.concatenate(scores, axis=1), self._target)
-        return np.add.reduceat(losses * self._share, self._starts)
+        return self._peers.once(lambda: np.add.reduceat(losses * self._share, self._starts))
 
     def reported(self, scores: list[Array]) -> float:
         """Squared error or log loss, which is what a version's loss curve shows."""
@@ -74,4 +77,4 @@ class Trial:
 
     def _held_out(self) -> list[Array]:
         pairs = zip(self.boosters, self._judge.folds, strict=True)
-        return [booster.raw_scores.take(fold.test, axis=1) for booster, fold in pairs]
+        return [booster.raw_scores_of(fold.test) for booster, fold in pairs]

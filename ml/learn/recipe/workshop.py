@@ -22,7 +22,9 @@ class Workshop:
 
     def __init__(self, examples: Examples, params: BoostingParams, n_threads: int) -> None:
         self._examples, self._params, self._n_threads, self._n_made = examples, params, n_threads, 0
-        self._at_once = n_threads if len(examples) <= MAX_ROWS_BOOSTER_PER_THREAD else 1
+        self.peers = examples.peers
+        is_small = len(examples) <= MAX_ROWS_BOOSTER_PER_THREAD and self.peers.size == 1
+        self._at_once = n_threads if is_small else 1
         self.loss, codes = loss_for(params, len(examples.classes or ())), examples.bin(params, n_threads)
         self._describer = Describer(examples, codes, examples.weight, self.loss.n_outputs, n_threads)
         self._shared = None if self._describer.tables else pose(examples, codes, params, n_threads)
