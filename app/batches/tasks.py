@@ -30,3 +30,4 @@ def run_batch(backend: Backend, payload: dict[str, Any], report: Report) -> Publ
 
 
 TASKS = {BATCH: run_batch}
+RESULT = BatchResult
