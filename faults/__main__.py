@@ -34,7 +34,8 @@ arguments = parser.parse_args()
 if set(arguments.trials) - set(TRIALS):
     parser.error(f"the trials are {', '.join(TRIALS)}")
 
-signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
+for number in (signal.SIGTERM, signal.SIGHUP):  # So that the servers are stopped too.
+    signal.signal(number, signal.default_int_handler)
 stores = f"{'Postgres' if POSTGRES else 'SQLite'} and {'S3' if S3 else 'a folder'}"
 failed = False
 for trial in arguments.trials or TRIALS:

@@ -1,64 +1,83 @@
 """An API process and a worker that share their stores, and that are started again when they are killed."""
 
-import subprocess
+import multiprocessing
+import signal
+import socket
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from threading import Event
 from typing import Self
 
+import httpx
 import psutil
 
-from tests.api.server import PATIENCE_SECONDS, WOODLOT, Server, environment, eventually
+from faults import template
+from tests.api.server import PATIENCE_SECONDS, Api, environment, eventually
 from tests.api.stores import stores
 
 # Short, so that recovery is quick and the sweeper works in the midst of the kills.
 SETTINGS = {"job_lease_seconds": 2, "orphan_seconds": 5}
 
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload([template.__name__])
+
 
 class Deployment:
     def __init__(self, folder: Path) -> None:
-        self.server = Server(folder, "--no-worker", **SETTINGS)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.api = Api(
+            base_url=f"http://127.0.0.1:{port}/api/v1", timeout=2 * PATIENCE_SECONDS, trust_env=False
+        )
         self.api_is_up = Event()
+        self._folder = folder
+        self._commands = {"API": ["serve", "--no-worker", "--port", str(port)], "worker": ["worker"]}
+        self._processes: dict[str, BaseProcess] = {}
 
     def __enter__(self) -> Self:
-        self._start_worker()
         try:
-            self.server.__enter__()
+            self._start("API")
+            self._start("worker")
         except BaseException:
-            self.kill_worker()
+            self.__exit__()
             raise
-        self.api_is_up.set()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill_worker()
-        self.server.__exit__()
+        self.api.close()
+        for process in self._processes.values():
+            process.kill()
+            process.join()
 
-    def kill_api(self) -> None:
-        self.api_is_up.clear()
-        self.server.process.kill()
-
-    def kill_worker(self) -> None:
-        self._worker.kill()
-        self._worker.wait(PATIENCE_SECONDS)
-
-    def kill_child(self) -> None:
-        children = psutil.Process(self._worker.pid).children
-        eventually(lambda: [each for each in children() if "spawn_main" in str(each.cmdline())])[0].kill()
-
-    def restart_the_dead(self) -> None:
-        """As a supervisor would. The worker replaces its child by itself."""
-        if self._worker.poll() is not None:
-            assert self._worker.returncode == -9, "the worker ended by itself"
-            self._start_worker()
-        if not self.api_is_up.is_set():
-            self.server.__exit__()
-            self.server.__enter__()
+    def kill(self, victim: str) -> None:
+        """Also restarts it, as a supervisor would. The worker replaces its child by itself."""
+        if victim == "child":
+            children = psutil.Process(self._processes["worker"].pid).children()
+            next(each for each in children if "spawn_main" in str(each.cmdline())).kill()
+            return
+        if victim == "API":
+            self.api_is_up.clear()
+        process = self._processes[victim]
+        process.kill()
+        process.join()
+        try:
+            assert process.exitcode == -signal.SIGKILL, f"the {victim} had ended by itself"
+            self._start(victim)
+        finally:  # If it cannot start, the callers are to fail rather than wait.
             self.api_is_up.set()
 
-    def _start_worker(self) -> None:
-        folder = self.server.folder
-        settings = environment(**stores(folder) | SETTINGS)
-        with (folder / "worker.log").open("a") as log:
-            self._worker = subprocess.Popen(
-                [WOODLOT, "worker"], env=settings, cwd=folder, stdout=log, stderr=log
-            )
+    def _start(self, name: str) -> None:
+        settings = environment(**stores(self._folder) | SETTINGS)
+        arguments = (self._commands[name], settings, self._folder / f"{name}.log")
+        process = FORKS.Process(target=template.woodlot, args=arguments)
+        process.start()
+        self._processes[name] = process
+        eventually(self._is_ready)
+        self.api_is_up.set()
+
+    def _is_ready(self) -> bool:
+        assert all(process.is_alive() for process in self._processes.values()), "a process ended by itself"
+        with suppress(httpx.TransportError):
+            return self.api.get(self.api.base_url.join("/health/ready")).is_success
+        return False

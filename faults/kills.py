@@ -1,12 +1,8 @@
-"""`kill -9` in the midst of uploads and training: nothing acknowledged may be lost, and nothing doubled.
-
-A restart costs seconds, so each round has two victims, at two random moments: the API, and either the worker
-or its child.
-"""
+"""`kill -9` in the midst of uploads and training: nothing acknowledged may be lost, and nothing doubled."""
 
 import time
 from collections import Counter
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from random import Random
 from threading import Event
@@ -23,21 +19,22 @@ from faults.ledger import Ledger
 from faults.leftovers import after_sweeping
 from faults.outcome import Outcome
 from faults.tables import TRAINING, marked_table
-from tests.api.server import PATIENCE_SECONDS, Api, ok
+from tests.api.server import PATIENCE_SECONDS, ok
 from tests.api.stores import open_backend, stores
 
-N_TRAINERS = 4
+# Drawn without replacement, so that even a short run kills each.
+VICTIMS = ("API", "API", "API", "API", "worker", "child")
+N_TRAINERS = 3
 LONGEST_DELAY_SECONDS = 0.2
 
 
 class Caller:
     """Does as the documentation advises: repeats what got no answer, with the same Idempotency-Key."""
 
-    def __init__(self, deployment: Deployment, api: Api, ledger: Ledger) -> None:
+    def __init__(self, deployment: Deployment, ledger: Ledger) -> None:
         self.job_accepted = Event()
         self.cut_off: set[str] = set()
         self._deployment = deployment
-        self._api = api
         self._ledger = ledger
         self._marks = count()
 
@@ -61,29 +58,28 @@ class Caller:
         for _ in range(10):
             assert self._deployment.api_is_up.wait(PATIENCE_SECONDS)
             try:
-                return self._api.request(method, path, headers={"Idempotency-Key": key}, **request)
+                return self._deployment.api.request(method, path, headers={"Idempotency-Key": key}, **request)
             except httpx.TransportError:
                 self.cut_off.add(key)
         raise AssertionError(f"{key} never got an answer")
 
 
 def run(folder: Path, n_kills: int, seed: int) -> Outcome:
-    random, ledger, victims = Random(seed), Ledger("killed", seed), Counter[str]()
-    with Deployment(folder) as deployment, deployment.server.client() as api:
-        kill = {"API": deployment.kill_api, "worker": deployment.kill_worker, "child": deployment.kill_child}
-        caller = Caller(deployment, api, ledger)
+    random, ledger = Random(seed), Ledger("killed", seed)
+    victims = list(
+        islice((victim for _ in count() for victim in random.sample(VICTIMS, len(VICTIMS))), n_kills)
+    )
+    with Deployment(folder) as deployment:
+        caller = Caller(deployment, ledger)
         caller.train()
-        while (n_left := n_kills - victims.total()) > 0:
+        for victim in victims:
             caller.job_accepted.clear()
-            # The block ends when every job of the round has, so the next round meets a warm worker.
+            # The block ends when all its jobs have, so the next kill meets a warm worker.
             with repeating(caller.upload, *[caller.train] * N_TRAINERS):
                 assert caller.job_accepted.wait(PATIENCE_SECONDS)
-                for victim in random.sample(["API", random.choice(["worker", "child"])], min(2, n_left)):
-                    time.sleep(random.uniform(0, LONGEST_DELAY_SECONDS))
-                    kill[victim]()
-                    victims[victim] += 1
-                deployment.restart_the_dead()
-        faults = ledger.audit(api)
+                time.sleep(random.uniform(0, LONGEST_DELAY_SECONDS))
+                deployment.kill(victim)
+        faults = ledger.audit(deployment.api)
         with open_backend(**stores(folder)) as backend:
             faults += after_sweeping(backend)
             with backend.database.read() as session:
@@ -92,7 +88,7 @@ def run(folder: Path, n_kills: int, seed: int) -> Outcome:
         faults.append(f"{len(ledger.jobs)} jobs were accepted, and {len(attempts)} exist")
     cut_off = Counter(key.split()[0] for key in caller.cut_off)
     figures = {
-        "kills": dict(victims),
+        "kills": dict(Counter(victims)),
         "uploads": f"{len(ledger.datasets)}, of which {cut_off['upload']} were cut off",
         "submissions": f"{len(ledger.jobs)}, of which {cut_off['submission']} were cut off",
         "jobs that had to be run again": sum(attempt > 1 for attempt in attempts),
