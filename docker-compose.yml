@@ -12,10 +12,10 @@ x-woodlot: &woodlot
       condition: service_healthy
   environment:
     WOODLOT_API_KEY: ${WOODLOT_API_KEY:-}
-    WOODLOT_DATABASE_URL: postgresql://woodlot@/woodlot?host=/var/run/postgresql
+    WOODLOT_DATABASE_URL: postgresql://woodlot@/woodlot?host=/run/postgresql
   volumes:
     - data:/data
-    - socket:/var/run/postgresql
+    - socket:/run/postgresql
 
 services:
   api:
@@ -46,7 +46,7 @@ services:
       start_period: 60s
     volumes:
       - database:/var/lib/postgresql/data
-      - socket:/var/run/postgresql
+      - socket:/run/postgresql
 
 volumes:
   data:

@@ -71,7 +71,9 @@ def run(folder: Path, seconds: int, seed: int) -> Outcome:
             for _ in range(seconds):
                 time.sleep(1)
                 for name, process in processes.items():
-                    megabytes[name].append(process.memory_info().rss / 1e6)
+                    # Without mapped files, whose pages come and go with the machine's other work.
+                    memory = process.memory_info()
+                    megabytes[name].append((memory.rss - memory.shared) / 1e6)
                     descriptors[name].append(process.num_fds())
 
     figures: dict[str, object] = {"predictions": next(predictions), "versions": next(marks) - 1}
