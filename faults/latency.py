@@ -27,7 +27,7 @@ def run(folder: Path, seed: int) -> Outcome:
     def boosting(n_estimators: int) -> dict[str, object]:
         return {"params": {"n_estimators": n_estimators}, "validation": {"method": "none"}}
 
-    with Server(folder) as server:
+    with Server(folder, job_niceness=None) as server:  # The default, which the tests turn off.
         api = server.api
         dataset_id = api.upload((folder / "table.parquet").read_bytes())
         reference = api.train(dataset_id, **boosting(100))

@@ -1,0 +1,23 @@
+"""The process that servers and workers are forked from, which spares each restart seconds of imports."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+from app import domains
+from app.cli import cli
+from ml.predict.warm import warm_up
+
+for _module in ("app.main", "psycopg", "uvicorn"):
+    import_module(_module)
+domains.routers()
+domains.tasks()
+warm_up()
+
+
+def woodlot(arguments: list[str], environment: dict[str, str], log: Path) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    with log.open("a") as file:
+        os.dup2(file.fileno(), 2)
+    cli(arguments)
