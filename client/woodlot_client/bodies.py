@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -28,6 +29,9 @@ BY_FIRST_BYTES = {
 }
 # httpx copies what is left of a piece each time the socket takes a part of it.
 PIECE_BYTES = 2**18
+# Up to here JSON is faster: Arrow has a cost for each column, at both ends.
+FEW_CELLS = 500
+PLAIN = (float, str, int, type(None))
 
 
 class Frame(Protocol):
@@ -81,6 +85,18 @@ def _media_type(start: bytes) -> str:
     return OTHER if is_json else CSV
 
 
+def rows_body(table: Table) -> Body:
+    """Rows to predict. The model knows their types, so a few plain ones lose nothing as JSON."""
+    frame: Any = table
+    is_polars = is_frame_of("polars", table)
+    if (is_polars or is_frame_of("pandas", table)) and math.prod(frame.shape) <= FEW_CELLS:
+        rows = frame.rows() if is_polars else frame.to_numpy(object).tolist()
+        if all(isinstance(cell, PLAIN) for row in rows for cell in row):
+            cells = [list(map(_cell, row)) for row in rows]
+            return json_body({"columns": _column_names(frame), "rows": cells})
+    return table_body(table, "rows")
+
+
 def table_body(table: Table, rows_key: str | None = None) -> Body:
     """A file as it is, a frame as Arrow, and else JSON records: alone, or under `rows_key`."""
     if isinstance(table, str | os.PathLike | bytes):
@@ -91,13 +107,11 @@ def table_body(table: Table, rows_key: str | None = None) -> Body:
         rows.write_ipc_stream(buffer)
         return Body(ARROW, buffer.getbuffer())
     if is_frame_of("pandas", table):
-        if rows.columns.has_duplicates:
-            name = rows.columns[rows.columns.duplicated()][0]
-            raise InvalidInputError("repeated_column", f"The frame has the column {name!r} more than once.")
+        names = _column_names(rows)
         with suppress(ImportError, ValueError, TypeError, NotImplementedError, OverflowError):
-            return _arrow_body(_pandas_as_arrow(rows))
+            return _arrow_body(_pandas_as_arrow(rows, names))
         # There is no pyarrow, or a column mixes types.
-        rows = rows.rename(columns=str).to_dict("records")
+        rows = rows.set_axis(names, axis="columns").to_dict("records")
     elif hasattr(table, "__arrow_c_stream__"):
         import pyarrow
 
@@ -109,16 +123,24 @@ def table_body(table: Table, rows_key: str | None = None) -> Body:
     return json_body({rows_key: records} if rows_key else records)
 
 
+def _column_names(frame: Any) -> list[str]:
+    names = list(map(str, frame.columns))
+    if len(set(names)) < len(names):
+        ((name, _),) = Counter(names).most_common(1)
+        raise InvalidInputError("repeated_column", f"The frame has the column {name!r} more than once.")
+    return names
+
+
 def is_frame_of(library: str, table: object) -> bool:
     module = sys.modules.get(library)
     return module is not None and isinstance(table, module.DataFrame)
 
 
-def _pandas_as_arrow(frame: Any) -> Any:
+def _pandas_as_arrow(frame: Any, names: list[str]) -> Any:
     """`Table.from_pandas` also describes every column for pandas, which takes longer than a small request."""
     import pyarrow
 
-    return pyarrow.table({str(name): pyarrow.array(cells, from_pandas=True) for name, cells in frame.items()})
+    return pyarrow.table([pyarrow.array(cells, from_pandas=True) for _, cells in frame.items()], names)
 
 
 def _arrow_body(table: Any) -> Body:

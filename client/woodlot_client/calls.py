@@ -23,6 +23,7 @@ from woodlot_client.bodies import (
     file_body,
     is_frame_of,
     json_body,
+    rows_body,
     table_body,
 )
 from woodlot_client.errors import (
@@ -327,7 +328,7 @@ class Calls:
     async def _send_rows(
         self, model: Model | str, route: str, table: Table, accept: str | None, query: Mapping[str, Any]
     ) -> httpx.Response:
-        body = await self._session.wire.compute(lambda: table_body(table, "rows"))
+        body = await self._session.wire.compute(lambda: rows_body(table))
         if body.media_type == OTHER:
             detail = "Rows are read from CSV, Parquet or Arrow. For xlsx, JSON and gzip, use `predict_batch`."
             raise InvalidInputError("unsupported_media_type", detail)

@@ -2,12 +2,12 @@
 
 import os
 import random
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
+from time import monotonic, time
 from typing import Any, BinaryIO
 
 import httpx
@@ -94,11 +94,8 @@ class Session:
                 is_passing = reply.status_code in (429, 502, 503, 504) and (asked is not None or is_proxys)
                 may_have_worked |= reply.status_code >= 500
                 pause += asked or 0
-            first_failure = first_failure or time.monotonic()
-            if (
-                not (may_retry and is_passing)
-                or time.monotonic() + pause > first_failure + self._retry_seconds
-            ):
+            first_failure = first_failure or monotonic()
+            if not (may_retry and is_passing) or monotonic() + pause > first_failure + self._retry_seconds:
                 break
             await self.wire.sleep(pause)
         raise error
@@ -166,7 +163,7 @@ def _retry_after(reply: httpx.Response) -> float | None:
     if text.isdecimal():
         return float(text)
     with suppress(ValueError):
-        return max(0, parsedate_to_datetime(text).timestamp() - time.time())
+        return max(0, parsedate_to_datetime(text).timestamp() - time())
     return None
 
 
