@@ -9,6 +9,7 @@ from app.datasets.service import open_table
 from app.jobs.child import Report
 from app.jobs.queue import Publish
 from ml.assess.evaluation import Truth, evaluate, read_truth
+from ml.assess.objective import recorded_objective
 from ml.errors import InputError, Notice
 from ml.formats import native
 from ml.model.model import Model
@@ -30,7 +31,7 @@ def open_truth(backend: Backend, order: EvaluationOrder, model: Model) -> tuple[
     if target is None:
         raise InputError("no_target", "This model's file does not name its target. Give it as `target`.")
     table = open_table(backend, request.dataset_id)
-    truth = read_truth(model, table, target, request.weight)
+    truth = read_truth(model.schema, model.classes, table, target, request.weight)
     if request.dataset_id == details.dataset_id:
         message = "The model learnt from this dataset, so these scores flatter it. Its own `metrics` do not."
         truth.notices.append(Notice("training_dataset", message))
@@ -39,9 +40,11 @@ def open_truth(backend: Backend, order: EvaluationOrder, model: Model) -> tuple[
 
 def run_evaluation(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     order = EvaluationOrder.model_validate(payload)
-    object_key = find_version(backend, f"{order.model}@{order.version}").object_key
+    _, object_key, details = find_version(backend, f"{order.model}@{order.version}")
+    objective = None if details.imported_from else recorded_objective(details.params)
     model = native.loads(backend.storage.path(object_key).read_bytes())
-    scored, notices = evaluate(model, *open_truth(backend, order, model), backend.settings.threads, report)
+    table, truth = open_truth(backend, order, model)
+    scored, notices = evaluate(model, table, truth, backend.settings.threads, report, objective)
     result = Evaluation(
         **dict(scored),
         model=order.model,

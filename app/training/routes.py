@@ -6,10 +6,10 @@ from starlette.concurrency import run_in_threadpool
 
 from app.core.routing import BackendDep, api_router
 from app.datasets.schemas import EXAMPLE_ID
-from app.datasets.service import object_key, open_table
 from app.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from app.models.schemas import EXAMPLE_NAME
 from app.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
+from app.training.service import open_inputs
 from app.training.tasks import TRAINING
 from ml.training.plan import plan_training
 
@@ -50,7 +50,8 @@ async def train_model(
 ) -> Response:
     """Start a job that adds the next version of `name`. Its `result` is `{model, version}`."""
     # Whatever can be refused is refused now, not in the job.
-    await run_in_threadpool(lambda: plan_training(open_table(backend, request.dataset_id), request))
+    inputs = await run_in_threadpool(open_inputs, backend, request)
+    await run_in_threadpool(plan_training, inputs.table, request, inputs.sources)
     # Only what the caller gave: a parameter that was left out is the engine's to choose.
-    payload = request.model_dump(mode="json", exclude_unset=True)
-    return await jobs.start(TRAINING, payload, [object_key(request.dataset_id)], wait)
+    payload = request.model_dump(mode="json", exclude_unset=True) | inputs.pinned
+    return await jobs.start(TRAINING, payload, inputs.object_keys, wait)

@@ -1,10 +1,12 @@
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Discriminator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
 
 from app.core.database import PRINTABLE
 from app.datasets.schemas import ID_HELP
 from app.models.schemas import NAME
+from ml.learn.boosting import PATIENCE
+from ml.learn.params import MAX_TREES
 from ml.training.spec import BaggingSpec, BoostingSpec, ForestSpec, TreeSpec
 
 EXAMPLE_TUNED_TREE = "penguin-tree"
@@ -27,8 +29,25 @@ class ForestRequest(ForestSpec, Submission):
     """A random forest."""
 
 
+class EarlyStopping(BaseModel):
+    """Keep the round with the least loss on another dataset. `n_estimators` is then the most to try."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    dataset_id: str = Field(pattern=PRINTABLE, description="Rows to measure on, which are not learnt from.")
+    patience: int = Field(PATIENCE, ge=1, le=MAX_TREES, description="Rounds to go on for after the best one.")
+
+
 class BoostingRequest(BoostingSpec, Submission):
     """Gradient-boosted trees."""
+
+    early_stopping: EarlyStopping | None = None
+    continue_from: str | None = Field(
+        None,
+        pattern=PRINTABLE,
+        min_length=1,
+        description="A boosted version to add `n_estimators` rounds to, such as `churn@3`.",
+    )
 
 
 def _boost_by_default(body: Any) -> Any:

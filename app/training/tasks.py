@@ -4,12 +4,13 @@ from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from app.core.backend import Backend
-from app.datasets.service import content_hash, open_table
+from app.datasets.service import content_hash
 from app.jobs.child import Report
 from app.jobs.queue import Publish
 from app.models.schemas import Details
 from app.models.service import add_version, findings_key, store_model
 from app.training.schemas import TrainingRequest
+from app.training.service import open_inputs
 from ml.training import findings
 from ml.training.train import train
 
@@ -19,7 +20,8 @@ REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
 
 def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     request = REQUESTS.validate_python(payload)
-    trained = train(open_table(backend, request.dataset_id), request, backend.settings.threads, report)
+    inputs = open_inputs(backend, request)
+    trained = train(inputs.table, request, backend.settings.threads, report, inputs.sources)
     model = trained.model
     details = Details(
         algorithm=request.algorithm,
@@ -28,7 +30,7 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         features=[column.name for column in model.schema.columns],
         classes=None if model.classes is None else list(model.classes),
         n_trees=model.n_trees,
-        params=trained.params,
+        params=trained.params | inputs.pinned,
         metrics=trained.metrics,
         warnings=list(trained.notices),
         dataset_id=request.dataset_id,

@@ -6,19 +6,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
+from ml.assess.objective import Objective, mean_objective
 from ml.compute.jit import Array
 from ml.errors import InputError
+from ml.learn.params import LossName
 from ml.table.cells import Label
 
 SMALLEST_PROBABILITY = 1e-15  # a pure leaf that is wrong would make the log loss infinite
 # Squared errors and their squares must neither overflow nor vanish.
-MAX_TARGET = 1e60
+MAX_TARGET, MIN_SPREAD = 1e60, 1e-60
 WEIGHT_RANGE = 1e-30, 1e30
 
-Method = Literal["oob", "holdout", "cv", "time", "dataset"]
-Loss = Literal["squared_error", "brier", "log_loss"]
+Method = Literal["oob", "holdout", "cv", "time", "early_stopping", "dataset"]
+Loss = LossName | Literal["brier"]
 
-BASELINE_HELP = "The scores of always predicting the mean, or the shares of the classes."
+BASELINE_HELP = "The scores of always predicting the best constant, such as the mean or the classes' shares."
 SPREAD_HELP = "The standard deviation of each score across the folds. Null without folds."
 
 
@@ -26,6 +28,9 @@ class RegressionScores(BaseModel):
     rmse: float
     mae: float
     r2: float | None = Field(description="Null when the target is constant.")
+    loss: float | None = Field(
+        None, description="The mean of a booster's `loss`, unless that is squared error."
+    )
 
 
 class ClassificationScores(BaseModel):
@@ -84,7 +89,7 @@ class Outcomes(NamedTuple):
         return float((values * self.weight).sum() / self.weight.sum())
 
 
-def score(outcomes: Outcomes) -> Scores:
+def score(outcomes: Outcomes, objective: Objective | None = None) -> Scores:
     if outcomes.is_regression:
         centred = outcomes.target - outcomes.target[0]  # so that a constant has a variance of exactly 0
         variance = outcomes.mean((centred - outcomes.mean(centred)) ** 2)
@@ -93,6 +98,7 @@ def score(outcomes: Outcomes) -> Scores:
             rmse=math.sqrt(squared),
             mae=outcomes.mean(np.abs(outcomes.target - outcomes.predictions)),
             r2=1 - squared / variance if variance and math.isfinite(squared / variance) else None,
+            loss=mean_objective(objective, *outcomes) if objective else None,
         )
     areas = [np.trapezoid(true, false) for false, true, _ in roc_curves(outcomes).values()]
     return ClassificationScores(
@@ -137,6 +143,9 @@ def roc_curves(outcomes: Outcomes) -> dict[int, tuple[Array, Array, Array]]:
 def check_magnitudes(target_name: str, target: Array, weight: Array | None) -> None:
     if np.abs(target).max() > MAX_TARGET:
         message = f"The target {target_name!r} has values beyond ±{MAX_TARGET:g}. Rescale it."
+        raise InputError("bad_target", message)
+    if 0 < np.ptp(target) < MIN_SPREAD:
+        message = f"The values of the target {target_name!r} differ by less than {MIN_SPREAD:g}. Rescale it."
         raise InputError("bad_target", message)
     if weight is not None and not WEIGHT_RANGE[0] <= weight.min() <= weight.max() <= WEIGHT_RANGE[1]:
         message = "A weight must be 0, or between {:g} and {:g}. Rescale them.".format(*WEIGHT_RANGE)

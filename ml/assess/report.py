@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from ml.assess.curve import LossCurve
 from ml.assess.metrics import Method, Metrics, Outcomes, Scores, roc_curves, score
+from ml.assess.objective import Objective
 from ml.compute.jit import Array
 from ml.table.cells import Label
 
@@ -50,14 +51,15 @@ def make_report(
     baseline: Outcomes,
     classes: tuple[Label, ...] | None,
     loss_curve: LossCurve | None,
+    objective: Objective | None = None,
 ) -> Report:
     """The metrics are those of all the folds' rows together."""
     pooled = Outcomes.join(folds)
-    by_fold = [score(fold) for fold in folds] if len(folds) > 1 else []
-    baseline_scores = score(baseline).model_dump()
+    by_fold = [score(fold, objective) for fold in folds] if len(folds) > 1 else []
+    baseline_scores = score(baseline, objective).model_dump()
     if baseline_scores.get("auc") is not None:
         baseline_scores["auc"] = 0.5  # a constant ranks nothing, though each fold has its own
-    metrics = score(pooled).model_dump() | {"method": method, "n_rows": len(pooled.target)}
+    metrics = score(pooled, objective).model_dump() | {"method": method, "n_rows": len(pooled.target)}
     metrics |= {"baseline": baseline_scores, "spread": _spread(by_fold)}
     report = Report.model_validate(
         {"metrics": metrics, "folds": by_fold, "classes": classes, "loss_curve": loss_curve}

@@ -63,8 +63,8 @@ class Range(NamedTuple):
     log: bool = True
 
 
-# The number of trees is in no space: more never harm a forest, and a booster finds its own by early
-# stopping. Likewise a tree searches every ccp_alpha at once.
+# The number of trees is in no space: more never harm a forest, and the recipe finds a booster's.
+# Likewise a tree searches every ccp_alpha at once.
 SIZES = {"max_depth": Range(2, 40), "min_samples_split": Range(2, 50), "min_samples_leaf": Range(1, 30)}
 FEATURES = {"max_features": Range(0.1, 1.0, log=False)}
 SPACES: dict[type[Params], dict[str, Range]] = {
@@ -119,23 +119,28 @@ def _check_values(name: str, values: list[Any], params: Params) -> None:
             ) from None
 
 
-def search(tune: Tune, params: Params, run: Callable[[int, Changes], Trial]) -> list[Trial]:
-    """`run` is given each trial's index and changes."""
+def searched_names(tune: Tune, params: Params) -> list[str]:
+    return list(tune.grid or _space(params))
+
+
+def search(tune: Tune, params: Params, run: Callable[[int, Changes], Trial]) -> Iterator[Trial]:
+    """`run` is given each trial's index and changes. A trial runs only when it is asked for."""
     if tune.grid:
-        return [run(index, changes) for index, changes in enumerate(_combinations(tune.grid))]
+        yield from (run(index, changes) for index, changes in enumerate(_combinations(tune.grid)))
+        return
+    yield run(0, {})
     import optuna  # slow to import, and most jobs never need it
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=params.random_state % 2**32)
-    study, trials = optuna.create_study(sampler=sampler), [run(0, {})]
+    study = optuna.create_study(sampler=sampler)
     for index in range(1, tune.n_trials):
         asked, changes = study.ask(), {}
         for name, (low, high, log) in _space(params).items():
             suggest: Callable[..., float] = asked.suggest_int if isinstance(low, int) else asked.suggest_float
             changes[name] = round(suggest(name, low, high, log=log), 3)
-        trials.append(run(index, changes))
-        study.tell(asked, _rank(trials[-1]))
-    return trials
+        yield (trial := run(index, changes))
+        study.tell(asked, _rank(trial))
 
 
 def best_index(trials: list[Trial]) -> int:

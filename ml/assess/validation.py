@@ -8,15 +8,17 @@ import numpy as np
 
 from ml.assess.curve import MAX_CURVE_ROWS, LossCurve, average_curves, trace_curve
 from ml.assess.metrics import Method, Outcomes
+from ml.assess.objective import Objective
 from ml.assess.report import Report, make_report
 from ml.compute.jit import Array
 from ml.compute.threads import in_order
+from ml.learn.boost import losses
 from ml.learn.examples import Context, Examples, HeldOut
 from ml.learn.folds import Fold, k_fold, sample
+from ml.learn.stopping import encode
 from ml.model.model import Model
 from ml.predict.predictor import Predictor
 from ml.table.cells import Label
-from ml.table.encode import Encoder
 
 Learner = Callable[[Examples, Context], Model]
 
@@ -30,6 +32,7 @@ class Estimate(NamedTuple):
     held_out: list[HeldOut]
     loss_curve: LossCurve | None = None
     is_out_of_bag: bool = False
+    watched: Examples | None = None  # what `held_out` points into, if not the examples that were learnt
 
 
 class HeldOutRows(NamedTuple):
@@ -77,12 +80,9 @@ def _predict(model: Model, tested: Examples, n_threads: int, traces: bool) -> tu
 
 
 def _encode_pieces(model: Model, examples: Examples) -> Iterator[tuple[Array, Array]]:
-    encoder, n_features = Encoder(model.schema), len(model.schema.features)
+    n_features = len(model.schema.features)
     for which in np.array_split(np.arange(len(examples)), len(examples) * n_features // PIECE_CELLS + 1):
-        columns = np.empty((n_features, len(which)))
-        for feature, values in encoder.features(examples.table, examples.rows[which]):
-            columns[feature] = values
-        yield which, columns.T
+        yield which, encode(model.schema, examples.take(which))
 
 
 def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | None) -> list[Outcomes]:
@@ -92,12 +92,14 @@ def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | Non
     ]
 
 
-def report_estimate(examples: Examples, estimate: Estimate) -> Report:
+def report_estimate(examples: Examples, estimate: Estimate, objective: Objective | None = None) -> Report:
     method: Method = "cv" if len(estimate.held_out) > 1 else "holdout"
     method = "oob" if estimate.is_out_of_bag else method if examples.time is None else "time"
-    folds = outcomes_of(examples, estimate.held_out, examples.weight)
-    baseline = Outcomes.join(outcomes_of(examples, _predict_constants(examples, estimate), examples.weight))
-    return make_report(method, folds, baseline, examples.classes, estimate.loss_curve)
+    method, tested = ("early_stopping", estimate.watched) if estimate.watched else (method, examples)
+    folds = outcomes_of(tested, estimate.held_out, tested.weight)
+    constants = _predict_constants(examples, estimate, objective)
+    baseline = Outcomes.join(outcomes_of(tested, constants, tested.weight))
+    return make_report(method, folds, baseline, examples.classes, estimate.loss_curve, objective)
 
 
 def keep_held_out(model: Model, examples: Examples, estimate: Estimate) -> HeldOutRows:
@@ -106,22 +108,29 @@ def keep_held_out(model: Model, examples: Examples, estimate: Estimate) -> HeldO
     n_cells = len(model.schema.features) + predictions[0].size
     kept = sample(len(indices), min(MAX_KEPT_ROWS, max(MIN_KEPT_ROWS, KEPT_CELLS // n_cells)))
     kept = kept[np.argsort(indices[kept])]
-    some = examples.take(indices[kept])
+    some = (estimate.watched or examples).take(indices[kept])
     features = np.concatenate([matrix for _, matrix in _encode_pieces(model, some)])
     return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
 
 
-def best_constant(target: Array, weight: Array | None, classes: tuple[Label, ...] | None) -> Array:
-    """The mean, or the share of each class, shaped like the prediction of one row."""
+def best_constant(
+    target: Array, weight: Array | None, classes: tuple[Label, ...] | None, objective: Objective | None = None
+) -> Array:
+    """The mean, a quantile, or the share of each class, shaped like the prediction of one row."""
+    if objective and objective.link == "identity":
+        return losses.best_constant(objective, target, weight)
     if classes is None:
         return np.array([target[0] + np.average(target - target[0], weights=weight)])  # exact if constant
     totals = np.bincount(target.astype(np.intp), weight, len(classes))
     return np.array([totals / totals.sum()])
 
 
-def _predict_constants(examples: Examples, estimate: Estimate) -> list[HeldOut]:
+def _predict_constants(examples: Examples, estimate: Estimate, objective: Objective | None) -> list[HeldOut]:
     """The same rows, predicted by a constant that was learnt from the same other rows."""
     tests = [held_out.examples for held_out in estimate.held_out]
+    if estimate.watched:
+        constant = best_constant(examples.target, examples.weight, examples.classes, objective)
+        return [HeldOut(test, constant.repeat(len(test), axis=0)) for test in tests]
     if estimate.is_out_of_bag:  # Leaving one row out would always favour the classes it is not in.
         folds = k_fold(examples, BASELINE_FOLDS, seed=0)
         tests = [fold.test[np.isin(fold.test, tests[0])] for fold in folds]
@@ -132,6 +141,6 @@ def _predict_constants(examples: Examples, estimate: Estimate) -> list[HeldOut]:
         if examples.time is not None:
             is_learnt = examples.time < examples.time[test].min()
         learnt = examples.take(is_learnt)
-        constant = best_constant(learnt.target, learnt.weight, learnt.classes)
+        constant = best_constant(learnt.target, learnt.weight, learnt.classes, objective)
         constants.append(HeldOut(test, constant.repeat(len(test), axis=0)))
     return constants

@@ -1,33 +1,105 @@
-"""Gradient boosting: one plain booster of a given number of rounds, or else the recipe."""
+"""Gradient boosting: one plain booster, which may go on from a model or stop early, or else the recipe."""
 
 import math
 import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from ml.learn.boost.booster import Booster, pose
+from ml.learn.boost.booster import Booster, Snapshot, pose
 from ml.learn.examples import Context, Examples, Fit
-from ml.learn.params import BoostingParams
+from ml.learn.params import MAX_TREES, BoostingParams
 from ml.learn.recipe.fit import fit_recipe
+from ml.learn.stopping import Watch, encode
 from ml.model.model import Model
-from ml.model.trees import join
+from ml.model.trees import Trees, join
+from ml.predict.predictor import Predictor
 
 CELLS_PER_REPORT = 2e8  # rows × features × trees
+CELLS_PER_CLOCK_READING = 2e6
 FIXED_COST_ROWS = 5000  # a tree on few rows costs about as much as one on this many more
+MAX_WATCHED_ROUNDS = 10_000
+PATIENCE = 50
 
 
-def fit_boosting(examples: Examples, params: BoostingParams, context: Context) -> Fit:
-    if params.n_estimators is None:
+@dataclass(frozen=True)
+class Aids:
+    """What a caller may give a booster beside its rows."""
+
+    start: Model | None = None  # to add rounds to; the examples must have its schema and classes
+    watched: Examples | None = None  # rows to stop early by
+    patience: int = PATIENCE
+
+    @property
+    def n_rounds_before(self) -> int:
+        return self.start.n_trees // len(self.start.base) if self.start else 0
+
+
+UNAIDED = Aids()
+
+
+def fit_boosting(examples: Examples, params: BoostingParams, context: Context, aids: Aids = UNAIDED) -> Fit:
+    if params.n_estimators is None and aids.watched is None:
         return fit_recipe(examples, params, context)
-    deadline = time.monotonic() + (params.time_limit or math.inf)
-    problem = pose(examples, examples.bin(params, context.n_threads), params, context.n_threads)
-    booster, loss = Booster(problem, context.n_threads), problem.loss
-    cells_per_round = (
-        (len(examples) + FIXED_COST_ROWS) * max(len(problem.codes.features), 16) * loss.n_outputs
+    deadline, n_threads = time.monotonic() + (params.time_limit or math.inf), context.n_threads
+    problem, start, after = (
+        pose(examples, examples.bin(params, n_threads), params, n_threads),
+        aids.start,
+        None,
     )
-    stride = 1 if params.time_limit else math.ceil(CELLS_PER_REPORT / cells_per_round)
-    while booster.n_rounds < params.n_estimators:
-        booster.advance(min(stride, params.n_estimators - booster.n_rounds))
-        context.report(booster.n_rounds / params.n_estimators)
+    if start:
+        raw_scores = Predictor(start).raw_scores(encode(start.schema, examples), n_threads)
+        after = Snapshot(start.base, [start.trees], aids.n_rounds_before, raw_scores)
+    booster, loss = Booster(problem, n_threads, after=after), problem.loss
+
+    def model_of(parts: list[Trees]) -> Model:
+        if start:  # Its extras describe its own errors, and not those of the new model.
+            return replace(start, trees=join(parts), extras={})
+        return Model(examples.schema, join(parts), booster.base, loss.link, False, examples.classes)
+
+    if aids.watched is None:
+        _advance(booster, params.n_estimators or 0, context, deadline)
+        return Fit(model_of(booster.parts), {"n_estimators": booster.n_rounds, "loss": loss.name})
+    watch = Watch(examples.schema, aids.watched, loss, aids.watched.fitting_weight(params), n_threads)
+    parts = _advance_while_better(booster, watch, model_of, aids.patience, context, deadline)
+    chosen = {"n_estimators": watch.best_rounds, "loss": loss.name}
+    return Fit(model_of(parts), chosen, [watch.held_out()], loss_curve=watch.loss_curve())
+
+
+def _advance(booster: Booster, n_rounds: int, context: Context, deadline: float) -> None:
+    problem = booster.problem
+    cells_per_tree = (len(problem.target) + FIXED_COST_ROWS) * max(len(problem.codes.features), 16)
+    cells = CELLS_PER_REPORT if deadline == math.inf else CELLS_PER_CLOCK_READING
+    stride = math.ceil(cells / cells_per_tree / problem.loss.n_outputs)
+    for n_done in range(0, n_rounds, stride):
+        booster.advance(min(stride, n_rounds - n_done))
+        context.report(min(1, (n_done + stride) / n_rounds))
         if time.monotonic() >= deadline:
             break
-    model = Model(examples.schema, join(booster.parts), booster.base, loss.link, False, examples.classes)
-    return Fit(model, {"n_estimators": booster.n_rounds, "loss": loss.name})
+
+
+def _advance_while_better(
+    booster: Booster,
+    watch: Watch,
+    model_of: Callable[[list[Trees]], Model],
+    patience: int,
+    context: Context,
+    deadline: float,
+) -> list[Trees]:
+    """The trees up to the best round. For a continued model, that may be the last one that it came with."""
+    room = MAX_TREES // booster.problem.loss.n_outputs - booster.n_rounds
+    n_rounds = booster.problem.params.n_estimators or min(MAX_WATCHED_ROUNDS, room)
+    n_kept = len(booster.parts)
+    if booster.parts:
+        watch.add(model_of(booster.parts), booster.n_rounds)
+    for n_done in range(1, n_rounds + 1):
+        n_seen = len(booster.parts)
+        booster.advance(1)
+        watch.add(model_of(booster.parts[n_seen:]), booster.n_rounds)
+        if watch.best_rounds == booster.n_rounds:
+            n_kept = len(booster.parts)
+        # The end is not known, so progress approaches it.
+        point = booster.n_rounds, watch.curve[booster.n_rounds]
+        context.report(n_done / min(n_rounds, n_done + 4 * patience), point)
+        if booster.n_rounds - watch.best_rounds >= patience or time.monotonic() >= deadline:
+            break
+    return booster.parts[:n_kept]

@@ -15,8 +15,14 @@ LOSSES_OF = {
 def check_params(params: Params, examples: Examples) -> None:
     fault = _task_fault(params, examples) or _feature_fault(params, examples)
     if not fault and isinstance(params, BoostingParams):
-        fault = _loss_fault(params, examples)
+        fault = _loss_fault(params)
     if fault:
+        raise InputError("bad_parameter", fault)
+    check_targets(params, examples)
+
+
+def check_targets(params: Params, examples: Examples) -> None:
+    if isinstance(params, BoostingParams) and (fault := _target_fault(params, examples)):
         raise InputError("bad_parameter", fault)
 
 
@@ -50,12 +56,16 @@ def _feature_fault(params: Params, examples: Examples) -> str | None:
     return None
 
 
-def _loss_fault(params: BoostingParams, examples: Examples) -> str | None:
+def _loss_fault(params: BoostingParams) -> str | None:
     for name, losses in LOSSES_OF.items():
         if getattr(params, name) is not None and params.loss not in losses:
             return f"{name} has no effect unless loss is {' or '.join(map(repr, losses))}."
     if params.quantile and params.alpha:
         return "quantile and alpha both name the quantile. Give one of them."
+    return None
+
+
+def _target_fault(params: BoostingParams, examples: Examples) -> str | None:
     if params.loss in ("poisson", "gamma", "tweedie"):
         allows_zero = params.loss != "gamma" and params.tweedie_variance_power != 2
         lowest = examples.target.argmin()

@@ -98,7 +98,7 @@ class BoostingParams(Params):
     l1_regularization: NotNegative = Field(0.0, description="Sets weak leaves to zero, and shrinks the rest.")
     colsample_bytree: Share = Field(1.0, description="The share of the features that each tree may use.")
     time_limit: Annotated[float, Field(gt=0)] | None = Field(
-        None, description="Seconds after which the best model so far is kept. Each fold has as many."
+        None, description="Seconds for the whole job, after which the best model so far is kept."
     )
     loss: LossName | None = Field(
         None, description='By default "squared_error" for regression. Classes always take "log_loss".'

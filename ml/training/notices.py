@@ -1,15 +1,21 @@
 """Warnings about a trained model and the features it was given."""
 
+from typing import Any
+
 import numpy as np
 
+from ml.assess.tuning import Tuning
+from ml.assess.validation import Estimate
 from ml.compute.jit import Array
 from ml.errors import Notice
 from ml.learn.examples import Examples
 from ml.learn.folds import sample
+from ml.learn.params import BoostingParams, Params
 from ml.model.model import Model
 from ml.table.encode import Encoder
 from ml.table.profile import feature_notices
 from ml.table.schema import Schema
+from ml.training.plan import Plan
 
 N_SUSPECTS = 2  # a column that gives the target away is among those that gain the most
 MIN_SUSPECT_GAIN = 0.1  # of the model's
@@ -28,6 +34,43 @@ def model_notices(model: Model, examples: Examples) -> list[Notice]:
     elif len(examples) >= MIN_LEAK_ROWS:
         notices += _leak_notices(model, examples)
     return notices
+
+
+def metrics_notices(plan: Plan, estimate: Estimate) -> list[Notice]:
+    if plan.spec.validation.method == "none":
+        return []
+    if estimate.watched:
+        message = (
+            "The metrics are those of the dataset that stopped the training. Each fifth of it is scored at "
+            "the round that the rest favour, but they are too good if it shares rows with what was learnt, "
+            "or once you have used it to choose among many models."
+        )
+        return [Notice("early_stopping_metrics", message)]
+    if plan.aids.start and estimate.held_out:
+        message = "The metrics and intervals hold only if the continued model had seen none of these rows."
+        return [Notice("continued_metrics", message)]
+    if plan.aids.start:
+        message = (
+            "The continued model may have seen these rows, so none were held out. For metrics, give "
+            'early_stopping without tune, or the validation method "cv" if all the rows are new to it.'
+        )
+        return [Notice("no_metrics", message)]
+    message = "There are too few rows to hold any out and measure the model."
+    return [] if estimate.held_out else [Notice("no_metrics", message)]
+
+
+def time_notices(plan: Plan, params: Params, used: dict[str, Any], tuning: Tuning | None) -> list[Notice]:
+    """Work that was asked for by number, and that `time_limit` left undone."""
+    counts = []
+    if tuning and plan.spec.tune:
+        counts.append((len(tuning.trials), plan.spec.tune.n_trials, "trials"))
+    if isinstance(params, BoostingParams) and params.n_estimators and not plan.aids.watched:
+        counts.append((used["n_estimators"] - plan.aids.n_rounds_before, params.n_estimators, "rounds"))
+    return [
+        Notice("time_limit", f"time_limit allowed {n_done:,} of the {n_asked:,} {unit}.")
+        for n_done, n_asked, unit in counts
+        if n_done < n_asked
+    ]
 
 
 def _leak_notices(model: Model, examples: Examples) -> list[Notice]:

@@ -1,37 +1,65 @@
 """Check a request against its table. Whatever can be refused before training is refused here."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from ml.assess.evaluation import read_truth
 from ml.assess.metrics import check_magnitudes
 from ml.assess.tuning import check_tune
 from ml.compute.jit import Array
 from ml.errors import InputError, Notice
-from ml.learn.checks import check_params
+from ml.learn.boost.losses import loss_for
+from ml.learn.boosting import PATIENCE, Aids
+from ml.learn.checks import check_params, check_targets
 from ml.learn.examples import Examples
 from ml.learn.memory import available_memory, check_memory
 from ml.learn.params import MAX_TREES, BaggingParams, BoostingParams, Params
 from ml.table.table import Table
-from ml.table.target import read_target, read_weights
-from ml.training.spec import Spec
+from ml.table.target import Target, read_target, read_weights
+from ml.training.continuing import Inherited, Parent, inherit, unseen_notices
+from ml.training.spec import BoostingSpec, Spec
 from ml.training.splits import check_validation
+
+MIN_WATCHED_ROWS = 10
+
+
+class Sources(NamedTuple):
+    """What a request for boosting refers to, beside its table."""
+
+    parent: Parent | None = None
+    watched: Table | None = None  # to stop early by
+    patience: int = PATIENCE
+
+
+NO_SOURCES = Sources()
 
 
 @dataclass(frozen=True)
 class Plan:
+    spec: Spec  # with what it inherits
     examples: Examples
+    aids: Aids
     notices: list[Notice]
 
 
-def plan_training(table: Table, spec: Spec) -> Plan:
+def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES) -> Plan:
+    start = sources.parent.model if sources.parent else None
+    if sources.parent and isinstance(spec, BoostingSpec):
+        spec = inherit(spec, sources.parent, sources.watched is not None)
     weights = None if spec.weight is None else read_weights(table, spec.weight)
-    target = read_target(table, spec.target, spec.task, None if weights is None else weights > 0)
+    if start:
+        truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight)
+        target = Target(start.task, start.classes, truth.rows, truth.target, truth.notices)
+    else:
+        target = read_target(table, spec.target, spec.task, None if weights is None else weights > 0)
     validation = spec.validation
     examples = Examples(
         table=table,
-        columns=_choose_columns(table, spec),
+        columns=[column.name for column in start.schema.columns] if start else _choose_columns(table, spec),
         categorical=spec.categorical,
         classes=target.classes,
         rows=target.rows,
@@ -40,15 +68,40 @@ def plan_training(table: Table, spec: Spec) -> Plan:
         group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
         time=_times(table, spec, target.rows),
     )
-    check_validation(spec, examples)
-    for params in [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params):
-        check_params(params, examples)
-        _check_sizes(spec, params, examples)
     notices = list(target.notices)
+    if start:
+        examples = Inherited(**vars(examples), given_schema=start.schema)
+        notices += unseen_notices(examples)
+    settings = [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params)
+    aids = Aids(start, None, sources.patience)
+    for params in settings:
+        check_params(params, examples)
+        _check_sizes(spec, params, examples, aids.n_rounds_before)
+    if sources.watched:
+        aids = replace(aids, watched=_read_watched(sources.watched, spec, examples, settings))
+    check_validation(spec, examples, aids)
     if weights is not None and (n_dropped := np.count_nonzero(weights == 0)):
         message = f"Left out {n_dropped:,} of the rows, where the weight {spec.weight!r} is 0."
         notices.append(Notice("zero_weight", message, spec.weight))
-    return Plan(examples, notices)
+    return Plan(spec, examples, aids, notices)
+
+
+def _read_watched(table: Table, spec: Spec, examples: Examples, settings: Sequence[Params]) -> Examples:
+    try:
+        rows, target, weight, _ = read_truth(
+            examples.schema, examples.classes, table, spec.target, spec.weight
+        )
+        if len(rows) < MIN_WATCHED_ROWS:
+            message = f"At least {MIN_WATCHED_ROWS} rows need a target, and {len(rows)} have one."
+            raise InputError("bad_validation", message)
+        watched = replace(
+            examples, table=table, rows=rows, target=target, weight=weight, group=None, time=None
+        )
+        for params in settings:
+            check_targets(params, watched)
+    except InputError as error:
+        raise InputError(error.code, f"In the dataset of early_stopping: {error.message}") from None
+    return watched
 
 
 def _choose_columns(table: Table, spec: Spec) -> list[str]:
@@ -104,17 +157,15 @@ def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
     return (values.rank("dense").cast(pl.Int64) - 1).to_numpy()
 
 
-def _check_sizes(spec: Spec, params: Params, examples: Examples) -> None:
+def _check_sizes(spec: Spec, params: Params, examples: Examples, n_rounds_before: int) -> None:
     check_magnitudes(spec.target, examples.target, examples.fitting_weight(params))
     if isinstance(params, BaggingParams):
         check_memory(params, examples, available_memory())
-    n_classes = len(examples.classes or ())
-    if (
-        isinstance(params, BoostingParams)
-        and n_classes > 2
-        and (params.n_estimators or 1) * n_classes > MAX_TREES
-    ):
-        message = (
-            f"Each round adds {n_classes} trees and a model holds {MAX_TREES:,} at most. Lower n_estimators."
-        )
-        raise InputError("too_many_trees", message)
+    if isinstance(params, BoostingParams):
+        per_round = loss_for(params, len(examples.classes or ())).n_outputs
+        if (n_trees := (n_rounds_before + (params.n_estimators or 1)) * per_round) > MAX_TREES:
+            message = (
+                f"Each round adds {per_round} trees, making {n_trees:,}, and a model holds {MAX_TREES:,} "
+                "at most. Lower n_estimators."
+            )
+            raise InputError("too_many_trees", message)

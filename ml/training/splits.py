@@ -3,6 +3,7 @@
 import numpy as np
 
 from ml.errors import InputError
+from ml.learn.boosting import Aids
 from ml.learn.examples import Examples
 from ml.learn.folds import Fold, cheap_folds, holdout, k_fold
 from ml.learn.params import BaggingParams, TreeParams
@@ -14,13 +15,13 @@ MAX_FITS = 10_000
 MAX_ROWS_FOLD_PER_THREAD = 50_000  # beyond it one fit keeps the threads busy, with one copy of the rows
 
 
-def estimates_itself(validation: Validation, params: AnyParams, examples: Examples) -> bool:
+def estimates_itself(validation: Validation, params: AnyParams, examples: Examples, aids: Aids) -> bool:
     """Whether the learner's own held-out rows will do, which cost little or nothing."""
     if validation.kind not in ("auto", "oob"):
         return False
     if isinstance(params, BaggingParams):  # a bootstrap sample cuts through groups and times
         return examples.group is None and examples.time is None
-    return isinstance(params, TreeParams) or params.n_estimators is None
+    return isinstance(params, TreeParams) or params.n_estimators is None or aids.watched is not None
 
 
 def choose_folds(validation: Validation, examples: Examples, seed: int, is_tuned: bool = False) -> list[Fold]:
@@ -45,9 +46,9 @@ def folds_at_once(params: AnyParams, examples: Examples, n_threads: int) -> int:
     return 1 if isinstance(params, BaggingParams) or len(examples) > MAX_ROWS_FOLD_PER_THREAD else n_threads
 
 
-def check_validation(spec: Spec, examples: Examples) -> None:
+def check_validation(spec: Spec, examples: Examples, aids: Aids) -> None:
     validation = spec.validation
-    if problem := _conflict(spec):
+    if problem := _conflict(spec) or _aided_conflict(spec, aids):
         raise InputError("bad_validation", problem)
     needed = {"holdout": 2, "cv": validation.n_folds + (examples.time is not None)}.get(validation.kind, 1)
     needed = max(needed, 2) if spec.tune else needed
@@ -66,6 +67,20 @@ def check_validation(spec: Spec, examples: Examples) -> None:
                 "Use fewer folds or fewer trials."
             )
             raise InputError("bad_tuning", message)
+
+
+def _aided_conflict(spec: Spec, aids: Aids) -> str | None:
+    validation = spec.validation
+    if validation.kind not in ("auto", "none") or not (aids.watched or aids.start):
+        return None
+    if validation.group is not None or validation.time is not None:
+        return 'group and time have no effect unless rows are held out. Use "cv", or drop them.'
+    if spec.tune and not aids.watched:
+        return (
+            "Trials need rows that the continued model has never seen. Give early_stopping, "
+            'or the method "cv" or "holdout" if all of these rows are new to it.'
+        )
+    return None
 
 
 def _conflict(spec: Spec) -> str | None:

@@ -1,25 +1,31 @@
 """Train what a request asks for on all its rows, and measure it on rows that were held out."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ml.assess.curve import thin_curve
-from ml.assess.metrics import Loss, Metrics, Outcomes, loss_of, mean_loss, score
+from ml.assess.metrics import Metrics, Outcomes, loss_of, mean_loss, score
+from ml.assess.objective import mean_objective, objective_of
 from ml.assess.tuning import Changes, Trial, Tuning, best_index, changed, search
 from ml.assess.validation import Estimate, cross_predict, keep_held_out, outcomes_of, report_estimate
 from ml.errors import Notice
-from ml.learn.boosting import fit_boosting
+from ml.learn.boosting import Aids, fit_boosting
 from ml.learn.examples import Context, Examples, Fit, Progress, unwatched
 from ml.learn.forest import fit_forest
 from ml.learn.params import BaggingParams, TreeParams
 from ml.learn.tree import fit_tree
 from ml.model.model import Model
 from ml.table.table import Table
+from ml.training.budget import Budget
 from ml.training.findings import Findings
-from ml.training.notices import model_notices
-from ml.training.plan import plan_training
+from ml.training.notices import metrics_notices, model_notices, time_notices
+from ml.training.plan import NO_SOURCES, Plan, Sources, plan_training
 from ml.training.spec import AnyParams, Spec
 from ml.training.splits import choose_folds, estimates_itself, fewest_folds, folds_at_once
+
+MAX_SEARCH_SHARE = 0.75  # of a time limit
+TRIALS_TO_SHARE_TIME = 10  # a few that get far say more than many that are cut off after their first rounds
 
 
 @dataclass(frozen=True)
@@ -34,84 +40,117 @@ class Trained:
         return self.findings.report.metrics if self.findings.report else None
 
 
-def train(table: Table, spec: Spec, n_threads: int, report: Progress = unwatched) -> Trained:
+def train(
+    table: Table, spec: Spec, n_threads: int, report: Progress = unwatched, sources: Sources = NO_SOURCES
+) -> Trained:
     """Each fold repeats the whole of the learning, tuning included, so no choice can flatter the metrics."""
-    plan = plan_training(table, spec)
-    examples, validation, context = plan.examples, spec.validation, Context(n_threads, report)
-    is_own = spec.tune is None and estimates_itself(validation, spec.params, examples)
-    folds = [] if is_own else choose_folds(validation, examples, spec.params.random_state, bool(spec.tune))
-    share = len(folds) / (len(folds) + 1)
+    budget, plan = Budget.of(spec.params), plan_training(table, spec, sources)
+    spec, examples, aids, context = plan.spec, plan.examples, plan.aids, Context(n_threads, report)
+    validation, folds = spec.validation, []
+    is_own = spec.tune is None and estimates_itself(validation, spec.params, examples, aids)
+    # A continued model may have learnt from any of these rows, so only the caller can ask to hold some out.
+    is_doubtful = aids.start is not None and validation.kind == "auto" and not is_own
+    if not (is_own or is_doubtful):
+        folds = choose_folds(validation, examples, spec.params.random_state, bool(spec.tune))
+    share, at_once = len(folds) / (len(folds) + 1), folds_at_once(spec.params, examples, n_threads)
+    seconds = budget.seconds / (math.ceil(len(folds) / at_once) + 1)
     estimate = cross_predict(
-        lambda some, stage: _learn(spec, some, stage, is_fold=True)[0].model,
+        lambda some, stage: _learn(plan, some, stage, budget.at_most(seconds), is_fold=True)[0].model,
         examples,
         folds,
         context.stage(0, share),
         traces=True,
-        at_once=folds_at_once(spec.params, examples, n_threads),
+        at_once=at_once,
     )
     # A tree's own estimate also gives its pruning path its errors.
     wants_estimate = is_own or (spec.algorithm == "tree" and validation.method != "none")
-    final, params, tuning = _learn(spec, examples, context.stage(share, 1), wants_estimate)
+    budget = budget.at_least(seconds / 2)  # Folds that overran must not leave the model itself with nothing.
+    final, params, tuning = _learn(plan, examples, context.stage(share, 1), budget, wants_estimate)
     if is_own and final.held_out:
         curve = thin_curve(final.model, final.loss_curve)
-        estimate = Estimate(final.held_out, curve, isinstance(params, BaggingParams))
+        estimate = Estimate(final.held_out, curve, isinstance(params, BaggingParams), aids.watched)
 
-    findings = Findings(tuning=tuning, pruning_path=final.pruning_path)
-    notices = plan.notices + model_notices(final.model, examples)
+    model, findings = final.model, Findings(tuning=tuning, pruning_path=final.pruning_path)
+    used = params.model_dump() | final.chosen | params.model_dump(include={"time_limit"})
+    notices = plan.notices + model_notices(model, examples) + time_notices(plan, params, used, tuning)
     if estimate.held_out:
-        held_out = keep_held_out(final.model, examples, estimate)
-        findings = replace(findings, report=report_estimate(examples, estimate), held_out=held_out)
-    elif validation.method != "none":
-        notices.append(Notice("no_metrics", "There are too few rows to hold any out and measure the model."))
-    return Trained(final.model, params.model_dump() | final.chosen, findings, notices)
+        held_out = keep_held_out(model, examples, estimate)
+        scored = report_estimate(examples, estimate, objective_of(spec.params))
+        findings = replace(findings, report=scored, held_out=held_out)
+    return Trained(model, used, findings, notices + metrics_notices(plan, estimate))
 
 
-def fit(examples: Examples, params: AnyParams, context: Context) -> Fit:
+def fit(examples: Examples, params: AnyParams, context: Context, aids: Aids, budget: Budget) -> Fit:
     if isinstance(params, TreeParams):
         return fit_tree(examples, params, context)
     if isinstance(params, BaggingParams):
         return fit_forest(examples, params, context)
-    return fit_boosting(examples, params, context)
+    return fit_boosting(examples, budget.bind(params), context, aids)
 
 
 def _learn(
-    spec: Spec, examples: Examples, context: Context, wants_estimate: bool = False, is_fold: bool = False
+    plan: Plan,
+    examples: Examples,
+    context: Context,
+    budget: Budget,
+    wants_estimate: bool = False,
+    is_fold: bool = False,
 ) -> tuple[Fit, AnyParams, Tuning | None]:
-    params, tuning = spec.params, None
+    spec, params, tuning = plan.spec, plan.spec.params, None
     if spec.tune:
-        n_steps, loss = spec.tune.n_trials + 1, loss_of(examples.classes, spec.algorithm != "boosting")
+        n_trials, trials = spec.tune.n_trials, []
+        searching = budget.at_most(budget.seconds * min(n_trials / (n_trials + 1), MAX_SEARCH_SHARE))
+        seconds, reserved = searching.seconds / min(n_trials, TRIALS_TO_SHARE_TIME), budget.seconds / 8
 
         def run(index: int, changes: Changes) -> Trial:
-            stage = context.stage(index / n_steps, (index + 1) / n_steps)
-            return _run_trial(spec, changes, loss, examples, stage, is_fold)
+            stage = context.stage(index / (n_trials + 1), (index + 1) / (n_trials + 1))
+            return _run_trial(plan, changes, examples, stage, searching.at_most(seconds), is_fold)
 
-        trials = search(spec.tune, params, run)
-        tuning = Tuning(loss=loss, best=best_index(trials), trials=trials)
-        params, context = changed(params, trials[tuning.best].params), context.stage(1 - 1 / n_steps, 1)
-    return fit(examples, params, replace(context, wants_estimate=wants_estimate)), params, tuning
+        for trial in search(spec.tune, params, run):
+            trials.append(trial)
+            if searching.is_spent:
+                break
+        objective = objective_of(params)
+        loss = objective.name if objective else loss_of(examples.classes, spec.algorithm != "boosting")
+        tuning = Tuning.model_validate({"loss": loss, "best": best_index(trials), "trials": trials})
+        params = changed(params, trials[tuning.best].params)
+        context, budget = context.stage(n_trials / (n_trials + 1), 1), budget.at_least(reserved)
+    context = replace(context, wants_estimate=wants_estimate)
+    return fit(examples, params, context, plan.aids, budget), params, tuning
 
 
 def _run_trial(
-    spec: Spec, changes: Changes, loss: Loss, examples: Examples, context: Context, is_fold: bool
+    plan: Plan, changes: Changes, examples: Examples, context: Context, budget: Budget, is_fold: bool
 ) -> Trial:
+    spec, aids, tested = plan.spec, plan.aids, examples
     params, validation = changed(spec.params, changes), spec.validation.for_trials()
-    if estimates_itself(validation, params, examples):
-        held_out = fit(examples, params, replace(context, wants_estimate=True)).held_out
+    if estimates_itself(validation, params, examples, aids):
+        held_out = fit(examples, params, replace(context, wants_estimate=True), aids, budget).held_out
+        tested = aids.watched or examples
     else:
         folds = choose_folds(validation, examples, spec.params.random_state)
+        folds = fewest_folds(folds) if is_fold else folds
+        at_once = folds_at_once(params, examples, context.n_threads)
+        seconds = budget.seconds / max(1, math.ceil(len(folds) / at_once))
         held_out = cross_predict(
-            lambda some, stage: fit(some, params, stage).model,
+            lambda some, stage: fit(some, params, stage, aids, budget.at_most(seconds)).model,
             examples,
-            fewest_folds(folds) if is_fold else folds,
+            folds,
             context,
             traces=False,
-            at_once=folds_at_once(params, examples, context.n_threads),
+            at_once=at_once,
         ).held_out
     if not held_out:
         return Trial(params=changes, loss=None, scores=None)
     # The request's class weights say which errors matter, so they count in the choice.
     weighted, plain = (
-        Outcomes.join(outcomes_of(examples, held_out, weight))
-        for weight in (examples.fitting_weight(spec.params), examples.weight)
+        Outcomes.join(outcomes_of(tested, held_out, weight))
+        for weight in (tested.fitting_weight(spec.params), tested.weight)
     )
-    return Trial(params=changes, loss=mean_loss(loss, weighted), scores=score(plain))
+    # All trials are judged by the request's own loss, even where the grid varies theirs.
+    if objective := objective_of(spec.params):
+        return Trial(
+            params=changes, loss=mean_objective(objective, *weighted), scores=score(plain, objective)
+        )
+    loss = mean_loss(loss_of(examples.classes, spec.algorithm != "boosting"), weighted)
+    return Trial(params=changes, loss=loss, scores=score(plain))
