@@ -56,3 +56,4 @@ def run_evaluation(backend: Backend, payload: dict[str, Any], report: Report) ->
 
 
 TASKS = {EVALUATION: run_evaluation}
+RESULT = Evaluation

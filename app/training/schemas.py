@@ -17,6 +17,11 @@ class Submission(BaseModel):
     dataset_id: str = Field(pattern=PRINTABLE, description=ID_HELP)
 
 
+class TrainingResult(BaseModel):
+    model: str
+    version: int
+
+
 class TreeRequest(TreeSpec, Submission):
     """One decision tree."""
 

@@ -9,7 +9,7 @@ from app.jobs.child import Report
 from app.jobs.queue import Publish
 from app.models.schemas import Details
 from app.models.service import add_version, findings_key, store_model
-from app.training.schemas import TrainingRequest
+from app.training.schemas import TrainingRequest, TrainingResult
 from app.training.service import open_inputs
 from ml.training import findings
 from ml.training.train import train
@@ -42,12 +42,11 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
             path.write_bytes(findings.dumps(trained.findings))
 
     def publish(session: Session) -> dict[str, Any]:
-        return {
-            "model": request.name,
-            "version": add_version(backend, session, request.name, object_key, details),
-        }
+        version = add_version(backend, session, request.name, object_key, details)
+        return TrainingResult(model=request.name, version=version).model_dump()
 
     return publish
 
 
 TASKS = {TRAINING: run_training}
+RESULT = TrainingResult

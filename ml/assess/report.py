@@ -9,10 +9,12 @@ from ml.assess.curve import LossCurve
 from ml.assess.metrics import Method, Metrics, Outcomes, Scores, roc_curves, score
 from ml.assess.objective import Objective
 from ml.compute.jit import Array
+from ml.learn.folds import sample
 from ml.table.cells import Label
 
 MAX_LISTED_CLASSES = 100  # the confusion matrix grows with their square
 ROC_POINTS, MIN_ROC_POINTS = 200, 20  # shared by all the curves; but at least this many each
+RESIDUAL_POINTS = 1_000
 QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
 
 LISTED_HELP = f"Null for regression, and beyond {MAX_LISTED_CLASSES} classes."
@@ -31,6 +33,9 @@ class Residuals(BaseModel):
     mean: float
     std: float
     quantiles: dict[str, float] = Field(description='From "0", the least, to "1", the greatest.')
+    sample: list[tuple[float, float]] = Field(
+        description=f"`[prediction, residual]` for up to {RESIDUAL_POINTS:,} rows drawn at random, to plot."
+    )
 
 
 class Report(BaseModel):
@@ -85,10 +90,12 @@ def _summarise_residuals(outcomes: Outcomes) -> Residuals:
     residuals = outcomes.target - outcomes.predictions
     mean = outcomes.mean(residuals)
     quantiles = np.quantile(residuals, QUANTILES, weights=outcomes.weight, method="inverted_cdf")
+    drawn = sample(len(residuals), RESIDUAL_POINTS)
     return Residuals(
         mean=mean,
         std=outcomes.mean((residuals - mean) ** 2) ** 0.5,
         quantiles=dict(zip(map(str, QUANTILES), quantiles.tolist(), strict=True)),
+        sample=list(zip(outcomes.predictions[drawn].tolist(), residuals[drawn].tolist(), strict=True)),
     )
 
 
