@@ -4,6 +4,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.core.database import PRINTABLE
 from app.datasets.schemas import ID_HELP
+from app.predictions.schemas import Interval
 from ml.errors import Notice
 
 Format = Literal["csv", "parquet"]
@@ -15,6 +16,7 @@ class BatchRequest(BaseModel):
     dataset_id: str = Field(pattern=PRINTABLE, description=ID_HELP)
     keep: list[str] = Field(default=[], description="Columns to copy beside the predictions, such as an id.")
     format: Format = "csv"
+    interval: Interval = None
 
 
 class BatchOrder(BaseModel):

@@ -14,6 +14,7 @@ from app.batches.schemas import BatchRequest
 from app.core.backend import Backend
 from app.datasets.service import object_key, open_table
 from app.predictions.replies import inert, prediction_frame
+from ml.assess.intervals import bounds
 from ml.errors import InputError, Notice
 from ml.predict.predictor import Predictor
 from ml.table.cells import row_number
@@ -82,10 +83,12 @@ class Batch:
 
         is_csv = self._request.format == "csv"
         scores = self._predictor.predict(matrix, self._n_threads)
+        level = self._request.interval
+        likely = bounds(self._model, level, matrix, scores, self._n_threads) if level else None
         kept = [_widen(piece.get_column(name)) for name in self._request.keep]
         columns = [
             *(map(_inert_column, kept) if is_csv else kept),
-            *prediction_frame(scores, self._model.classes, inert if is_csv else str),
+            *prediction_frame(scores, likely, self._model.classes, inert if is_csv else str),
         ]
         name, count = Counter(column.name for column in columns).most_common(1)[0]
         if count > 1:

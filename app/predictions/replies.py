@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import lru_cache
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import orjson
@@ -18,6 +20,8 @@ from app.models.registry import Loaded
 from app.models.schemas import Label
 from app.predictions.schemas import ARROW, CSV, JSON
 from ml.errors import Notice
+
+Bounds = NDArray[Any] | None  # as `ml.assess.intervals.bounds` gives them
 
 # Proxies commonly refuse a reply whose headers pass 4 KB.
 MAX_WARNINGS_HEADER = 3000
@@ -32,16 +36,16 @@ def reply_type(accept: str) -> str:
 
 
 def write_reply(
-    loaded: Loaded, scores: NDArray[np.float64], notices: Sequence[Notice], kind: str
+    loaded: Loaded, scores: NDArray[np.float64], bounds: Bounds, notices: Sequence[Notice], kind: str
 ) -> Response:
     if kind == JSON:
-        return Response(_json(loaded, scores, notices), media_type=JSON)
+        return Response(_json(loaded, scores, bounds, notices), media_type=JSON)
     classes = loaded.model.classes
     body = io.BytesIO()
     if kind == CSV:
-        prediction_frame(scores, classes, inert).write_csv(body)
+        prediction_frame(scores, bounds, classes, inert).write_csv(body)
     else:
-        prediction_frame(scores, classes).write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
+        prediction_frame(scores, bounds, classes).write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
     headers = {
         "Woodlot-Model": loaded.name,
         "Woodlot-Version": str(loaded.version),
@@ -50,7 +54,7 @@ def write_reply(
     return Response(body.getbuffer(), headers=headers, media_type=kind)
 
 
-def _json(loaded: Loaded, scores: NDArray[np.float64], notices: Sequence[Notice]) -> bytes:
+def _json(loaded: Loaded, scores: NDArray[np.float64], bounds: Bounds, notices: Sequence[Notice]) -> bytes:
     reply: dict[str, object] = {"model": loaded.name, "version": loaded.version}
     scores = np.ascontiguousarray(scores)
     if classes := loaded.model.classes:
@@ -58,19 +62,29 @@ def _json(loaded: Loaded, scores: NDArray[np.float64], notices: Sequence[Notice]
         reply.update(predictions=predictions, classes=classes, probabilities=scores, warnings=notices)
     else:
         reply.update(predictions=scores, warnings=notices)
+    if bounds is not None and classes:
+        reply["prediction_sets"] = [list(compress(classes, row)) for row in bounds.tolist()]
+    elif bounds is not None:
+        reply["intervals"] = bounds
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def prediction_frame(
-    scores: NDArray[np.float64], classes: Sequence[Label] | None, escape: Callable[[str], str] = str
+    scores: NDArray[np.float64],
+    bounds: Bounds,
+    classes: Sequence[Label] | None,
+    escape: Callable[[str], str] = str,
 ) -> pl.DataFrame:
     if classes is None:
-        return pl.DataFrame({"prediction": scores})
+        ends = {} if bounds is None else {"lower": bounds[:, 0], "upper": bounds[:, 1]}
+        return pl.DataFrame({"prediction": scores} | ends)
     labels = pl.Series([escape(label) if isinstance(label, str) else label for label in classes])
     columns = [labels.gather(scores.argmax(axis=1)).alias("prediction")]
-    for label, probabilities in zip(classes, scores.T, strict=True):
-        spelling = label if isinstance(label, str) else json.dumps(label)
-        columns.append(pl.Series(escape(f"probability_{spelling}"), probabilities))
+    spellings = [label if isinstance(label, str) else json.dumps(label) for label in classes]
+    for prefix, values in (("probability", scores), ("in_set", bounds)):
+        if values is not None:
+            names = [escape(f"{prefix}_{spelling}") for spelling in spellings]
+            columns += map(pl.Series, names, values.T)
     return pl.DataFrame(columns)
 
 

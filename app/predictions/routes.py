@@ -16,7 +16,8 @@ from app.models.registry import Loaded
 from app.models.schemas import Reference
 from app.predictions.replies import reply_type, write_reply
 from app.predictions.requests import ROWS_BODY, encode_rows, request_format
-from app.predictions.schemas import ARROW, CSV, GUESS_ALL, CsvOptions, Predictions
+from app.predictions.schemas import ARROW, CSV, NO_OPTIONS, Predictions, PredictOptions
+from ml.assess.intervals import bounds
 from ml.table.encode import Encoded
 
 router = api_router("predictions")
@@ -46,8 +47,11 @@ TABLE_REPLIES: dict[str, Any] = {
     responses={200: TABLE_REPLIES},
     openapi_extra=ROWS_BODY,
 )
-async def predict(request: Request, ref: Reference, options: Annotated[CsvOptions, Query()]) -> Response:
-    """Columns are matched by name. CSV and Arrow replies have `prediction` and `probability_<class>`."""
+async def predict(request: Request, ref: Reference, options: Annotated[PredictOptions, Query()]) -> Response:
+    """Columns are matched by name. CSV and Arrow replies have `prediction` and `probability_<class>`.
+
+    With `interval` they also have `lower` and `upper`, or `in_set_<class>`.
+    """
     state = request.scope["state"]
     settings: Settings = state["backend"].settings
     format = request_format(request.headers.get("content-type", ""))
@@ -56,10 +60,11 @@ async def predict(request: Request, ref: Reference, options: Annotated[CsvOption
     loaded: Loaded = await state["registry"].get(ref)
 
     if format == "json" and len(body) <= SMALL_JSON_BYTES:
-        encoded = encode_rows(loaded, body, format, options, settings)
+        encoded = encode_rows(loaded, body, format, options.for_csv, settings)
     else:
-        encoded = await run_in_threadpool(encode_rows, loaded, body, format, options, settings)
-    return await dispatch(state, loaded, len(encoded.matrix), partial(_answer, loaded, encoded, kind))
+        encoded = await run_in_threadpool(encode_rows, loaded, body, format, options.for_csv, settings)
+    answer = partial(_answer, loaded, encoded, kind, options.interval)
+    return await dispatch(state, loaded, len(encoded.matrix), answer)
 
 
 async def dispatch(
@@ -76,8 +81,10 @@ async def dispatch(
     return await run_in_threadpool(answer, state["backend"].settings.threads)
 
 
-def _answer(loaded: Loaded, encoded: Encoded, kind: str, n_threads: int) -> Response:
-    return write_reply(loaded, loaded.predictor.predict(encoded.matrix, n_threads), encoded.notices, kind)
+def _answer(loaded: Loaded, encoded: Encoded, kind: str, level: float | None, n_threads: int) -> Response:
+    scores = loaded.predictor.predict(encoded.matrix, n_threads)
+    likely = bounds(loaded.model, level, encoded.matrix, scores, n_threads) if level else None
+    return write_reply(loaded, scores, likely, encoded.notices, kind)
 
 
 class PredictShortcut:
@@ -101,7 +108,7 @@ class PredictShortcut:
         ):
             scope["route"] = self._route
             try:
-                app = await predict(Request(scope, receive), path[1], GUESS_ALL)
+                app = await predict(Request(scope, receive), path[1], NO_OPTIONS)
             except Exception as error:
                 app = translate(error).response()
         await app(scope, receive, send)

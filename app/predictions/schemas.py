@@ -1,6 +1,7 @@
 """The predict route's options, and its bodies for OpenAPI: for speed, no body passes through them."""
 
-from typing import ClassVar
+from functools import cached_property
+from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -23,6 +24,27 @@ class CsvOptions(ReadOptions, frozen=True):
 
 
 GUESS_ALL = CsvOptions()
+
+Interval = Annotated[
+    float | None,
+    Field(
+        gt=0,
+        lt=1,
+        description="Adds intervals, or sets of classes, that hold the truth for this share of rows.",
+    ),
+]
+
+
+class PredictOptions(CsvOptions, frozen=True):
+    interval: Interval = None
+
+    @cached_property
+    def for_csv(self) -> CsvOptions:
+        given = self.model_dump(exclude={"interval"}, exclude_defaults=True)
+        return CsvOptions.model_validate(given) if given else GUESS_ALL
+
+
+NO_OPTIONS = PredictOptions()
 
 
 class Records(BaseModel):
@@ -49,5 +71,9 @@ class Predictions(BaseModel):
     classes: list[Label] = Field(default=[], description="Only for classifiers.")
     probabilities: list[list[float]] = Field(
         default=[], description="For each row, in the order of `classes`."
+    )
+    intervals: list[list[float]] = Field(default=[], description="With `interval`: each row's [low, high].")
+    prediction_sets: list[list[Label]] = Field(
+        default=[], description="With `interval`, for classifiers: each row's plausible classes."
     )
     warnings: list[Notice]

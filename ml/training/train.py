@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ml.assess.calibration import calibrated
 from ml.assess.curve import thin_curve
 from ml.assess.metrics import Metrics, Outcomes, loss_of, mean_loss, score
 from ml.assess.objective import mean_objective, objective_of
@@ -77,6 +78,7 @@ def train(
         held_out = keep_held_out(model, examples, estimate)
         scored = report_estimate(examples, estimate, objective_of(spec.params))
         findings = replace(findings, report=scored, held_out=held_out)
+        model = calibrated(model, held_out, n_threads)
     return Trained(model, used, findings, notices + metrics_notices(plan, estimate))
 
 

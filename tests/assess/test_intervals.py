@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ml.assess.intervals import bounds
+from ml.errors import InputError
+from ml.predict.predictor import Predictor
+from tests.assess.training import as_classes, trained
+from tests.ml.engine import encode
+
+BOOSTER = {"algorithm": "boosting", "params": {"n_estimators": 60, "max_leaf_nodes": 6}}
+FOREST = {"algorithm": "random_forest", "params": {"n_estimators": 40, "min_samples_leaf": 5}}
+
+
+def table(n_rows, seed):
+    """The noise is four times as large in the loud place, which tells nothing of the mean."""
+    rng = np.random.default_rng(seed)
+    (a, b, noise), is_loud = rng.normal(size=(3, n_rows)), rng.random(n_rows) < 0.5
+    place = np.where(is_loud, "loud", "quiet")
+    return pl.DataFrame({"a": a, "b": b, "place": place, "y": 2 * a + noise * np.where(is_loud, 2, 0.5)})
+
+
+def answer(model, frame, level=0.9):
+    matrix = encode(model, frame)
+    return bounds(model, level, matrix, Predictor(model).predict(matrix))
+
+
+def covered(model, frame, level=0.9):
+    (low, high), y = answer(model, frame, level).T, frame["y"].to_numpy()
+    return (low <= y) & (y <= high)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return trained(table(3000, 0), **BOOSTER).model
+
+
+@pytest.mark.parametrize("request_", [BOOSTER, FOREST, {"algorithm": "tree"}, {"algorithm": "boosting"}])
+def test_intervals_cover_their_share_and_follow_the_noise(request_):
+    model, new = trained(table(3000, 0), **request_).model, table(10_000, 1)
+    for level in (0.5, 0.9, 0.99):
+        spread = (level * (1 - level) / 3000) ** 0.5
+        assert covered(model, new, level).mean() == pytest.approx(level, abs=4 * spread)
+    is_loud, widths = (new["place"] == "loud").to_numpy(), np.diff(answer(model, new))
+    assert widths[is_loud].mean() > 2.2 * widths[~is_loud].mean()
+    assert covered(model, new)[is_loud].mean() > 0.86  # one width for all would give 0.80
+
+
+def test_few_rows_still_cover_on_average():
+    new = table(500, 99)
+    shares = [covered(trained(table(12, seed)).model, new).mean() for seed in range(40)]
+    assert 0.88 < np.mean(shares) < 0.97
+
+
+def test_weights_say_which_rows_the_share_is_of():
+    frame = table(3000, 0).with_columns(w=pl.when(pl.col("place") == "loud").then(50).otherwise(1))
+    model = trained(frame, **BOOSTER, weight="w", ignore=["place"]).model
+    assert covered(model, table(10_000, 1).filter(place="loud")).mean() == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_sets_cover_their_share_and_always_hold_the_prediction(n_classes):
+    frame = as_classes(table(9000, 0), n_classes)
+    model, new = trained(frame[:3000], **FOREST).model, frame[3000:]
+    sets, rows = answer(model, new), np.arange(len(new))
+    assert sets[rows, new["y"].cast(int).to_numpy()].mean() == pytest.approx(0.9, abs=0.025)
+    assert answer(model, new, 0.01)[rows, Predictor(model).predict(encode(model, new)).argmax(axis=1)].all()
+    sizes, is_loud = sets.sum(axis=1), (new["place"] == "loud").to_numpy()
+    assert sizes[is_loud].mean() > sizes[~is_loud].mean()
+
+
+def test_counts_have_no_negative_bound_and_a_constant_no_width():
+    frame = table(300, 0).with_columns(pl.col("y").clip(0).round())
+    counting = trained(
+        frame, algorithm="boosting", params={"loss": "poisson", "n_estimators": 30}, task="regression"
+    )
+    assert answer(counting.model, frame).min() == 0
+    assert (answer(trained(frame.with_columns(y=7.5)).model, frame) == 7.5).all()
+
+
+def test_the_calibration_holds_no_rows(model):
+    kept = np.concatenate([array.ravel() for array in model.extras.values()])
+    assert not np.isin(table(3000, 0).select("a", "b", "y").to_numpy(), kept).any()
+    assert model.extras["calibration/noise/n_samples"].min() >= 20
+    assert sum(array.nbytes for array in model.extras.values()) < 100_000
+
+
+def test_a_level_beyond_the_held_out_rows_is_refused():
+    model = trained(table(19, 0)).model
+    assert np.isfinite(answer(model, table(5, 1), 0.95)).all()
+    with pytest.raises(InputError, match=r"the most they support is 0\.95\."):
+        answer(model, table(5, 1), 0.951)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("scores", lambda array: array[::-1]),
+        ("scores", lambda array: array[1:]),
+        ("scores", lambda array: array * np.nan),
+        ("scores", lambda array: array[0]),
+        ("levels", lambda array: array * 2),
+        ("levels", None),
+        ("format_version", lambda array: array + 1),
+        ("noise/feature", lambda array: array + 4),
+        ("noise/children", lambda array: array * 0),
+        ("noise/value", lambda array: array.astype(np.float32)),
+        ("noise/threshold", None),
+    ],
+)
+def test_a_damaged_calibration_is_refused(model, name, damage):
+    extras = dict(model.extras)
+    array = extras.pop(f"calibration/{name}")
+    extras |= {f"calibration/{name}": damage(array)} if damage else {}
+    with pytest.raises(InputError, match=r"damaged|Upgrade"):
+        answer(replace(model, extras=extras), table(5, 1))
