@@ -54,7 +54,8 @@ def test_a_plain_booster_and_the_recipe_are_as_good_as_a_peer(loss, is_weighted)
         ours = predict(model, test.x)
         ours_loss, their_loss = (metric(test.y, each, sample_weight=test_weight) for each in (ours, theirs))
         assert ours_loss <= 1.04 * their_loss
-        assert abs(ours.mean() - theirs.mean()) < 0.06 * theirs.std()
+        if size:  # The same settings should give nearly the same model.
+            assert abs(ours.mean() - theirs.mean()) < 0.06 * theirs.std()
 
 
 @pytest.mark.parametrize("loss", [name for name in LOSSES if name != "huber"])
@@ -73,7 +74,7 @@ def test_the_metrics_hold_the_loss_itself(loss):
 
 
 def test_a_quantile_model_is_tuned_and_compared_by_its_own_loss():
-    x, y, _ = draw(1000, 0)
+    x, y = draw(1000, 0).x, np.random.default_rng(1).normal(size=1000)
     # From zero, few rounds stay near the middle: good for the squared error, and bad for a high quantile.
     params = {"loss": "quantile", "quantile": 0.95, "init": "zero", "max_depth": 3}
     frame = frame_of(x).with_columns(y=y)
