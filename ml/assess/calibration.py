@@ -8,6 +8,7 @@ import numpy as np
 from ml.assess.intervals import Calibration, noise_features, noise_model
 from ml.assess.validation import HeldOutRows
 from ml.compute.jit import Array
+from ml.compute.peers import ALONE
 from ml.grow.binning import bin_features
 from ml.grow.blocks import lay_out_blocks
 from ml.grow.grower import Limits
@@ -98,4 +99,5 @@ def _pose(model: Model, rows: HeldOutRows, errors: Array, n_threads: int) -> Pro
         loss=loss_for(NOISE, n_classes=0),
         target=sizes,
         weight=rows.weight / rows.weight.mean(),
+        peers=ALONE,
     )
