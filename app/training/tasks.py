@@ -32,6 +32,7 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         n_trees=model.n_trees,
         params=trained.params | inputs.pinned,
         metrics=trained.metrics,
+        n_trials=len(trained.findings.tuning.trials) if trained.findings.tuning else 0,
         warnings=list(trained.notices),
         dataset_id=request.dataset_id,
         dataset_sha256=content_hash(backend, request.dataset_id),

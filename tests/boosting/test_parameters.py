@@ -105,7 +105,8 @@ def test_a_time_limit_is_for_the_whole_job(monkeypatch, extra):
         monotonic = staticmethod(lambda: Clock.now)
 
     def advance(booster, n_rounds, real=boosting.Booster.advance):
-        Clock.now += n_rounds
+        if booster.problem.params.n_estimators:  # and so not the intervals' small booster
+            Clock.now += n_rounds
         real(booster, n_rounds)
 
     for module, name, value in [
