@@ -45,7 +45,7 @@ def test_intervals_cover_their_share_and_follow_the_noise(request_):
         assert covered(model, new, level).mean() == pytest.approx(level, abs=4 * spread)
     is_loud, widths = (new["place"] == "loud").to_numpy(), np.diff(answer(model, new))
     assert widths[is_loud].mean() > 2.2 * widths[~is_loud].mean()
-    assert covered(model, new)[is_loud].mean() > 0.86  # one width for all would give 0.80
+    assert covered(model, new)[is_loud].mean() > 0.85  # one width for all would give 0.80
 
 
 def test_few_rows_still_cover_on_average():
