@@ -82,7 +82,7 @@ def train(
     return Trained(model, used, findings, notices + metrics_notices(plan, estimate))
 
 
-def fit(examples: Examples, params: AnyParams, context: Context, aids: Aids, budget: Budget) -> Fit:
+def fit(examples: Examples, params: AnyParams, aids: Aids, budget: Budget, context: Context) -> Fit:
     if isinstance(params, TreeParams):
         return fit_tree(examples, params, context)
     if isinstance(params, BaggingParams):
@@ -118,7 +118,7 @@ def _learn(
         params = changed(params, trials[tuning.best].params)
         context, budget = context.stage(n_trials / (n_trials + 1), 1), budget.at_least(reserved)
     context = replace(context, wants_estimate=wants_estimate)
-    return fit(examples, params, context, plan.aids, budget), params, tuning
+    return fit(examples, params, plan.aids, budget, context), params, tuning
 
 
 def _run_trial(
@@ -127,7 +127,7 @@ def _run_trial(
     spec, aids, tested = plan.spec, plan.aids, examples
     params, validation = changed(spec.params, changes), spec.validation.for_trials()
     if estimates_itself(validation, params, examples, aids):
-        held_out = fit(examples, params, replace(context, wants_estimate=True), aids, budget).held_out
+        held_out = fit(examples, params, aids, budget, replace(context, wants_estimate=True)).held_out
         tested = aids.watched or examples
     else:
         folds = choose_folds(validation, examples, spec.params.random_state)
@@ -135,7 +135,7 @@ def _run_trial(
         at_once = folds_at_once(params, examples, context.n_threads)
         seconds = budget.seconds / max(1, math.ceil(len(folds) / at_once))
         held_out = cross_predict(
-            lambda some, stage: fit(some, params, stage, aids, budget.at_most(seconds)).model,
+            lambda some, stage: fit(some, params, aids, budget.at_most(seconds), stage).model,
             examples,
             folds,
             context,
