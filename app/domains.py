@@ -1,10 +1,11 @@
-"""Finds what each folder of `app` offers: a `router` in its routes.py, and `TASKS` in its tasks.py."""
+"""Finds what each folder of `app` offers: a `router` in routes.py, and `TASKS` and `RESULT` in tasks.py."""
 
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from fastapi import APIRouter
+from pydantic import BaseModel
 
 from app.core.process import load_kernels
 from app.jobs.child import Tasks
@@ -22,6 +23,10 @@ def tasks() -> Tasks:
     return Tasks(
         {kind: task for module in _modules("tasks") for kind, task in module.TASKS.items()}, _warm_up
     )
+
+
+def job_results() -> list[type[BaseModel]]:
+    return [module.RESULT for module in _modules("tasks")]
 
 
 def import_tables() -> None:

@@ -66,8 +66,8 @@ def create_api(settings: Settings, runs_jobs: bool = True) -> FastAPI:
     for router in domains.routers():
         api.include_router(router)
     api.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
-    generate = api.openapi
-    api.openapi = cache(lambda: openapi.complete(generate()))  # type: ignore[method-assign]
+    generate, results = api.openapi, domains.job_results()
+    api.openapi = cache(lambda: openapi.complete(generate(), results))  # type: ignore[method-assign]
     return api
 
 

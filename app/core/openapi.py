@@ -38,13 +38,16 @@ def request_body(content: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-def complete(document: dict[str, Any]) -> dict[str, Any]:
+def complete(document: dict[str, Any], job_results: list[type[BaseModel]]) -> dict[str, Any]:
     """Add the schemas that `described` referred to, and the headers that no route has to declare."""
+    results = described(*job_results)["schema"]["anyOf"]  # The jobs themselves know no domain.
     _, schemas = models_json_schema(
         [(model, "validation") for model in _described.values()], ref_template=REFERENCE
     )
     components = document["components"]
     components["schemas"] = schemas["$defs"] | components["schemas"]
+    for name in ("Job", "JobEvent"):
+        components["schemas"][name]["properties"]["result"]["anyOf"] = [*results, {"type": "null"}]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
     for path, methods in document["paths"].items():

@@ -67,6 +67,17 @@ def test_classes_keep_their_type_through_arrow(labels, client):
     assert repr(answer.predictions[:2]) == repr(labels)
 
 
+@pytest.mark.parametrize("n_rows", [4, 344])
+def test_intervals_and_sets_are_the_servers(n_rows, server, client, penguins, species, mass):
+    rows = penguins.head(n_rows)
+    for model, field in ((species, "prediction_sets"), (mass, "intervals")):
+        path = f"/models/{model.reference}/predict?interval=0.9"
+        expected = ok(server.api.post(path, json={"rows": rows.to_dicts()}))
+        answer = client.predict(model, rows, interval=0.9)
+        assert (answer.to_dict(), getattr(answer, field)) == (expected, expected[field])
+        assert answer.to_polars().equals(pl.read_csv(client.predict_csv(model, rows, interval=0.9)))
+
+
 def test_pandas_predictions_line_up_with_the_frames_index(client, penguins, species):
     frame = penguins.to_pandas().sample(frac=0.5, random_state=0)
     joined = frame.join(client.predict(species, frame).to_pandas())

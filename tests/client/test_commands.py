@@ -77,6 +77,13 @@ def test_json_is_the_servers(run, server, client, penguins, species, tmp_path):
     assert json.loads(run("jobs", "--limit", 1, "--json")) == server.api.pages("/jobs")[:1]
 
 
+@pytest.mark.parametrize("way", [[], ["--batch"]])
+def test_an_interval_adds_columns(way, run, mass, penguins_file):
+    assert run("predict", "weight", penguins_file, "--interval", 0.9, *way).startswith(
+        "prediction,lower,upper\n"
+    )
+
+
 def test_a_job_is_left_followed_and_cancelled(run, penguins_file):
     start = ["train", penguins_file, "--target", "species", "--no-wait", "--name", name := new_name()]
     assert f"{name}@1" in run("jobs", run(*start, *TREE).strip(), "--wait")

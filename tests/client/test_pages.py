@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from tests.api.server import WOODLOT, ok
@@ -63,6 +64,21 @@ def test_the_lock_file_names_no_registry():
     assert all(
         "integrity" in package and "resolved" not in package for name, package in packages.items() if name
     )
+
+
+def test_every_jobs_result_has_a_schema(server, client, species, penguins):
+    client.evaluate(species, penguins)
+    client.wait(
+        client.request("POST", "models/kind/batch-predictions", {"dataset_id": species.dataset_id})["id"]
+    )
+    components = ok(server.api.get(f"{server.url}/openapi.json"))["components"]
+    schema = components["schemas"]["Job"]["properties"]["result"] | {"components": components}
+    results = {job.kind: job.result for job in client.jobs("succeeded")}
+    assert len(results) == 3
+    for result in results.values():
+        jsonschema.validate(result, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"model": "kind"}, schema)
 
 
 def test_no_operation_id_changes_or_repeats(server):
