@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 
 from faults.outcome import Outcome
 from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
 
 ALLOWED_RATIO = 3
+MAX_OTHER_CORES = 0.25
 N_ROWS, N_COLUMNS = 100_000, 20
 N_REQUESTS = 3000
 PAUSE_SECONDS = 0.002
@@ -32,7 +34,10 @@ def run(folder: Path, seed: int) -> Outcome:
         dataset_id = api.upload((folder / "table.parquet").read_bytes())
         reference = api.train(dataset_id, **boosting(100))
         ok(api.post(f"/models/{reference}/predict", content=body))
+        ours = [psutil.Process(), psutil.Process(server.process.pid), server.job_process()]
+        _other_cores(ours)
         idle = _milliseconds(server, reference, body)
+        others = _other_cores(ours)
         job_id = ok(api.submit(dataset_id, **boosting(50_000)), 202)["id"]
         eventually(lambda: api.job(job_id)["progress"] > 0)
         child = server.job_process()
@@ -48,7 +53,16 @@ def run(folder: Path, seed: int) -> Outcome:
         for name, times in (("idle", idle), ("while training", busy))
     }
     figures |= {"ratio of the p99s": f"{ratio:.1f}", "cores that the job used": f"{cores:.1f}"}
-    return Outcome(figures, [f"training slows p99 over {ALLOWED_RATIO}×"] if ratio > ALLOWED_RATIO else [])
+    faults = [f"training slows p99 over {ALLOWED_RATIO}×"] if ratio > ALLOWED_RATIO else []
+    # Other work raises the idle p99 too, which would flatter the ratio.
+    if others > MAX_OTHER_CORES:
+        faults.append(f"the figures are void, since other programs used {others:.1f} cores")
+    return Outcome(figures, faults)
+
+
+def _other_cores(ours: list[psutil.Process]) -> float:
+    """Since the last call."""
+    return (sum(psutil.cpu_percent(percpu=True)) - sum(process.cpu_percent() for process in ours)) / 100
 
 
 def _milliseconds(server: Server, reference: str, body: bytes) -> list[float]:
