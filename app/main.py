@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import RedirectResponse
 from fastapi.routing import iter_route_contexts
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from app import domains
+from app.access import sign_in
 from app.access.guard import Guard
 from app.access.keyring import Keyring
 from app.core import openapi
@@ -63,9 +63,8 @@ def create_api(settings: Settings, runs_jobs: bool = True) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _explain, Exception: _explain},
     )
-    for router in domains.routers():
+    for router in (*domains.routers(), sign_in.router):
         api.include_router(router)
-    api.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
     generate, results = api.openapi, domains.job_results()
     api.openapi = cache(lambda: openapi.complete(generate(), results))  # type: ignore[method-assign]
     return api

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.access.keyring import LOCAL
 from app.access.scopes import RANK, is_docs, scope_needed
 from app.access.service import digest
+from app.access.session import session
 from app.core.errors import ApiError
 
 RawHeaders = dict[bytes, bytes]
@@ -20,9 +21,14 @@ RawHeaders = dict[bytes, bytes]
 Credential = Callable[[Scope, RawHeaders], str | None]
 
 
-def bearer(scope: Scope, headers: RawHeaders) -> str | None:
+def bearer_key(headers: RawHeaders) -> bytes | None:
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-    return digest(key.strip()) if scheme.lower() == b"bearer" else None
+    return key.strip() if scheme.lower() == b"bearer" else None
+
+
+def bearer(scope: Scope, headers: RawHeaders) -> str | None:
+    key = bearer_key(headers)
+    return None if key is None else digest(key)
 
 
 def docs_password(scope: Scope, headers: RawHeaders) -> str | None:
@@ -37,7 +43,9 @@ def docs_password(scope: Scope, headers: RawHeaders) -> str | None:
 class Guard:
     """Leaves the `Caller` in the request as its `user`."""
 
-    def __init__(self, app: ASGIApp, credentials: Sequence[Credential] = (bearer, docs_password)) -> None:
+    def __init__(
+        self, app: ASGIApp, credentials: Sequence[Credential] = (bearer, session, docs_password)
+    ) -> None:
         self._app = app
         self._credentials = credentials
 

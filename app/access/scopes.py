@@ -11,10 +11,18 @@ Need = Literal["nothing", KeyScope]
 RANK = {"nothing": 0, "predict": 1, "train": 2, "admin": 3}
 
 # The pages of /docs, which a browser opens without an Authorization header of ours.
-DOCS = ("GET /", "GET /docs", "GET /openapi.json", "GET /static-offline-docs/{file}")
+DOCS = ("GET /docs", "GET /openapi.json", "GET /static-offline-docs/{file}")
 
 DECLARED: dict[Need, tuple[str, ...]] = {
-    "nothing": ("GET /health/live", "GET /health/ready"),
+    "nothing": (
+        "GET /health/live",
+        "GET /health/ready",
+        # The console's files, which hold no data, and the question whether it must ask for a key.
+        "GET /",
+        "GET /console/{file}",
+        "GET /console/{folder}/{file}",
+        "GET /session",
+    ),
     # Calling a model, and learning how to call it.
     "predict": (
         "POST /api/v1/models/{ref}/predict",
@@ -41,6 +49,8 @@ DECLARED: dict[Need, tuple[str, ...]] = {
     ),
     # Whatever reads stored data, shows a model's insides, or adds something.
     "train": (
+        "POST /session",
+        "DELETE /session",
         "POST /api/v1/datasets",
         "GET /api/v1/datasets",
         "GET /api/v1/datasets/{id}",
@@ -51,6 +61,7 @@ DECLARED: dict[Need, tuple[str, ...]] = {
         "POST /api/v1/models/{name}/import",
         "GET /api/v1/models/{name}/aliases/{alias}/history",
         "GET /api/v1/models/{ref}/export",
+        "GET /api/v1/models/{ref}/schema",
         "GET /api/v1/models/{ref}/trees/{index}",
         "POST /api/v1/models/{ref}/trees/{index}/paths",
         "GET /api/v1/models/{ref}/validation",

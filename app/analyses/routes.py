@@ -25,9 +25,11 @@ from ml.explain.importance import GainImportance, PermutationImportance
 from ml.explain.outline import Outline, View
 from ml.explain.paths import row_paths
 from ml.explain.tree_json import TreeNode, tree_json
+from ml.explain.tree_list import TreeList, tree_list
 from ml.explain.tree_svg import tree_svg
 from ml.explain.tree_text import tree_text
 from ml.table.encode import Encoded
+from ml.table.schema import Schema
 
 router = api_router("analyses")
 
@@ -35,7 +37,12 @@ SVG, TEXT = "image/svg+xml", "text/plain"
 STRING: dict[str, Any] = {"schema": {"type": "string"}}
 # A browser runs scripts in an SVG. Ours have none, and names are escaped; this is the second lock.
 INERT = {"Content-Security-Policy": "default-src 'none'", "X-Content-Type-Options": "nosniff"}
-TREE_FORMATS = {"json": (tree_json, JSON), "text": (tree_text, TEXT), "svg": (tree_svg, SVG)}
+TREE_FORMATS = {
+    "json": (tree_json, JSON),
+    "list": (tree_list, JSON),
+    "text": (tree_text, TEXT),
+    "svg": (tree_svg, SVG),
+}
 BOOTSTRAPS = {
     "median": Example(summary="A median", value={"column": "body_mass_g", "statistic": "median"}),
     "difference": Example(
@@ -52,22 +59,29 @@ BOOTSTRAPS = {
 TreeIndex = Annotated[int, Path(ge=0, description="Counted from 0.", openapi_examples=example(0))]
 
 
+@router.get("/models/{ref}/schema", response_model=Schema)
+async def get_schema(registry: RegistryDep, ref: Reference) -> Response:
+    """The type of each column that a prediction needs, and its levels, the commonest first."""
+    schema = (await registry.get(ref)).model.schema
+    return await _reply(lambda: schema)
+
+
 @router.get(
     "/models/{ref}/trees/{index}",
-    response_model=TreeNode,
+    response_model=TreeNode | TreeList,
     responses={200: {"content": {TEXT: STRING, SVG: STRING}}},
 )
 async def get_tree(
     registry: RegistryDep,
     ref: Reference,
     index: TreeIndex,
-    format: Literal["json", "text", "svg"] = "json",
+    format: Literal["json", "list", "text", "svg"] = "json",
     max_depth: Annotated[int | None, Query(ge=0, description="Leave out deeper nodes.")] = None,
     node: Annotated[int, Query(ge=0, description="The id of the node to start from.")] = 0,
     highlight: Annotated[int | None, Query(ge=0, description="Show and mark the way to this node.")] = None,
 ) -> Response:
-    """One tree as nested JSON, rules or a drawing. In JSON, a row goes left when its value is below
-    `threshold` or among `categories`."""
+    """One tree as nested JSON, a list of nodes in words, rules or a drawing. In JSON, a row goes left when
+    its value is below `threshold` or among `categories`."""
     model, (write, media_type) = (await registry.get(ref)).model, TREE_FORMATS[format]
     body = await analyse(lambda: write(Outline(model, index), View(node, max_depth, highlight)))
     return Response(body, headers=INERT, media_type=media_type)

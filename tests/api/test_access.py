@@ -60,7 +60,7 @@ def closed(tmp_path_factory):
         yield server
 
 
-def test_every_route_but_health_needs_a_key(closed):
+def test_every_route_but_health_and_the_sign_in_page_needs_a_key(closed):
     others = [("GET", "/health/other"), ("POST", "/health/live"), ("GET", "/static-offline-docs/favicon.png")]
     statuses = {
         (method, path): closed.api.request(method, closed.url + filled(path)).status_code
@@ -69,6 +69,9 @@ def test_every_route_but_health_needs_a_key(closed):
     assert {route: status for route, status in statuses.items() if status != 401} == {
         ("GET", "/health/live"): 200,
         ("GET", "/health/ready"): 200,
+        ("GET", "/"): 200,
+        ("GET", "/console/{path:path}"): 404,
+        ("GET", "/session"): 200,
     }
     for wrong in (b"Bearer", b"Bearer sesame", b"Basic sesame", b"Bearer \xff"):
         reply = closed.api.get("/models", headers={b"Authorization": wrong})

@@ -92,7 +92,7 @@ def test_every_example_works_when_sent_and_fits_its_schema(server, api, document
 
 
 def test_the_docs_page_needs_no_other_host(server, api):
-    page = api.get(server.url, follow_redirects=True).text
+    page = api.get(f"{server.url}/docs").text
     assets = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert assets
     assert all(asset.startswith("/") and not asset.startswith("//") for asset in assets)

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+from_debian chromium chromium
+must_run tests/console/

@@ -1,0 +1,1 @@
+"""The web console: static pages that call the public API from the browser."""

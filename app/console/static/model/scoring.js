@@ -1,0 +1,33 @@
+// Scoring a whole file.
+
+import { dropZone } from "../forms/controls.js";
+import { api } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { busyWith, card, warnings } from "../lib/parts.js";
+import { jobStatus } from "../pages/job.js";
+
+export function scoringCard(model) {
+  const [status, errors] = [h("div.stack"), h("div.errors")];
+  const written = ["prediction", ...(model.classes ?? []).map((name) => `probability_${name}`)];
+  async function score(file) {
+    fill(status);
+    const dataset = await api.upload(file);
+    // A file that was scored before gets new predictions in place of its old ones.
+    const keep = dataset.columns.map(({ name }) => name).filter((name) => !written.includes(name));
+    const job = await api.post(`${model.path}/batch-predictions`, { dataset_id: dataset.id, keep });
+    fill(status, warnings(dataset.warnings), jobStatus(job));
+  }
+  const zone = dropZone("Drop a file, or choose one", "It needs the model’s columns", (file) =>
+    busyWith(zone, errors, () => score(file)),
+  );
+  zone.classList.add("small");
+  return card(
+    {
+      title: "Score a file",
+      detail: "It is stored as a dataset, and comes back as CSV with a prediction in each row.",
+    },
+    zone,
+    errors,
+    status,
+  );
+}
