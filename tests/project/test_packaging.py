@@ -35,7 +35,7 @@ def test_every_dependency_is_pinned_and_no_pin_is_a_url(root):
     pins = [Requirement(line) for line in (root / "constraints.txt").read_text().splitlines()]
     assert all(pin.url is None and str(pin.specifier).startswith("==") for pin in pins)
     unpinned = {canonicalize_name(Requirement(line).name) for line in wanted} - {pin.name for pin in pins}
-    assert not unpinned, "run `make constraints`"
+    assert unpinned <= {project["name"]}, "run `make constraints`"  # Extras may name each other.
 
 
 def test_a_bad_setting_is_named_without_a_traceback(tmp_path):
