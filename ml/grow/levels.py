@@ -13,6 +13,7 @@ from ml.grow.cuts import TOTAL, best_cut, cell_width, clear_cells, sum_cells
 from ml.grow.state import COUNT, NONE, SQUARE, SUM, WEIGHT, State
 
 SIGNAL_TO_NOISE = 4  # in the mean of a level that is ranked by it
+MIN_RANKED_ROWS = 4  # with fewer, the variance within levels is itself too uncertain
 COMMON_CLASS_SHARE = 0.25  # of the heaviest class's weight
 
 
@@ -99,7 +100,7 @@ def _reliable_rows(state: State, part: int, cells: Array, n_used: int, word: int
         return math.inf
     within = max(squares - mean * totals[word] - between, 0.0) / (n_rows - n_used)
     signal = (between - (n_used - 1) * within) / n_rows
-    return SIGNAL_TO_NOISE * within / signal if signal > 0 else math.inf
+    return max(SIGNAL_TO_NOISE * within / signal, MIN_RANKED_ROWS) if signal > 0 else math.inf
 
 
 @inline
