@@ -42,7 +42,8 @@ def _some_starts(ordered: Array, n_probes: int) -> Array:
     probes = np.concatenate(
         [probes, np.take_along_axis(stretches, np.diff(stretches / 2).argmax(1)[:, None], 1)[:, 0]]
     )
-    return np.union1d(np.searchsorted(ordered, probes), np.searchsorted(ordered, probes, "right"))
+    starts = np.sort(np.append(np.searchsorted(ordered, probes), np.searchsorted(ordered, probes, "right")))
+    return np.compress(np.append(True, starts[1:] != starts[:-1]), starts)  # `np.unique` hashes, slowly
 
 
 def _wide_gaps(below: Array, above: Array, max_bins: int) -> Array:

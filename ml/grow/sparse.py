@@ -121,7 +121,10 @@ def _add_to_one(state: State, part: int, rows: Array, codes: Array, is_wide: boo
     cells, seen, seen_groups = scratch.cells[part], scratch.seen[part], scratch.seen_groups[part]
     width = cell_width(state.settings[0])
     for i in range(len(rows)):
-        row = rows[i]
+        row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
+        prefetch(statistics, ahead * CELL)
+        if is_wide:
+            prefetch(codes, ahead)
         code = codes[row]
         seen[code] = 1
         if is_wide:
