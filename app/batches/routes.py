@@ -10,7 +10,7 @@ from app.batches.tasks import BATCH
 from app.core.openapi import BINARY, example
 from app.core.routing import BackendDep, Id, api_router
 from app.datasets.schemas import EXAMPLE_ID
-from app.datasets.service import object_key
+from app.datasets.service import object_key, open_table
 from app.jobs.service import output_key
 from app.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from app.models.registry import RegistryDep
@@ -37,7 +37,7 @@ async def predict_batch(
     loaded = await registry.get(ref)
 
     def check() -> str:
-        Batch(backend, loaded.predictor, request).check()
+        Batch(open_table(backend, request.dataset_id), loaded.predictor, request, n_threads=1).check()
         with backend.database.read() as session:
             return resolve(session, f"{loaded.name}@{loaded.version}").object_key
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,30 +11,31 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from app.batches.schemas import BatchRequest
-from app.core.backend import Backend
-from app.datasets.service import object_key, open_table
 from app.predictions.replies import inert, prediction_frame
 from ml.assess.intervals import bounds
 from ml.errors import InputError, Notice
 from ml.predict.predictor import Predictor
 from ml.table.cells import row_number
 from ml.table.encode import Encoder
+from ml.table.table import Table, row_group_starts
 
 PIECE_CELLS = 2**22
 TRIAL_ROWS = 100
 
+Piece = tuple[pl.DataFrame, list[Notice]]
+
 
 class Batch:
-    def __init__(self, backend: Backend, predictor: Predictor, request: BatchRequest) -> None:
+    def __init__(self, table: Table, predictor: Predictor, request: BatchRequest, n_threads: int) -> None:
         model = predictor.model
-        self._table = open_table(backend, request.dataset_id)
-        self._path = backend.storage.path(object_key(request.dataset_id))
-        self._n_threads = backend.settings.threads
+        self._table, self._n_threads = table, n_threads
         self._model, self._predictor, self._encoder = model, predictor, Encoder(model.schema)
         self._request = request
         self._features = [column.name for column in model.schema.columns]
         self._notices: dict[tuple[str, str | None], Notice] = {}
-        self.n_rows = self._table.n_rows
+        self.n_rows = table.n_rows
+        with table.parquet() as file:
+            self.groups = range(file.num_row_groups)
 
     @property
     def notices(self) -> list[Notice]:
@@ -46,13 +47,19 @@ class Batch:
             self._table.require(name, "a feature of the model")
         for name in self._request.keep:
             self._table.require(name, "keep")
-        next(self._predict_pieces(TRIAL_ROWS), None)
+        next(self._predict_pieces(self.groups, TRIAL_ROWS), None)
 
-    def write(self, destination: Path, report: Callable[[float], None]) -> None:
+    def predict(self, groups: Iterable[int]) -> Iterator[Piece]:
+        """No piece spans two row groups, so the output is the same wherever each group is predicted."""
         width = len(self._model.schema.features) + len(self._request.keep) + len(self._model.classes or ())
+        return self._predict_pieces(groups, max(1, PIECE_CELLS // (width + 1)))
+
+    def write(self, pieces: Iterable[Piece], destination: Path, report: Callable[[float], None]) -> None:
         n_done, writer = 0, None
         with destination.open("wb") as file, ExitStack() as stack:
-            for piece in self._predict_pieces(max(1, PIECE_CELLS // (width + 1))):
+            for piece, notices in pieces:
+                for notice in notices:
+                    self._notices.setdefault((notice.code, notice.column), notice)
                 if self._request.format == "csv":
                     piece.write_csv(file, include_header=not n_done)
                 else:
@@ -62,24 +69,25 @@ class Batch:
                 n_done += piece.height
                 report(n_done / self.n_rows)
 
-    def _predict_pieces(self, n_rows: int) -> Iterator[pl.DataFrame]:
-        names, start = list(dict.fromkeys(self._features + self._request.keep)), 0
-        with pq.ParquetFile(self._path, pre_buffer=False) as file:
-            for batch in file.iter_batches(n_rows, columns=names):
-                yield self._predict(pl.DataFrame(batch), start)
-                start += batch.num_rows
+    def _predict_pieces(self, groups: Iterable[int], n_rows: int) -> Iterator[Piece]:
+        names = list(dict.fromkeys(self._features + self._request.keep))
+        with self._table.parquet(pre_buffer=False) as file:
+            starts = row_group_starts(file)
+            for group in groups:
+                start = starts[group]
+                for batch in file.iter_batches(n_rows, [group], names):
+                    yield self._predict(pl.DataFrame(batch), start)
+                    start += batch.num_rows
 
-    def _predict(self, piece: pl.DataFrame, start: int) -> pl.DataFrame:
+    def _predict(self, piece: pl.DataFrame, start: int) -> Piece:
         try:
             matrix, notices = self._encoder.frame(piece)
         except InputError as error:  # The encoder counts rows from the start of the piece.
             message = re.sub(r"^Row (\d+)", lambda row: row_number(start + int(row[1]) - 1), error.message)
             raise InputError(error.code, message) from None
-        for notice in notices:
-            if piece.height < self.n_rows:
-                extent = f"This is about rows {start + 1:,} to {start + piece.height:,}; others may be alike."
-                notice = replace(notice, message=f"{notice.message} {extent}")
-            self._notices.setdefault((notice.code, notice.column), notice)
+        if piece.height < self.n_rows:
+            extent = f"This is about rows {start + 1:,} to {start + piece.height:,}; others may be alike."
+            notices = [replace(notice, message=f"{notice.message} {extent}") for notice in notices]
 
         is_csv = self._request.format == "csv"
         scores = self._predictor.predict(matrix, self._n_threads)
@@ -93,7 +101,7 @@ class Batch:
         name, count = Counter(column.name for column in columns).most_common(1)[0]
         if count > 1:
             raise InputError("repeated_column", f"The output would have {name!r} twice. Take it out of keep.")
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns), notices
 
 
 def _widen(column: pl.Series) -> pl.Series:

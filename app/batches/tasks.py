@@ -1,9 +1,14 @@
+from functools import partial
+from itertools import chain
 from typing import Any
 
+from app.batches.remote import predict_group
 from app.batches.schemas import BatchOrder, BatchResult
 from app.batches.service import Batch
+from app.cluster.service import cluster_for, source_of
 from app.core.backend import Backend
 from app.core.database import new_id
+from app.datasets.service import object_key, open_table
 from app.jobs.queue import OUTPUT_KEY, Publish
 from app.jobs.report import Report
 from app.models.service import load_model
@@ -14,10 +19,16 @@ BATCH = "batch_prediction"
 
 def run_batch(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     order = BatchOrder.model_validate(payload)
-    batch = Batch(backend, Predictor(load_model(backend, order.object_key)), order.request)
+    request, predictor = order.request, Predictor(load_model(backend, order.object_key))
+    batch = Batch(open_table(backend, request.dataset_id), predictor, request, backend.settings.threads)
     key = f"output-{new_id()}.{order.request.format}"
-    with backend.objects.create(key) as path:
-        batch.write(path, report)
+    with cluster_for(backend, request.dataset_id) as cluster, backend.objects.create(key) as path:
+        if cluster:
+            dataset = source_of(backend, object_key(request.dataset_id))
+            work = partial(predict_group, source_of(backend, order.object_key), dataset, request)
+            batch.write(chain.from_iterable(cluster.map(work, batch.groups)), path, report)
+        else:
+            batch.write(batch.predict(batch.groups), path, report)
     result = BatchResult(
         model=order.model,
         version=order.version,

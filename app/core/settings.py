@@ -1,10 +1,11 @@
 """Settings, read from `WOODLOT_*` environment variables."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field, SecretStr
+from pydantic import ByteSize, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ml.compute.threads import available_threads
@@ -30,3 +31,12 @@ class Settings(BaseSettings):
     max_upload_bytes: ByteSize = ByteSize(8 * 2**30)
     max_prediction_bytes: ByteSize = ByteSize(512 * 2**20)
     max_prediction_rows: int = Field(default=2_000_000, ge=1)
+    dask_scheduler: str | None = None
+    dask_min_rows: int = Field(default=1_000_000, ge=0)
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _needs_dask(cls, address: str | None) -> str | None:
+        if address and not find_spec("distributed"):
+            raise ValueError("Dask is not installed. Install woodlot[dask]")
+        return address

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
+from obstore import sign
 from obstore.store import S3Store
 
 from app.core.settings import Settings
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 YOUNG_SECONDS = 10
 # obstore's own default keeps a request waiting for three minutes.
 RETRIES: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(seconds=15)}
+LINK_LIFETIME = timedelta(days=1)
 
 
 class Storage:
@@ -65,6 +67,13 @@ class Storage:
             with self._placing(key) as copy:
                 self.download(key, copy)
         return path
+
+    def locate(self, key: str) -> tuple[Path, int, str | None]:
+        """For another machine: the object's path and size, and with a bucket a link that reads only it."""
+        path = (self._folder / key).absolute()
+        if self._bucket:
+            return path, self._bucket.head(key)["size"], sign(self._bucket, "GET", key, LINK_LIFETIME)
+        return path, path.stat().st_size, None
 
     def download(self, key: str, destination: Path) -> None:
         if self._bucket:

@@ -3,16 +3,19 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
+from app.cluster.service import cluster_for, source_of
 from app.core.backend import Backend
 from app.datasets.service import content_hash
+from app.datasets.service import object_key as dataset_key
 from app.jobs.child import Report
 from app.jobs.queue import Publish
 from app.models.schemas import Details
 from app.models.service import add_version, findings_key, store_model
-from app.training.schemas import TrainingRequest, TrainingResult
-from app.training.service import open_inputs
+from app.training.schemas import BoostingRequest, TrainingRequest, TrainingResult
+from app.training.service import Inputs, open_inputs
+from ml.cluster.training import Training
 from ml.training import findings
-from ml.training.train import train
+from ml.training.train import Trained, train
 
 TRAINING = "training"
 REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
@@ -21,7 +24,7 @@ REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
 def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     request = REQUESTS.validate_python(payload)
     inputs = open_inputs(backend, request)
-    trained = train(inputs.table, request, backend.settings.threads, report, inputs.sources)
+    trained = _train(backend, request, inputs, report)
     model = trained.model
     details = Details(
         algorithm=request.algorithm,
@@ -47,6 +50,21 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         return TrainingResult(model=request.name, version=version).model_dump()
 
     return publish
+
+
+def _train(backend: Backend, request: TrainingRequest, inputs: Inputs, report: Report) -> Trained:
+    with cluster_for(backend, request.dataset_id) as cluster:
+        if not cluster:
+            return train(inputs.table, request, backend.settings.threads, report, inputs.sources)
+        stopping = request.early_stopping if isinstance(request, BoostingRequest) else None
+        work = Training(
+            source_of(backend, dataset_key(request.dataset_id)),
+            request,
+            inputs.sources._replace(watched=None),
+            source_of(backend, dataset_key(stopping.dataset_id)) if stopping else None,
+        )
+        trained: Trained = cluster.together(work, report)
+        return trained
 
 
 TASKS = {TRAINING: run_training}

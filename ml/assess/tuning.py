@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ml.assess.metrics import Loss, Scores
+from ml.compute.peers import ALONE, Peers
 from ml.errors import InputError, did_you_mean
 from ml.learn.params import BaggingParams, BoostingParams, ForestParams, Params, TreeParams
 
@@ -123,10 +124,15 @@ def searched_names(tune: Tune, params: Params) -> list[str]:
     return list(tune.grid or _space(params))
 
 
-def search(tune: Tune, params: Params, run: Callable[[int, Changes], Trial]) -> Iterator[Trial]:
-    """`run` is given each trial's index and changes. A trial runs only when it is asked for."""
+def search(
+    tune: Tune, params: Params, run: Callable[[int, Changes], Trial], dealer: Peers = ALONE
+) -> Iterator[Trial]:
+    """`run` is given each trial's index and changes. A trial runs only when it is asked for.
+
+    A grid's trials do not depend on each other, and are dealt to the machines of `dealer`.
+    """
     if tune.grid:
-        yield from (run(index, changes) for index, changes in enumerate(_combinations(tune.grid)))
+        yield from dealer.map(lambda trial: run(*trial), list(enumerate(_combinations(tune.grid))), 1)
         return
     yield run(0, {})
     import optuna  # slow to import, and most jobs never need it

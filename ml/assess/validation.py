@@ -11,7 +11,7 @@ from ml.assess.metrics import Method, Outcomes
 from ml.assess.objective import Objective
 from ml.assess.report import Report, make_report
 from ml.compute.jit import Array
-from ml.compute.threads import in_order
+from ml.compute.peers import ALONE, Result
 from ml.learn.boost import losses
 from ml.learn.examples import Context, Examples, HeldOut
 from ml.learn.folds import Fold, k_fold, sample
@@ -22,7 +22,7 @@ from ml.table.cells import Label
 
 Learner = Callable[[Examples, Context], Model]
 
-PIECE_CELLS = 1 << 25  # encoded at a time
+PIECE_CELLS = 1 << 23  # encoded at a time
 BASELINE_FOLDS = 5
 # A sample this large places any usual quantile of the errors well. Wide rows make it smaller.
 MIN_KEPT_ROWS, MAX_KEPT_ROWS, KEPT_CELLS = 1000, 20_000, 1 << 20
@@ -46,9 +46,16 @@ class HeldOutRows(NamedTuple):
 
 
 def cross_predict(
-    learn: Learner, examples: Examples, folds: list[Fold], context: Context, traces: bool, at_once: int = 1
+    learn: Learner,
+    examples: Examples,
+    folds: list[Fold],
+    context: Context,
+    traces: bool,
+    at_once: int = 1,
+    apart: bool = False,
 ) -> Estimate:
-    """Up to `at_once` folds run together, and share the threads out."""
+    """Up to `at_once` folds run together, and share the threads out. If `apart`, each is one machine's."""
+    examples, dealer = (examples.alone(), examples.peers) if apart else (examples, ALONE)
     at_once, progress = max(1, min(at_once, len(folds), context.n_threads)), [0.0] * len(folds)
 
     def run(index: int) -> tuple[HeldOut, LossCurve | None, float]:
@@ -62,27 +69,29 @@ def cross_predict(
         weight = len(tested) if tested.weight is None else tested.weight.sum()
         return HeldOut(fold.test, predictions), curve, weight
 
-    results = list(in_order(run, range(len(folds)), at_once))
+    results = list(dealer.map(run, range(len(folds)), at_once))
     curve = average_curves([curve for _, curve, _ in results], [weight for *_, weight in results])
     return Estimate([held_out for held_out, *_ in results], curve)
 
 
 def _predict(model: Model, tested: Examples, n_threads: int, traces: bool) -> tuple[Array, LossCurve | None]:
-    predictor, pieces, traced_pieces = Predictor(model), [], []
-    is_traced = np.zeros(len(tested), bool)
+    predictor, is_traced = Predictor(model), np.zeros(len(tested), bool)
     is_traced[sample(len(tested), MAX_CURVE_ROWS)] = traces
-    for which, matrix in _encode_pieces(model, tested):
-        pieces.append(predictor.predict(matrix, n_threads))
-        traced_pieces.append(matrix.T[:, is_traced[which]])
+
+    def predict(which: Array, matrix: Array) -> tuple[Array, Array]:
+        return predictor.predict(matrix, n_threads), matrix.T[:, is_traced[which]]
+
+    pieces, traced_pieces = zip(*_in_pieces(predict, model, tested), strict=True)
     traced, columns = tested.take(is_traced), np.concatenate(traced_pieces, axis=1)
     curve = trace_curve(model, columns.T, traced.target, traced.weight) if traces else None
     return np.concatenate(pieces), curve
 
 
-def _encode_pieces(model: Model, examples: Examples) -> Iterator[tuple[Array, Array]]:
-    n_features = len(model.schema.features)
-    for which in np.array_split(np.arange(len(examples)), len(examples) * n_features // PIECE_CELLS + 1):
-        yield which, encode(model.schema, examples.take(which))
+def _in_pieces(use: Callable[[Array, Array], Result], model: Model, examples: Examples) -> Iterator[Result]:
+    """`use` is given some examples' indices and their encoded rows."""
+    n_pieces = max(len(examples) * len(model.schema.features) // PIECE_CELLS + 1, examples.peers.size)
+    pieces = np.array_split(np.arange(len(examples)), min(n_pieces, len(examples)))
+    return examples.peers.map(lambda which: use(which, encode(model.schema, examples.take(which))), pieces, 1)
 
 
 def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | None) -> list[Outcomes]:
@@ -109,7 +118,7 @@ def keep_held_out(model: Model, examples: Examples, estimate: Estimate) -> HeldO
     kept = sample(len(indices), min(MAX_KEPT_ROWS, max(MIN_KEPT_ROWS, KEPT_CELLS // n_cells)))
     kept = kept[np.argsort(indices[kept])]
     some = (estimate.watched or examples).take(indices[kept])
-    features = np.concatenate([matrix for _, matrix in _encode_pieces(model, some)])
+    features = np.concatenate(list(_in_pieces(lambda _, matrix: matrix, model, some)))
     return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
 
 

@@ -1,9 +1,10 @@
 """Gradient boosting: one plain booster, which may go on from a model or stop early, or else the recipe."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ml.learn.boost.booster import Booster, Snapshot, pose
 from ml.learn.examples import Context, Examples, Fit
@@ -38,16 +39,21 @@ UNAIDED = Aids()
 
 
 def fit_boosting(examples: Examples, params: BoostingParams, context: Context, aids: Aids = UNAIDED) -> Fit:
+    peers = examples.peers
+    if params.max_bins == "exact" and peers.size > 1:  # Its histograms would be as large as the table.
+        own = replace(aids, watched=aids.watched and aids.watched.alone())
+        return peers.once(lambda: fit_boosting(examples.alone(), params, context, own))
     if params.n_estimators is None and aids.watched is None:
         return fit_recipe(examples, params, context)
-    deadline, n_threads = time.monotonic() + (params.time_limit or math.inf), context.n_threads
+    deadline, n_threads = peers.now() + (params.time_limit or math.inf), context.n_threads
     problem, start, after = (
         pose(examples, examples.bin(params, n_threads), params, n_threads),
         aids.start,
         None,
     )
     if start:
-        raw_scores = Predictor(start).raw_scores(encode(start.schema, examples), n_threads)
+        own_rows = examples.take(np.arange(len(examples))[problem.own_rows])
+        raw_scores = Predictor(start).raw_scores(encode(start.schema, own_rows), n_threads)
         after = Snapshot(start.base, [start.trees], aids.n_rounds_before, raw_scores)
     booster, loss = Booster(problem, n_threads, after=after), problem.loss
 
@@ -73,7 +79,7 @@ def _advance(booster: Booster, n_rounds: int, context: Context, deadline: float)
     for n_done in range(0, n_rounds, stride):
         booster.advance(min(stride, n_rounds - n_done))
         context.report(min(1, (n_done + stride) / n_rounds))
-        if time.monotonic() >= deadline:
+        if problem.peers.now() >= deadline:
             break
 
 
@@ -100,6 +106,6 @@ def _advance_while_better(
         # The end is not known, so progress approaches it.
         point = booster.n_rounds, watch.curve[booster.n_rounds]
         context.report(n_done / min(n_rounds, n_done + 4 * patience), point)
-        if booster.n_rounds - watch.best_rounds >= patience or time.monotonic() >= deadline:
+        if booster.n_rounds - watch.best_rounds >= patience or booster.problem.peers.now() >= deadline:
             break
     return booster.parts[:n_kept]

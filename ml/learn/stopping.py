@@ -33,7 +33,7 @@ class Watch:
         self._order = np.concatenate([part.test for part in self._parts])
         self._ends = np.cumsum([len(part.test) for part in self._parts])[:-1]
         self._matrix, self._classes = encode(schema, rows.take(self._order)), rows.classes
-        self._judge, self._n_threads = Judge(loss, rows.target, weight, self._parts), n_threads
+        self._judge, self._n_threads = Judge(loss, rows.target, weight, self._parts, rows.peers), n_threads
         self._raw_scores = np.zeros((loss.n_outputs, len(rows)))
         self._kept = np.split(self._raw_scores, self._ends, axis=1)
         self._best_by_others = np.full(len(self._parts), np.inf)

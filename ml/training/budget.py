@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
+from ml.compute.peers import Peers
 from ml.learn.params import BoostingParams, Params
 
 MOMENT = 1e-9  # A fit with no time left still makes its first round.
@@ -11,26 +13,27 @@ MOMENT = 1e-9  # A fit with no time left still makes its first round.
 
 class Budget(NamedTuple):
     deadline: float
+    now: Callable[[], float]
 
     @classmethod
-    def of(cls, params: Params) -> "Budget":
+    def of(cls, params: Params, peers: Peers) -> "Budget":
         limit = params.time_limit if isinstance(params, BoostingParams) else None
-        return cls(time.monotonic() + (limit or math.inf))
+        return cls(peers.now() + limit, peers.now) if limit else cls(math.inf, time.monotonic)
 
     @property
     def seconds(self) -> float:
-        return max(self.deadline - time.monotonic(), MOMENT)
+        return max(self.deadline - self.now(), MOMENT)
 
     @property
     def is_spent(self) -> bool:
-        return time.monotonic() >= self.deadline
+        return self.now() >= self.deadline
 
     def at_most(self, seconds: float) -> "Budget":
         """For a part of the work that starts now."""
-        return Budget(min(self.deadline, time.monotonic() + seconds))
+        return Budget(min(self.deadline, self.now() + seconds), self.now)
 
     def at_least(self, seconds: float) -> "Budget":
-        return Budget(max(self.deadline, time.monotonic() + seconds))
+        return Budget(max(self.deadline, self.now() + seconds), self.now)
 
     def bind(self, params: BoostingParams) -> BoostingParams:
         return params if self.deadline == math.inf else params.model_copy(update={"time_limit": self.seconds})

@@ -24,7 +24,9 @@ MAX_UNEXPLAINED = 0.01
 
 
 def model_notices(model: Model, examples: Examples) -> list[Notice]:
-    notices = feature_notices(examples.table, examples.columns, examples.rows)
+    notices = examples.peers.divide(
+        lambda own: feature_notices(examples.table, own, examples.rows), examples.columns
+    )
     if not len(model.trees.feature):
         message = (
             "The model has no split, so it predicts the same for every row. Either the features tell nothing "

@@ -11,6 +11,7 @@ from ml.assess.evaluation import read_truth
 from ml.assess.metrics import check_magnitudes
 from ml.assess.tuning import check_tune
 from ml.compute.jit import Array
+from ml.compute.peers import ALONE, Peers
 from ml.errors import InputError, Notice
 from ml.learn.boost.losses import loss_for
 from ml.learn.boosting import PATIENCE, Aids
@@ -46,7 +47,7 @@ class Plan:
     notices: list[Notice]
 
 
-def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES) -> Plan:
+def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers: Peers = ALONE) -> Plan:
     start = sources.parent.model if sources.parent else None
     if sources.parent and isinstance(spec, BoostingSpec):
         spec = inherit(spec, sources.parent, sources.watched is not None)
@@ -67,6 +68,7 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES) -> Pl
         weight=None if weights is None else weights[target.rows],
         group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
         time=_times(table, spec, target.rows),
+        peers=peers,
     )
     notices = list(target.notices)
     if start:

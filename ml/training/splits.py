@@ -41,8 +41,15 @@ def fewest_folds(folds: list[Fold]) -> list[Fold]:
     return folds[-1 - int(np.searchsorted(n_tested, ENOUGH_TO_PICK)) :]
 
 
+def works_apart(params: AnyParams) -> bool:
+    """Machines share a booster's rows and a forest's trees. Of single trees, each grows its own."""
+    return isinstance(params, TreeParams)
+
+
 def folds_at_once(params: AnyParams, examples: Examples, n_threads: int) -> int:
     """A forest has a tree for every thread anyway, and several forests might not fit in memory."""
+    if examples.peers.size > 1:
+        return 1
     return 1 if isinstance(params, BaggingParams) or len(examples) > MAX_ROWS_FOLD_PER_THREAD else n_threads
 
 

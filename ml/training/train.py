@@ -10,6 +10,7 @@ from ml.assess.metrics import Metrics, Outcomes, loss_of, mean_loss, score
 from ml.assess.objective import mean_objective, objective_of
 from ml.assess.tuning import Changes, Trial, Tuning, best_index, changed, search
 from ml.assess.validation import Estimate, cross_predict, keep_held_out, outcomes_of, report_estimate
+from ml.compute.peers import ALONE, Peers
 from ml.errors import Notice
 from ml.learn.boosting import Aids, fit_boosting
 from ml.learn.examples import Context, Examples, Fit, Progress, unwatched
@@ -23,7 +24,7 @@ from ml.training.findings import Findings
 from ml.training.notices import metrics_notices, model_notices, time_notices
 from ml.training.plan import NO_SOURCES, Plan, Sources, plan_training
 from ml.training.spec import AnyParams, Spec
-from ml.training.splits import choose_folds, estimates_itself, fewest_folds, folds_at_once
+from ml.training.splits import choose_folds, estimates_itself, fewest_folds, folds_at_once, works_apart
 
 MAX_SEARCH_SHARE = 0.75  # of a time limit
 TRIALS_TO_SHARE_TIME = 10  # a few that get far say more than many that are cut off after their first rounds
@@ -42,10 +43,15 @@ class Trained:
 
 
 def train(
-    table: Table, spec: Spec, n_threads: int, report: Progress = unwatched, sources: Sources = NO_SOURCES
+    table: Table,
+    spec: Spec,
+    n_threads: int,
+    report: Progress = unwatched,
+    sources: Sources = NO_SOURCES,
+    peers: Peers = ALONE,
 ) -> Trained:
     """Each fold repeats the whole of the learning, tuning included, so no choice can flatter the metrics."""
-    budget, plan = Budget.of(spec.params), plan_training(table, spec, sources)
+    budget, plan = Budget.of(spec.params, peers), plan_training(table, spec, sources, peers)
     spec, examples, aids, context = plan.spec, plan.examples, plan.aids, Context(n_threads, report)
     validation, folds = spec.validation, []
     is_own = spec.tune is None and estimates_itself(validation, spec.params, examples, aids)
@@ -62,6 +68,7 @@ def train(
         context.stage(0, share),
         traces=True,
         at_once=at_once,
+        apart=works_apart(spec.params),
     )
     # A tree's own estimate also gives its pruning path its errors.
     wants_estimate = is_own or (spec.algorithm == "tree" and validation.method != "none")
@@ -103,12 +110,17 @@ def _learn(
         n_trials, trials = spec.tune.n_trials, []
         searching = budget.at_most(budget.seconds * min(n_trials / (n_trials + 1), MAX_SEARCH_SHARE))
         seconds, reserved = searching.seconds / min(n_trials, TRIALS_TO_SHARE_TIME), budget.seconds / 8
+        apart = works_apart(params) and spec.tune.grid is not None
+        tried, dealer = (examples.alone(), examples.peers) if apart else (examples, ALONE)
 
         def run(index: int, changes: Changes) -> Trial:
             stage = context.stage(index / (n_trials + 1), (index + 1) / (n_trials + 1))
-            return _run_trial(plan, changes, examples, stage, searching.at_most(seconds), is_fold)
+            # Different CPUs may round a suggestion or a loss differently, and must not then part ways.
+            agreed = tried.peers.once(lambda: changes)
+            trial = _run_trial(plan, agreed, tried, stage, searching.at_most(seconds), is_fold)
+            return tried.peers.once(lambda: trial)
 
-        for trial in search(spec.tune, params, run):
+        for trial in search(spec.tune, params, run, dealer):
             trials.append(trial)
             if searching.is_spent:
                 break
@@ -141,6 +153,7 @@ def _run_trial(
             context,
             traces=False,
             at_once=at_once,
+            apart=works_apart(params),
         ).held_out
     if not held_out:
         return Trial(params=changes, loss=None, scores=None)

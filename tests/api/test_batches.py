@@ -5,6 +5,7 @@ import pytest
 
 from app.batches import service
 from app.batches.schemas import BatchRequest
+from app.datasets.service import open_table
 from app.models.service import load_model, resolve
 from ml.errors import InputError
 from ml.predict.predictor import Predictor
@@ -87,14 +88,19 @@ def test_pieces_join_up_and_errors_count_rows_from_the_start(api, server, tmp_pa
         with backend.database.read() as session:
             predictor = Predictor(load_model(backend, resolve(session, model).object_key))
         batch, failing = (
-            service.Batch(backend, predictor, BatchRequest(dataset_id=dataset_id, keep=["id"], format=format))
+            service.Batch(
+                open_table(backend, dataset_id),
+                predictor,
+                BatchRequest(dataset_id=dataset_id, keep=["id"], format=format),
+                1,
+            )
             for dataset_id in (good, bad["id"])
         )
     progress = []
-    batch.write(tmp_path / "out", progress.append)
+    batch.write(batch.predict(batch.groups), tmp_path / "out", progress.append)
     assert progress == [0.25, 0.5, 0.75, 1]
     whole = ok(submit(api, model, good, keep=["id"], format=format))
     assert READ[format](tmp_path / "out").equals(output(api, whole))
     assert ["rows 21 to 30" in notice.message for notice in batch.notices] == [True]
     with pytest.raises(InputError, match="Row 41, column 'x'"):
-        failing.write(tmp_path / "out", progress.append)
+        failing.write(failing.predict(failing.groups), tmp_path / "out", progress.append)

@@ -1,0 +1,1 @@
+"""Sends large jobs to the Dask cluster, if there is one."""
