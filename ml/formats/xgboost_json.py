@@ -70,10 +70,12 @@ def read(data: bytes, options: ImportOptions) -> Imported:
 
     kept = forest["trees"][: n_rounds * per_round]
     columns, codes = _columns(learner, forest, options, notices)
-    trees = join([_tree(*tree, codes) for tree in zip(kept, forest["tree_info"], weights, strict=False)])
-    missing = () if options.missing is None else (np.format_float_positional(options.missing, trim="-"),)
+    parts = zip(kept, forest["tree_info"], weights, strict=False)
+    trees = join([_tree(*part, codes, options.missing) for part in parts])
     base = _base(sizes["base_score"], link, n_outputs)
-    model = Model(Schema(columns=columns, missing=missing), trees, base, link, False, classes)
+    model = Model(
+        Schema(columns=columns, missing=_markers(options.missing)), trees, base, link, False, classes
+    )
     algorithm: Any = "random_forest" if n_trees == per_round > n_outputs else "boosting"
     return Imported(model, algorithm, {"objective": objective, "n_estimators": n_rounds}, notices)
 
@@ -102,7 +104,13 @@ def _base(text: str, link: Link, n_outputs: int) -> Array:
     return np.broadcast_to(base, n_outputs).astype(np.float64)
 
 
-def _tree(tree: Json, output: int, weight: float, codes: dict[int, Array]) -> Trees:
+def _markers(missing: float | None) -> tuple[str, ...]:
+    """XGBoost compares in float32, so -999.9 is missing in a float32 column too."""
+    numbers = [] if missing is None else dict.fromkeys([missing, float(np.float32(missing))])
+    return tuple(np.format_float_positional(number, trim="-") for number in numbers if np.isfinite(number))
+
+
+def _tree(tree: Json, output: int, weight: float, codes: dict[int, Array], missing: float | None) -> Trees:
     def field(name: str, dtype: Any) -> Array:
         values = np.array(tree[name], dtype)
         require(values.shape == (int(tree["tree_param"]["num_nodes"]),), f"a tree's {name} is the wrong size")
@@ -119,7 +127,10 @@ def _tree(tree: Json, output: int, weight: float, codes: dict[int, Array]) -> Tr
     sets, lists = _sets(tree), {}
     for split, (node, own) in enumerate(zip(splits.tolist(), feature.tolist(), strict=True)):
         if node in sets:
-            lists[split] = np.searchsorted(codes[own], sets[node])
+            members = sets[node]
+            if missing is not None and missing in codes[own]:  # XGBoost looks for it among the codes.
+                members = (np.setdiff1d if missing_left[split] else np.union1d)(members, [missing])
+            lists[split] = np.searchsorted(codes[own], members)
         elif own in codes:
             unsupported("a numeric split on a categorical feature")
     # A set's members go right in XGBoost and left here.

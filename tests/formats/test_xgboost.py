@@ -85,6 +85,22 @@ def test_a_number_that_stood_for_missing():
     assert_close(imported(booster, missing=-999).model, rows, booster.predict(matrix(rows, missing=-999)))
 
 
+@pytest.mark.parametrize("has_names", [True, False])
+def test_the_number_for_missing_also_hides_the_category_with_that_code(has_names):
+    rows, types = (X, None) if has_names else (CODES, list("qcqcq"))
+    booster = train_xgboost(matrix(rows, SCORE, missing=0, feature_types=types), None)
+    expected = booster.predict(matrix(rows, missing=0, feature_types=types))
+    assert_close(imported(booster, missing=0).model, rows, expected)
+
+
+def test_a_number_for_missing_that_float32_rounds():
+    rows = np.nan_to_num(CODES, nan=-999.9)
+    booster = train_xgboost(matrix(rows, SCORE, missing=-999.9), None)
+    expected = booster.predict(matrix(rows, missing=-999.9))
+    for dtype in (np.float64, np.float32):
+        assert_close(imported(booster, missing=-999.9).model, rows.astype(dtype), expected)
+
+
 def test_after_an_early_stop_the_rounds_are_those_of_the_object_that_was_saved(tmp_path):
     regressor = xgboost.XGBRegressor(
         n_jobs=1, learning_rate=1, early_stopping_rounds=3, enable_categorical=True
