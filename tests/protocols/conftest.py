@@ -32,5 +32,5 @@ def clients_python(pytestconfig):
     named = os.environ.get("WOODLOT_TEST_CLIENTS")
     folder = Path(named or pytestconfig.rootpath / ".venv-clients").absolute()
     if not (named or folder.exists()):
-        pytest.skip("no environment with tritonclient and kserve; run `make clients`")
+        pytest.skip("no environment with the real clients; run `make clients`")
     return folder / "bin" / "python"

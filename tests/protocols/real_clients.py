@@ -118,4 +118,21 @@ def kserve():
         assert message.startswith("Row 1 must be a list of 3 values")
 
 
-{"triton": triton, "kserve": kserve}[CLIENT]()
+def mlflow():
+    from mlflow.pyfunc.scoring_server.client import ScoringServerClient
+
+    def predict(name, rows):
+        client = ScoringServerClient("", 0)
+        client.url_prefix = f"{URL}/mlflow/{name}"
+        client.ping()
+        return client.invoke(rows).get_predictions().iloc[:, 0].tolist()
+
+    for n_rows in (5, len(TABLE)):
+        frame, numbers = TABLE[:n_rows], NUMBERS[:n_rows]
+        assert predict("penguins", frame) == expected("penguins", frame)["predictions"]
+        for rows in (numbers, numbers.to_numpy(), {name: numbers[name].to_numpy() for name in numbers}):
+            assert predict("mass@stable", rows) == expected("mass", numbers)["predictions"]
+    assert "lacks column 'island'" in refusal(Exception, lambda: predict("penguins", NUMBERS))
+
+
+{"triton": triton, "kserve": kserve, "mlflow": mlflow}[CLIENT]()

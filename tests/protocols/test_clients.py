@@ -33,7 +33,7 @@ def run_page(page, server, folder, python):
             output = run({"sh": ["sh", "-ec"], "python": [python, "-c"]}[language] + [code], folder)
 
 
-@pytest.mark.parametrize("client", ["triton", "kserve"])
+@pytest.mark.parametrize("client", ["triton", "kserve", "mlflow"])
 def test_a_real_client(client, clients_python, server, api):
     run([clients_python, Path(__file__).with_name("real_clients.py"), client, server.url], ROOT)
 
