@@ -10,6 +10,7 @@ from ml.errors import InputError
 from ml.formats import lightgbm_text, native, xgboost_json
 from ml.formats.foreign import Imported, ImportOptions
 from ml.model.validate import validate
+from ml.table.schema import Schema
 
 Format = Literal["woodlot", "lightgbm", "xgboost"]
 
@@ -47,6 +48,8 @@ def read_model(data: bytes, format: Format | None = None, options: ImportOptions
     try:
         with np.errstate(all="ignore"):
             imported = (lightgbm_text.read if found == "lightgbm" else xgboost_json.read)(data, options)
+        # Python's JSON takes half a character or Infinity as a name, which our own file could not give back.
+        Schema.from_json(imported.model.schema.to_json())
     except InputError:
         raise
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

@@ -71,6 +71,19 @@ def test_deep_nesting_and_loops(files):
             read_model(data)
 
 
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [
+        ("json", b'"gaps"', rb'"\ud800"'),
+        ("lightgbm", b'"green"', rb'"\ud800"'),
+        ("lightgbm", b"[1000, ", b"[Infinity, "),
+    ],
+)
+def test_names_that_could_not_be_stored(files, kind, old, new):
+    with pytest.raises(InputError):
+        read_model(files[kind].replace(old, new))
+
+
 @pytest.mark.parametrize("classes", [(1, "a"), ("a", "a"), (0, 10**30)])
 def test_classes_that_no_reply_could_hold(files, classes):
     with pytest.raises(InputError, match="class"):
