@@ -3,14 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test clients lint faults bench constraints
+.PHONY: run test clients lint faults bench bench-accuracy constraints
 
 # Options go in ARGS, as in: make run ARGS="--port 9000"
 run: $(VENV)/.installed
 	$(BIN)/woodlot serve $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 # tritonclient and kserve need an older protobuf than onnx does. Their tests skip without this.
 clients: $(VENV)/.installed-dev
@@ -28,6 +28,10 @@ faults: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# TABLES is a folder with a manifest.json: see docs/accuracy.md.
+bench-accuracy: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks accuracy forest_accuracy intervals --tables $(or $(TABLES),$(error Set TABLES to a folder of tables))
 
 # Pins new dependencies and keeps the other pins. ARGS=--upgrade renews them all.
 constraints: $(VENV)/.installed-dev

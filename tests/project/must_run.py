@@ -10,6 +10,8 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtestloop(session):
     result = yield
+    if hasattr(session.config, "workerinput"):  # one of xdist's processes, which sees only some tests
+        return result
     terminal = session.config.pluginmanager.get_plugin("terminalreporter")
     passed, skipped = ([each.nodeid for each in terminal.stats.get(end, [])] for end in ("passed", "skipped"))
     faults = []
