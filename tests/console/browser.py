@@ -19,6 +19,11 @@ SETTLE = """async (patience) => {
         nQuiet = find("dialog[open]") || (find("h1") && !find("[aria-busy]")) ? nQuiet + 1 : 0;
     }
 }"""
+CARRY = """([name, text]) => {
+    const files = new DataTransfer();
+    files.items.add(new File([text], name));
+    return files;
+}"""
 
 # Once a page has settled, what it lacks is not coming. Only jobs need the server's patience.
 WAIT_SECONDS = 60
@@ -85,6 +90,11 @@ class Tab:
     def upload(self, name, text):
         file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
         self.page.locator("input[type=file]").set_input_files(file)
+        self.settle()
+
+    def drop(self, name, text):
+        files = self.page.evaluate_handle(CARRY, [name, text])
+        self.page.locator(".drop").dispatch_event("drop", {"dataTransfer": files})
         self.settle()
 
     def wait_for_job(self, status="succeeded"):

@@ -92,7 +92,7 @@ def test_the_example_becomes_a_tree_whose_page_shows_what_the_api_says(tab, api)
 
 def test_a_file_is_corrected_tuned_tried_and_scored(tab, api, houses):
     tab.open()
-    tab.upload("houses.csv", houses.write_csv())
+    tab.drop("houses.csv", houses.write_csv())
     first_id = tab.page.url.rpartition("/")[2]
     tab.choose("Type of zone", "categorical")
     assert api.get(f"/datasets/{first_id}").status_code == 404, "the misread copy is replaced"
@@ -158,6 +158,13 @@ def test_the_snippets_run_whatever_the_row_holds(tab, api, tmp_path, language, p
     run = subprocess.run([program, "-c", code], env=environment, cwd=tmp_path, capture_output=True, text=True)
     assert "1234.5" in run.stdout, run.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_class_too_long_for_a_double_keeps_its_digits(tab, api):
+    label = 2**53 + 1
+    tab.open_model(api.fit(f"x,y\n1,{label}\n2,{label}\n3,7\n4,7\n"), "try")
+    assert stats(tab.card("Prediction")) == {"y": str(label)}
+    expect(tab.card("Why")).to_contain_text(f"probability of {label}")
 
 
 def test_versions_are_compared_promoted_rolled_back_exported_and_deleted(tab, api):

@@ -37,7 +37,8 @@ export async function trainingForm(dataset, { columnChoices, onTarget, onSubmit 
   const choose = (chosen) => {
     algorithm = chosen;
     const { properties, description } = resolve(requests[chosen].properties.params);
-    fill(params, schemaFields(properties));
+    // The number of trees goes first: it decides whether a booster chooses the rest by itself.
+    fill(params, schemaFields({ ...only(properties, (name) => name === "n_estimators"), ...properties }));
     fill(summary, description);
   };
   choose(algorithm);

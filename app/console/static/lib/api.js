@@ -1,7 +1,7 @@
 // Calls to the service. Addresses are relative, so the console also works under a proxy's prefix.
 
 import { h, reload } from "./dom.js";
-import { parse, stringify } from "./json.js";
+import { parse, parseReply, stringify } from "./json.js";
 
 export const API = "api/v1/";
 const TOKEN = "woodlot-csrf-token";
@@ -49,7 +49,7 @@ async function send(method, url, { query = {}, body, headers, signal = page.sign
   throw new Problem(detail ?? `The server answered with status ${reply.status}.`, reply.status, code);
 }
 
-const json = async (...call) => (await send(...call)).json();
+const json = async (...call) => parseReply(await (await send(...call)).text());
 
 export const api = {
   session: async () => (session = await json("GET", "session")),

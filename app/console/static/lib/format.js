@@ -50,7 +50,7 @@ export function number(value, spread = 0) {
   return format(value || 0, { maximumSignificantDigits, notation, useGrouping: "min2" });
 }
 
-/** A parameter. A share of 1.0 keeps its point, and 0.0483912… is cut short. */
+/** A parameter or a cell. A share of 1.0 keeps its point, and 0.0483912… is cut short. */
 export function setting(value) {
   if (value instanceof Written) return /\.\d{7}/.test(value) ? number(Number(value)) : value.text;
   return value === null ? "none" : typeof value === "string" ? value : stringify(value);

@@ -15,6 +15,19 @@ export function parse(text) {
   );
 }
 
+const longIntegers = new Map();
+
+/** Plain numbers, but for whole ones that a double would round, such as a class that is a 64-bit id. */
+export function parseReply(text) {
+  if (!/[[:,]-?\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_, value, { source = "" } = {}) => {
+    if (Number.isSafeInteger(value) || !/^-?\d+$/.test(source)) return value;
+    // One object for each, so that === still compares them.
+    if (!longIntegers.has(source)) longIntegers.set(source, new Written(source));
+    return longIntegers.get(source);
+  });
+}
+
 /** What someone typed: JSON if it is, and else text, which the API accepts or explains. */
 export function parseTyped(text) {
   try {

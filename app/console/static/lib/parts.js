@@ -52,10 +52,10 @@ export function failure(error) {
   return h("p.notice.error", { role: "alert" }, prose(error.message));
 }
 
-/** Heads are text, or `{ text, numeric }`. The first cell of a row names it. */
+/** Heads are text, or `{ text, kind }`. The first cell of a row names it. */
 export function table(heads, rows) {
-  const align = (i) => heads[i].numeric && "numeric";
-  const cell = (content, i) => h(i ? "td" : "th", { scope: !i && "row", class: align(i) }, content);
+  const kind = (i) => heads[i].kind;
+  const cell = (content, i) => h(i ? "td" : "th", { scope: !i && "row", class: kind(i) }, content);
   return h(
     "div.scroll",
     h(
@@ -64,7 +64,7 @@ export function table(heads, rows) {
         "thead",
         h(
           "tr",
-          heads.map((head, i) => h("th", { scope: "col", class: align(i) }, head.text ?? head)),
+          heads.map((head, i) => h("th", { scope: "col", class: kind(i) }, head.text ?? head)),
         ),
       ),
       h(
@@ -75,7 +75,9 @@ export function table(heads, rows) {
   );
 }
 
-export const numeric = (text) => ({ text, numeric: true });
+export const numeric = (text) => ({ text, kind: "numeric" });
+/** A column that a phone does without. */
+export const minor = (text, kind = "") => ({ text, kind: `minor ${kind}` });
 
 export function stat(label, value, ...notes) {
   return h("div.stat", h("div.muted", label), h("div.stat-value", value), notes);

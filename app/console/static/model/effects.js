@@ -70,7 +70,9 @@ const shownClasses = (classes) => [...classes.keys()].slice(classes.length === 2
 function curves({ feature, grid, average, classes }, type, { target }) {
   // The service's times are UTC, and JavaScript would take one without a zone as local.
   const xs =
-    type === "datetime" ? grid.map((time) => Date.parse(/T[\d:.]+$/.test(time) ? `${time}Z` : time)) : grid;
+    type === "datetime"
+      ? grid.map((time) => Date.parse(/T[\d:.]+$/.test(time) ? `${time}Z` : time))
+      : grid.map(Number);
   const points = (pick) => xs.map((x, i) => [x, pick(average[i])]).filter(([x]) => Number.isFinite(x));
   const series = classes
     ? shownClasses(classes).map((k) => ({
@@ -106,6 +108,7 @@ function levels({ grid, average, classes }) {
   return [
     h(
       "div.scroll.tall.stack.snug",
+      { tabindex: 0 },
       classes ? shownClasses(classes).map(ofClass) : chart((mean) => mean, number),
     ),
     rest(grid.length, "level"),

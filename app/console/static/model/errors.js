@@ -36,6 +36,7 @@ function confusionCard(classes, matrix) {
     { title: "Confusion matrix", detail: "Rows are the true classes, and columns the predicted ones." },
     h(
       "div.scroll.tall",
+      { tabindex: 0 },
       h("table.confusion", h("thead", h("tr", h("td"), heads)), h("tbody", matrix.map(row))),
     ),
   );

@@ -4,6 +4,7 @@ import { waterfall } from "../charts/bars.js";
 import { named, select } from "../forms/controls.js";
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { setting } from "../lib/format.js";
 import { card, region } from "../lib/parts.js";
 import { treePicker } from "../tree/tab.js";
 import { treeViewer } from "../tree/viewer.js";
@@ -28,7 +29,7 @@ export function shapCard(model, row, predicted) {
         ? [base_value[k], contributions[0][k]]
         : [base_value, contributions[0]];
       const step = (name, i) => ({
-        label: [name, h("span.muted", ` = ${row[name] ?? "missing"}`)],
+        label: [name, h("span.muted", ` = ${setting(row[name] ?? "missing")}`)],
         value: values[i],
       });
       const meaning = `SHAP values: what each column adds to ${SCALES[scale]}${classes ? ` of ${classes[k]}` : ""}.`;

@@ -85,6 +85,7 @@ export function tuningCard({ path, task }) {
       ranked.map(row),
     );
     list.classList.add("tall");
+    list.tabIndex = 0;
     return [
       trials[best].loss !== null &&
         plot({

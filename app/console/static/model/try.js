@@ -64,15 +64,13 @@ export async function tryIt(model) {
 
   async function submit() {
     await results.refresh();
-    if (results.offsetLeft === side.offsetLeft) results.scrollIntoView(); // They are stacked, as on a phone.
+    if (results.offsetLeft === rowCard.offsetLeft) results.scrollIntoView(); // They are stacked, as on a phone.
   }
-  const detail = examples.rows ? "The first training row. Empty means missing." : "Empty means missing.";
-  const side = h(
-    "div.stack.loose",
-    card({ title: "A row", detail }, form("Predict", submit, fields)),
-    scoringCard(model),
-  );
-  return h("div.split", side, results);
+  const detail = examples.rows
+    ? "It starts as the dataset’s first. Empty is missing."
+    : "Empty means missing.";
+  const rowCard = card({ title: "A row", detail }, form("Predict", submit, fields));
+  return h("div.split.around", rowCard, results, scoringCard(model));
 }
 
 function prediction(

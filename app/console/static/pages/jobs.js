@@ -2,7 +2,7 @@ import { pause } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, when } from "../lib/format.js";
 import { paged } from "../lib/paged.js";
-import { empty, link, numeric, pageHead, table } from "../lib/parts.js";
+import { empty, link, minor, pageHead, table } from "../lib/parts.js";
 import { isActive, jobTitle, progressBar, statusBadge } from "./job.js";
 
 const REFRESH_MILLISECONDS = 1500;
@@ -11,7 +11,7 @@ function outcome(job) {
   if (isActive(job)) return progressBar(job);
   if (job.error) return h("span.muted.clamped", job.error.detail);
   const { model, version } = job.result ?? {};
-  return model && link(`#/models/${model}/${version}`, `Version ${version}`);
+  return model && link(`#/models/${model}/${version}`, `Version ${version}`, "unbroken");
 }
 
 const row = (job) => [
@@ -27,7 +27,10 @@ export function jobsPage() {
   const list = paged("jobs", 25, (jobs) => {
     hasActive = jobs.some(isActive);
     if (jobs.length)
-      return h("div.card", table(["Job", "Status", "Outcome", "Submitted", numeric("Took")], jobs.map(row)));
+      return h(
+        "div.card",
+        table(["Job", "Status", "Outcome", minor("Submitted"), minor("Took", "numeric")], jobs.map(row)),
+      );
     return empty(
       "No jobs yet",
       "Training and scoring run as jobs, and show up here.",

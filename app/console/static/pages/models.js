@@ -2,7 +2,7 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { score, SCORES, when, word } from "../lib/format.js";
 import { paged } from "../lib/paged.js";
-import { badge, empty, link, pageHead, table } from "../lib/parts.js";
+import { badge, empty, link, minor, pageHead, table } from "../lib/parts.js";
 
 export const PRODUCTION = "production";
 export const aliasBadge = (alias, text = alias) => badge(text, alias === PRODUCTION && "good");
@@ -25,7 +25,15 @@ async function row({ name, latest_version, aliases }) {
 }
 
 export function modelsPage() {
-  const heads = ["Model", "Newest", "Algorithm", "Target", "Score", "Aliases", "Added"];
+  const heads = [
+    "Model",
+    "Newest",
+    minor("Algorithm"),
+    minor("Target"),
+    "Score",
+    minor("Aliases"),
+    minor("Added"),
+  ];
   const list = paged("models", 20, async (models) =>
     models.length
       ? h("div.card", table(heads, await Promise.all(models.map(row))))

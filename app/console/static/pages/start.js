@@ -4,7 +4,7 @@ import { api, isAdmin } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { paged } from "../lib/paged.js";
-import { action, busyWith, card, confirm, link, numeric, table } from "../lib/parts.js";
+import { action, busyWith, card, confirm, link, minor, numeric, table } from "../lib/parts.js";
 import { uploads } from "./dataset.js";
 
 export async function startPage() {
@@ -77,7 +77,13 @@ function datasetList() {
         "aria-label": `Delete ${dataset.name}`,
       }),
   ];
-  const heads = ["Name", numeric("Rows"), numeric("Columns"), "Added", numeric(h("span.unseen", "Actions"))];
+  const heads = [
+    "Name",
+    numeric("Rows"),
+    minor("Columns", "numeric"),
+    minor("Added"),
+    numeric(h("span.unseen", "Actions")),
+  ];
   const list = paged(
     "datasets",
     10,

@@ -10,11 +10,12 @@ import { aliasBadge, PRODUCTION } from "./models.js";
 const SIDE_BY_SIDE = 5;
 
 export const exportButtons = (ref, errors, kind) =>
-  Object.entries({ woodlot: "Export", onnx: "ONNX" }).map(([format, text]) =>
-    action(text, errors, () => api.download(`models/${ref}/export`, { format }), {
-      class: kind,
-      title: `Download in the ${format} format`,
-    }),
+  Object.entries({ woodlot: "Export", onnx: kind === "small" ? "ONNX" : "Export ONNX" }).map(
+    ([format, text]) =>
+      action(text, errors, () => api.download(`models/${ref}/export`, { format }), {
+        class: kind,
+        title: `Download in the ${format} format`,
+      }),
   );
 
 export function promoteButton({ name, version, aliases }, errors, kind) {
@@ -98,7 +99,7 @@ function moves(name) {
   const row = (move) => [
     `${verbs[move.action]} ${move.version ?? ""}`,
     move.moved_by,
-    h("span.muted.unbroken", when(move.moved_at)),
+    h("span.muted", when(move.moved_at)),
   ];
   const list = region(async () =>
     table(["Move", "By", "When"], (await api.get(`${path}/history`, { limit: 20 })).items.map(row)),

@@ -13,7 +13,7 @@ export function treePicker({ n_trees }, onPick) {
     onchange,
   });
   return (
-    n_trees > 1 && h("label.row.tight.muted", "Tree", index, `of 0 to ${(n_trees - 1).toLocaleString("en")}`)
+    n_trees > 1 && h("label.row.tight.muted", "Tree", index, `(0 to ${(n_trees - 1).toLocaleString("en")})`)
   );
 }
 

@@ -83,8 +83,12 @@ export async function treeViewer(model, index, way = []) {
     canvas.update();
     if (!isFirst) return;
     canvas.zoomTo(Math.max(0.8, canvas.fittingZoom), branches.root);
-    canvas.scrollTo(branches.root, [element.clientWidth, element.clientHeight / 2]);
-    visit(branches.nodes.get(way.at(-1) ?? 0));
+    const start = branches.nodes.get(way.at(-1) ?? 0);
+    canvas.scrollTo(start, [
+      way.length ? element.clientWidth / 2 : element.clientWidth,
+      element.clientHeight / 2,
+    ]);
+    visit(start);
   }).observe(element);
 
   const button = (text, label, onclick) => h("button.small", { "aria-label": label, onclick }, text);
@@ -99,9 +103,6 @@ export async function treeViewer(model, index, way = []) {
         "div.row.tight",
         action("Unfold all", errors, unfoldAll, { class: "small" }),
         button("Fold all", null, foldAll),
-      ),
-      h(
-        "div.row.tight",
         button("−", "Zoom out", () => zoomBy(1 / STEP)),
         button("+", "Zoom in", () => zoomBy(STEP)),
         button("Fit", null, () => canvas.zoomTo(0)),
