@@ -8,8 +8,8 @@ import numpy as np
 
 from ml.learn.boost.booster import Booster, Snapshot, pose
 from ml.learn.examples import Context, Examples, Fit
+from ml.learn.extremes import fit_despite_extremes
 from ml.learn.params import MAX_TREES, BoostingParams
-from ml.learn.recipe.fit import fit_recipe
 from ml.learn.stopping import Watch, encode
 from ml.model.model import Model
 from ml.model.trees import Trees, join
@@ -44,7 +44,7 @@ def fit_boosting(examples: Examples, params: BoostingParams, context: Context, a
         own = replace(aids, watched=aids.watched and aids.watched.alone())
         return peers.once(lambda: fit_boosting(examples.alone(), params, context, own))
     if params.n_estimators is None and aids.watched is None:
-        return fit_recipe(examples, params, context)
+        return fit_despite_extremes(examples, params, context)
     deadline, n_threads = peers.now() + (params.time_limit or math.inf), context.n_threads
     problem, start, after = (
         pose(examples, examples.bin(params, n_threads), params, n_threads),

@@ -19,6 +19,10 @@ MAX_CLASSES = 1_000
 _MAX_SINGLE_CLASSES = 50
 # A whole-number target with up to this many values may well be meant as classes.
 _MAX_CODED_CLASSES = 20
+# A target is extreme when its square, about the median, is this many times the sum of the ordinary rows'.
+_EXTREME_RATIO = 100
+# All rows are ordinary but the farthest few, or one in so many.
+_FEW_ROWS, _ROWS_PER_EXTREME, _MIN_ORDINARY_ROWS = 5, 500, 20
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ def read_target(
     if task is None:
         task = _infer_task(series, notices)
     if task == "regression":
-        return Target(task, None, rows, _numbers(series, rows), notices)
+        values = _numbers(series, rows)
+        return Target(task, None, rows, values, notices + _extreme_notices(name, rows, values))
     classes = _classes(series)
     return Target(task, classes, rows, Levels(classes).codes(series), notices)
 
@@ -66,6 +71,30 @@ def read_weights(table: Table, name: str) -> NDArray[np.float64]:
     if not (weights > 0).any():
         raise InputError("bad_weight", f"Every weight in {name!r} is 0, which leaves no row to learn from.")
     return weights.to_numpy(writable=True)
+
+
+def find_extremes(values: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The positions of a few values that drown out the others, if those vary at all. The farthest is last."""
+    n_ordinary = len(values) - max(_FEW_ROWS, len(values) // _ROWS_PER_EXTREME)
+    if n_ordinary < _MIN_ORDINARY_ROWS:
+        return np.empty(0, np.intp)
+    with np.errstate(over="ignore", invalid="ignore"):  # Targets that large are refused later.
+        squares = (values - np.median(values[:: 1 + len(values) // 1_000])) ** 2
+        ordinary = np.partition(squares, n_ordinary)[:n_ordinary].sum()
+        found = np.flatnonzero(squares > _EXTREME_RATIO * (ordinary or np.inf))
+    return found[np.argsort(squares[found], kind="stable")]
+
+
+def _extreme_notices(name: str, rows: NDArray[np.int64], values: NDArray[np.float64]) -> list[Notice]:
+    if not len(found := find_extremes(values)):
+        return []
+    message = (
+        f"{row_number(rows[found[-1]])} has {values[found[-1]]:g} in {name!r}. Values that far out, in "
+        f"{len(found):,} of the rows, outweigh all the others in a squared error such as rmse. Correct them "
+        'if they are mistakes, or boost with the loss "absolute_error". The default booster may clip them: '
+        "see `target_range` in params."
+    )
+    return [Notice("extreme_target", message, name)]
 
 
 def _present(

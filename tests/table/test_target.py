@@ -32,6 +32,18 @@ def test_other_numbers_are_regressed(values, codes):
     assert [notice.code for notice in target.notices] == codes
 
 
+@pytest.mark.parametrize("extreme", [1e6, -999])
+def test_a_target_that_drowns_out_the_others_is_named(extreme):
+    (notice,) = read_target(table([None, 0.5, extreme, *np.linspace(0, 3, 200)]), "y").notices[1:]
+    assert notice.code == "extreme_target"
+    assert notice.message.startswith(f"Row 3 has {extreme:g} in 'y'")
+
+
+def test_skewed_targets_and_rare_events_are_not_extreme():
+    for values in (np.random.default_rng(0).lognormal(0, 1.5, 5000), [0.0] * 5000 + [1000.5] * 5):
+        assert not read_target(table(values), "y", "regression").notices
+
+
 def test_rows_without_a_target_are_left_out_and_counted():
     target = read_target(table([10, None, 20, None, 30]), "y", "regression", np.arange(5) < 3)
     assert (target.rows.tolist(), target.values.tolist()) == ([0, 2], [10, 20])
