@@ -58,7 +58,9 @@ def check_validation(spec: Spec, examples: Examples, aids: Aids) -> None:
     if problem := _conflict(spec) or _aided_conflict(spec, aids):
         raise InputError("bad_validation", problem)
     needed = {"holdout": 2, "cv": validation.n_folds + (examples.time is not None)}.get(validation.kind, 1)
-    needed = max(needed, 2) if spec.tune else needed
+    # With one group or one time nothing can be held out, and the recipe would stop after a round.
+    if spec.tune or examples.group is not None or examples.time is not None:
+        needed = max(needed, 2)
     units, found = "rows", len(examples)
     for name, ranks in (("groups", examples.group), ("distinct times", examples.time)):
         if ranks is not None:

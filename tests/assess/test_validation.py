@@ -90,6 +90,13 @@ def test_repeated_rows_do_not_flatter_a_grouped_estimate(algorithm):
     assert trained(frame, algorithm=algorithm, validation={"group": "patient"}).metrics.r2 < 0.1
 
 
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(("role", "units"), [("group", "groups"), ("time", "distinct times")])
+def test_one_group_or_one_time_is_refused(algorithm, role, units):
+    frame = {"x": [1, 2, 3, 4], "same": [7] * 4, "y": [0.5, 1.5, 2.5, 3.5]}
+    assert f"at least 2 {units}" in refusal(frame, algorithm=algorithm, validation={role: "same"})
+
+
 def test_the_baseline_of_a_time_fold_knows_only_the_past():
     metrics = trained(
         {"x": [0] * 4, "y": [1.5, 2.5, 5.0, 9.0]}, validation={"method": "time", "folds": 3}
