@@ -21,6 +21,7 @@ DAY = 86_400
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+COMPACT = re.compile(r"^(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])$")  # 20240131
 _ISO_DAY, _ISO_TIME = "^[12][0-9]{3}-[0-9]{2}-[0-9]{2}", "[0-9]{2}:[0-9]{2}:[0-5][0-9]"
 _QUICK_FORMATS = {f"{_ISO_DAY}$": "%Y-%m-%d"} | {
     f"{_ISO_DAY}{gap}{_ISO_TIME}{digits}{zone}$": f"%Y-%m-%d{gap}%H:%M:%S{fraction}{offset}"
@@ -49,7 +50,7 @@ _SPELLING = re.compile(
 def parse_moment(text: str, order: DateOrder) -> datetime | None:
     """`order` only matters where the spelling leaves it open, as in 01/02/2024."""
     try:
-        if _ISO.fullmatch(text):
+        if _ISO.fullmatch(text) or COMPACT.fullmatch(text):
             moment = datetime.fromisoformat(text)
             return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
         match = _SPELLING.fullmatch(text.lower())
@@ -59,7 +60,8 @@ def parse_moment(text: str, order: DateOrder) -> datetime | None:
 
 
 def is_date(text: str) -> bool:
-    return any(parse_moment(text, order) for order in _ORDERS)
+    """Digits alone are a number, until the caller says otherwise."""
+    return not text.isdigit() and any(parse_moment(text, order) for order in _ORDERS)
 
 
 def are_serials(text: pl.Series) -> bool:

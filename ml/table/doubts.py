@@ -6,6 +6,7 @@ import unicodedata
 import polars as pl
 
 from ml.table.cells import ColumnType, Locate, bad_cell, has_few_levels, is_marker
+from ml.table.dates import COMPACT
 from ml.table.source import Source
 
 # With up to this many different values, a column of numbers may well hold labels.
@@ -50,6 +51,24 @@ def notice_serials(source: Source, series: pl.Series) -> None:
         if len(first) and first.cast(pl.Float64).is_between(*_LIKELY_SERIALS).all():
             message = f"Column {series.name!r} is numeric, but {first[0]} may be a spreadsheet's date."
             source.notify("date_serials", f"{message} {how_to_read_as(series.name, 'datetime')}", series.name)
+
+
+def notice_compact_dates(source: Source, series: pl.Series) -> None:
+    if series.dtype.is_integer():
+        first = series.head(1_000).drop_nulls()
+        if len(first) and all(COMPACT.fullmatch(str(value)) for value in first):
+            message = f"Column {series.name!r} is numeric, but {first[0]} may be a date."
+            source.notify(
+                "compact_dates", f"{message} {how_to_read_as(series.name, 'datetime')}", series.name
+            )
+
+
+def notice_long_numbers(source: Source, series: pl.Series) -> None:
+    are_long = series.dtype.is_integer() and (series.head(1_000).cast(pl.Float64).abs() >= 2.0**53).any()
+    if are_long and series.cast(pl.Float64).n_unique() < series.n_unique():
+        message = f"Column {series.name!r} has numbers so long that a model will take some for equal."
+        advice = how_to_read_as(series.name, "categorical")
+        source.notify("long_numbers", f"{message} {advice}", series.name)
 
 
 def notice_unit(source: Source, name: str, sample: list[str]) -> None:

@@ -79,6 +79,8 @@ class Typist:
         for series in typed:
             if series.name not in self.types:
                 doubts.notice_serials(self.source, series)
+                doubts.notice_long_numbers(self.source, series)
+                doubts.notice_compact_dates(self.source, series)
         return typed
 
     def _kind(self, series: pl.Series) -> ColumnType | None:

@@ -152,3 +152,20 @@ def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates(upl
     assert dates == [datetime(2024, 1, 1), None, datetime(2024, 2, 29, 12)]
     with pytest.raises(InputError, match="is not a date"):
         upload("year,x\n2023,1\n2024,2\n", types=["year:datetime"])
+
+
+def test_dates_of_eight_digits_are_pointed_out_and_can_be_read_as_dates(upload):
+    content = "sold,price\n20240131,20240100\nNA,20240101\n19991201,20240102\n"
+    assert upload(content).columns["sold"] == [20240131, None, 19991201]
+    assert "'sold:datetime'" in upload(content).notices["compact_dates"]
+    assert upload(content, types=["sold:datetime"]).columns["sold"] == [
+        date(2024, 1, 31),
+        None,
+        date(1999, 12, 1),
+    ]
+    assert not upload("price,x\n20240101,1\n20240100,2\n").notices
+
+
+def test_whole_numbers_that_floats_would_merge_are_pointed_out(upload):
+    assert "'key:categorical'" in upload(f"key,x\n{2**53},1\n{2**53 + 1},2\n").notices["long_numbers"]
+    assert not upload(f"key,x\n{2**53},1\n{2**53 + 2},2\n").notices
