@@ -21,6 +21,7 @@ from ml.table.read import Limits, ReadOptions, read_table
 from ml.table.table import Table
 
 EXAMPLE_FILE = Path(str(files("app") / "example" / "penguins.csv"))
+EXAMPLE_OPTIONS = ReadOptions(missing=["NA"])  # Among text, as in `sex`, it would be a level.
 
 
 def object_key(dataset_id: str) -> str:
@@ -102,7 +103,7 @@ def _ensure_example(backend: Backend) -> None:
             return
     key = object_key(EXAMPLE_ID)
     with backend.storage.create(key) as destination:
-        row = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, destination, ReadOptions())
+        row = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, destination, EXAMPLE_OPTIONS)
     with suppress(IntegrityError), backend.database.write() as session:  # Another request may be first.
         session.merge(objects.ObjectRow(key=key, state="kept"))
         session.add(row)

@@ -99,3 +99,9 @@ def test_an_upload_past_the_limit_is_refused_with_or_without_a_length(api):
     chunks = [b"1\n" * 500_000] * 21
     for body in (b"".join(chunks), iter(chunks)):
         assert "20,000,000" in problem(api.post("/datasets", content=body), 413, "body_too_large")
+
+
+def test_the_example_has_no_marker_among_its_levels(api):
+    assert ok(api.get("/datasets/example"))["warnings"] == []
+    (sex,) = ok(api.get("/datasets/example/profile?column=sex"))["columns"]
+    assert (sex["n_distinct"], sex["n_missing"]) == (2, 11)
