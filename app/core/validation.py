@@ -46,7 +46,7 @@ def _sentence(name: str, errors: list[Mapping[str, Any]], body_type: object) -> 
             known = tags.replace("'", "").split(", ")
             return f"{key.strip(chr(39))} cannot be {reprlib.repr(tag)}.{suggest(tag, known)}"
     # A union gives one error for each of its members.
-    messages = dict.fromkeys(error["msg"] for error in errors)
+    messages = dict.fromkeys(error["msg"].removeprefix("Value error, ") for error in errors)
     if all(message.startswith(SHOULD_BE) for message in messages):
         wanted = ", or ".join(message.removeprefix(SHOULD_BE) for message in messages)
         return f"{name} should be {wanted}, not {reprlib.repr(first['input'])}."

@@ -23,6 +23,7 @@ from tests.api.server import problem
         ("POST", "/models/m/predict?x=1", 422, "unknown_parameter", "'x'"),
         ("GET", "/jobs?limit=0", 422, "invalid_request", "limit should be greater than or equal to 1"),
         ("GET", "/jobs/none?wait=nan", 422, "invalid_request", "wait"),
+        ("POST", "/datasets?encoding=x", 422, "invalid_request", "is not valid: 'x' is not a text encoding"),
         ("POST", "/models", 422, "invalid_request", "The body is required."),
     ],
 )
