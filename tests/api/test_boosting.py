@@ -105,6 +105,22 @@ def test_a_recipe_goes_on_with_new_rows_whose_levels_differ(api, ids, parts):
     assert {"continued_metrics", "unseen_level"} <= set(version["codes"])
 
 
+def test_a_recipe_goes_on_with_its_category_statistics(api):
+    random = np.random.default_rng(0)
+    effect, shop, x = random.normal(size=100), random.integers(0, 100, 1500), random.normal(size=1500)
+    frame = pl.DataFrame({"shop": [f"s{index}" for index in shop], "x": x, "y": effect[shop]})
+    first = api.train(api.upload(frame[:600].write_csv()), params={"learning_rate": 0.3})
+    assert "mean target by shop" in api.get(f"/models/{first}/trees/0?format=text").text
+    moved = frame.with_columns(y=pl.col("y") + 3 * (pl.col("x") > 0))
+    more = api.train(
+        api.upload(moved[600:1200].write_csv()), params={"n_estimators": 20}, continue_from=first
+    )
+    unseen, predictions = moved[1200:], scores(api, more, moved[1200:])
+    assert np.abs(predictions - unseen["y"].to_numpy()).mean() < 0.3
+    explained = ok(api.post(f"/models/{more}/explain", json={"rows": unseen.to_dicts()}))
+    assert np.sum(explained["contributions"], axis=1) + explained["base_value"] == pytest.approx(predictions)
+
+
 def test_a_continued_booster_keeps_its_loss_and_can_stop_early(api, ids, parent):
     more = api.train(ids[0], continue_from=parent, early_stopping={"dataset_id": ids[1], "patience": 5})
     version = describe(api, more)

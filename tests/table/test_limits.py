@@ -1,6 +1,7 @@
 """A small file that would unpack to a huge table is refused before it is unpacked."""
 
 import gzip
+import os
 import subprocess
 import sys
 import zipfile
@@ -74,26 +75,37 @@ def write_swelling_files(folder):
 
 
 REFUSE_ALL = """
+import resource
 import sys
 from pathlib import Path
 from ml.errors import InputError
 from ml.table.read import Limits, read_table
 
 folder = Path(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_DATA, (768 * 2**20,) * 2)
 for path in sorted(folder.iterdir()):
     try:
         read_table(path, folder / "table", limits=Limits(max_bytes=2**26))
     except InputError as error:
         print(error.code)
 print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+try:
+    bytes(2**30)
+except MemoryError:
+    print("capped")
 """
+# The cap also counts what is only reserved: each thread's stack, and the arena of Arrow's own allocator.
+FEW_RESERVATIONS = {"POLARS_MAX_THREADS": "2", "OMP_NUM_THREADS": "2", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
-def test_refusals_take_little_memory(tmp_path, pytestconfig):
+def test_refusals_come_under_a_memory_cap(tmp_path, pytestconfig):
     write_swelling_files(tmp_path)
     expected = [path.stem for path in sorted(tmp_path.iterdir())]
     command = [sys.executable, "-c", REFUSE_ALL, tmp_path]
-    *codes, peak_kilobytes = subprocess.check_output(command, text=True, cwd=pytestconfig.rootpath).split()
+    environment = os.environ | FEW_RESERVATIONS
+    output = subprocess.check_output(command, text=True, cwd=pytestconfig.rootpath, env=environment)
+    *codes, peak_kilobytes, cap = output.split()
+    assert cap == "capped"
     assert codes == expected
     assert int(peak_kilobytes) < 500_000
