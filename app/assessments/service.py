@@ -36,7 +36,10 @@ def get_report(backend: Backend, reference: str) -> Report:
     version = find_version(backend, reference)
     if report := read_findings(backend, version.object_key).report:
         return report
-    detail = f"No rows were held out for {version.reference}. Score it on a dataset with POST /evaluate."
+    cause = "No rows were held out for {}."
+    if version.details.imported_from:
+        cause = "{} was imported, and a model's file has no validation report."
+    detail = f"{cause.format(version.reference)} Score it on a dataset with POST /evaluate."
     raise ApiError(404, "validation_not_found", detail)
 
 

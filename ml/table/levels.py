@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ml.table.cells import BOOLEANS, MARKERS, Label, tidy
+from ml.table.numbers import marker_numbers
 from ml.table.table import json_values
 
 UNSEEN = -1.0
@@ -29,6 +30,8 @@ class Levels:
         self._is_text = not levels or isinstance(levels[0], str)
         self._is_boolean = bool(levels) and isinstance(levels[0], bool)
         self._missing = missing
+        if not (self._is_text or self._is_boolean):  # An imported model may have its marker as a level too.
+            self._missing = [text for text in missing if set(marker_numbers([text])).isdisjoint(levels)]
 
     @cached_property
     def exact(self) -> dict[Label | None, float]:

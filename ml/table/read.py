@@ -9,7 +9,7 @@ from typing import Literal
 import polars as pl
 
 from ml.errors import InputError, Notice, did_you_mean
-from ml.table.cells import PADDING, ColumnType, row_number
+from ml.table.cells import PADDING, ColumnType, row_number, tidy_column
 from ml.table.collect import collect_columns
 from ml.table.columnar import read_columnar
 from ml.table.delimited import read_delimited
@@ -75,12 +75,25 @@ def _read_csv_request(source: Source, schema: Schema) -> list[pl.Series]:
         if cell in known and name not in types:
             raise InputError("repeated_column", f"The request names column {cell!r} more than once.")
     columns, locate = collect_columns(grid, names, {name for name in types if types[name] == "numeric"})
+    # An imported model knows a flag only as a number, and JSON and Arrow may send it as true or false too.
+    types |= {own.name: "boolean" for own in columns if types.get(own.name) == "numeric" and _are_flags(own)}
     orders = {column.name: column.date_order for column in schema.columns if column.date_order}
     missing = [*schema.missing, *source.options.missing]
     typist = Typist(source, locate, types, missing, orders, usual_mark=schema.decimal, finds_serials=False)
     # The other columns stay, so that the encoder can point out a misspelt name.
     others = [series for series in columns if series.name not in types]
-    return typist.type_columns([series for series in columns if series.name in types]) + others
+    # The encoder applies the model's markers to these: an imported model may have one as a level.
+    levels = [
+        blank_markers(tidy_column(series), source.options.missing)
+        for series in columns
+        if types.get(series.name) == "categorical"
+    ]
+    rest = [series for series in columns if types.get(series.name) not in (None, "categorical")]
+    return typist.type_columns(rest) + levels + others
+
+
+def _are_flags(series: pl.Series) -> bool:
+    return series.dtype == pl.String and series.str.contains(r"(?i)^\s*(true|false)?\s*$").all()
 
 
 def _read_upload(source: Source) -> Table:

@@ -37,6 +37,14 @@ def test_an_imported_file_becomes_the_next_version_and_predicts(api):
         assert ok(api.get(f"/models/{name}/trees/0"))["feature"] in X
 
 
+def test_csv_gives_an_imported_model_its_flags_and_a_level_spelt_like_its_marker(api):
+    x = X.assign(flag=X.zeros == 0, few=X.few.cat.rename_categories([-999, 1, 2, 3]))
+    booster, name = train_xgboost(matrix(x, SCORE, missing=-999), None), new_name()
+    ok(send(api, saved(booster), name, missing=-999), 201)
+    reply = api.post(f"/models/{name}/predict", content=x.to_csv(), headers={"Content-Type": "text/csv"})
+    np.testing.assert_allclose(ok(reply)["predictions"], booster.predict(matrix(x, missing=-999)), 1e-5, 1e-5)
+
+
 def test_a_refused_file_leaves_no_model(api):
     data, name = saved(train_lightgbm(X, SCORE)), new_name()
     assert "cut short" in problem(send(api, data[:2000], name), 422, "invalid_model")
@@ -58,6 +66,7 @@ def test_our_own_file_moves_to_another_server_unchanged(api, classifier, mixed, 
             other.api.predict("moved", rows)["probabilities"]
             == api.predict(classifier, rows)["probabilities"]
         )
+        assert "was imported" in problem(other.api.get("/models/moved/validation"), 404)
     for field in ("algorithm", "target", "classes", "params", "metrics"):
         assert there[field] == here[field]
     assert there["dataset_id"] is None
