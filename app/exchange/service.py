@@ -8,6 +8,7 @@ from app.core.backend import Backend
 from app.core.errors import ApiError
 from app.models.schemas import Details, Version
 from app.models.service import add_version, get_version, store_model
+from ml.assess.intervals import check_calibration
 from ml.formats import native
 from ml.formats.foreign import ImportOptions
 from ml.formats.importing import Format, read_model, recognise
@@ -23,6 +24,7 @@ def import_model(
     backend: Backend, name: str, data: bytes, format: Format | None, options: ImportOptions
 ) -> Version:
     imported = read_model(data, format, options)
+    check_calibration(imported.model)
     extras = dict(imported.model.extras)
     known: dict[str, Any] = {
         "algorithm": imported.algorithm,

@@ -78,6 +78,12 @@ def calibration_of(model: Model) -> Calibration:
     return _READ[model]
 
 
+def check_calibration(model: Model) -> None:
+    """Refuse a damaged one when its file arrives. A model need not have any."""
+    if any(name.startswith(PREFIX) for name in model.extras):
+        calibration_of(model)
+
+
 def _read(model: Model) -> Calibration:
     extras = model.extras
     if PREFIX + "format_version" not in extras:

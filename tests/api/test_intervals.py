@@ -1,10 +1,12 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from app.predictions.schemas import ARROW, CSV, JSON
+from ml.formats import native
 from tests.api.server import new_name, ok, problem
 
 
@@ -56,6 +58,13 @@ def test_an_exported_model_keeps_its_intervals(api, regressor, mixed):
     ok(api.post(f"/models/{name}/import?format=woodlot", content=exported), 201)
     copy, original = (ok(ask(api, each, mixed[:20]))["intervals"] for each in (name, regressor))
     assert copy == original
+
+
+def test_a_damaged_calibration_is_refused_at_import(api, regressor):
+    model = native.loads(api.get(f"/models/{regressor}/export?format=woodlot").content)
+    extras = {**model.extras, "calibration/scores": model.extras["calibration/scores"][::-1]}
+    reply = api.post(f"/models/{new_name()}/import", content=native.dumps(replace(model, extras=extras)))
+    assert "calibration" in problem(reply, 422, "invalid_model")
 
 
 def test_what_cannot_be_given_is_refused(api, regressor, mixed, mixed_id):
