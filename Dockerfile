@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/woodlot \
-    && /opt/woodlot/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/woodlot/bin/pip install --no-cache-dir --constraint constraints.txt '.[dask]'
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home woodlot \

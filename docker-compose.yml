@@ -12,10 +12,22 @@ x-woodlot: &woodlot
       condition: service_healthy
   environment:
     WOODLOT_API_KEY: ${WOODLOT_API_KEY:-}
+    WOODLOT_DASK_SCHEDULER: ${WOODLOT_DASK_SCHEDULER:-}
     WOODLOT_DATABASE_URL: postgresql://woodlot@/woodlot?host=/run/postgresql
   volumes:
     - data:/data
     - socket:/run/postgresql
+
+x-dask: &dask
+  build: .
+  profiles: [cluster]
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  networks: [cluster]
+  healthcheck:
+    disable: true
 
 services:
   api:
@@ -27,8 +39,30 @@ services:
   worker:
     <<: *woodlot
     command: [woodlot, worker]
+    networks: [default, cluster]
     healthcheck:
       disable: true # The image's check asks the API.
+
+  # WOODLOT_DASK_SCHEDULER=tcp://dask-scheduler:8786 docker compose --profile cluster up
+  # Never publish its port: whoever reaches it can run any code on the workers.
+  dask-scheduler:
+    <<: *dask
+    command: [dask, scheduler, --no-dashboard]
+
+  dask-worker:
+    <<: *dask
+    command: [dask, worker, "tcp://dask-scheduler:8786", --nworkers, "1", --no-dashboard]
+    scale: 2
+    depends_on:
+      api:
+        condition: service_healthy # It makes the folder below.
+    volumes:
+      - type: volume # Only the objects, since /data also holds the key.
+        source: data
+        target: /data/objects
+        read_only: true
+        volume:
+          subpath: objects
 
   # It has no network and so needs no password: only a container that mounts its socket can reach it.
   postgres:
@@ -47,6 +81,10 @@ services:
     volumes:
       - database:/var/lib/postgresql/data
       - socket:/run/postgresql
+
+networks:
+  cluster:
+    internal: true
 
 volumes:
   data:

@@ -14,14 +14,17 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
-def services():
+def compose():
     """As Compose resolves them with no variable set."""
     if not shutil.which("docker-compose"):
         pytest.skip("needs docker-compose")
-    command = ["docker-compose", "--env-file", os.devnull, "config", "--format", "json"]
-    return json.loads(subprocess.check_output(command, cwd=ROOT, env={"PATH": os.environ["PATH"]}))[
-        "services"
-    ]
+    command = ["docker-compose", "--env-file", os.devnull, "--profile", "*", "config", "--format", "json"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env={"PATH": os.environ["PATH"]}))
+
+
+@pytest.fixture
+def services(compose):
+    return compose["services"]
 
 
 @pytest.mark.skipif(not shutil.which("hadolint"), reason="needs hadolint")
@@ -40,6 +43,20 @@ def test_only_the_api_is_published_and_only_on_loopback(services):
     assert ports == [("api", "127.0.0.1")]
 
 
+def test_the_cluster_is_optional_private_and_reads_only_the_objects(compose, services):
+    assert compose["networks"]["cluster"]["internal"]
+    assert [name for name, each in sorted(services.items()) if "cluster" in each.get("networks", ())] == [
+        "dask-scheduler",
+        "dask-worker",
+        "worker",
+    ]
+    for each in (services["dask-scheduler"], services["dask-worker"]):
+        assert (each["profiles"], list(each["networks"])) == (["cluster"], ["cluster"])
+        assert "environment" not in each
+    (mount,) = services["dask-worker"]["volumes"]
+    assert (mount["volume"]["subpath"], mount["read_only"]) == ("objects", True)
+
+
 def test_no_secret_is_committed_and_the_database_needs_none(services):
     assert services["postgres"]["network_mode"] == "none"
     assert "POSTGRES_PASSWORD" not in services["postgres"]["environment"]
@@ -50,6 +67,8 @@ def test_no_secret_is_committed_and_the_database_needs_none(services):
 
 
 def test_api_and_worker_share_the_objects_and_the_database_socket(services):
-    mounts = {name: {v["target"]: v["source"] for v in each["volumes"]} for name, each in services.items()}
+    mounts = {
+        name: {v["target"]: v["source"] for v in each.get("volumes", ())} for name, each in services.items()
+    }
     socket = make_url(services["api"]["environment"]["WOODLOT_DATABASE_URL"]).query["host"]
     assert mounts["api"] == mounts["worker"] == {"/data": "data", socket: mounts["postgres"][socket]}
