@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from distributed import Client
 
 from benchmarks import entrants, tables
 from benchmarks.tables import TARGET, Problem
@@ -47,13 +48,16 @@ def racing(problem: Problem) -> Iterator[Callable[[], None]]:
         TemporaryDirectory() as folder,
         Dask(Path(folder)) as dask,
         Server(Path(folder), dask_scheduler=dask.address) as server,
+        Client(dask.address) as client,  # The peers look for a default one.
     ):
         for core in cores:
             dask.add_workers(1, "--memory-limit", "0", prefix=core)
         eventually(lambda: server.readiness()["training"] == "ready")
         dataset_id = entrants.upload(server.api, problem)
         entrants.submit(server.api, dataset_id, problem, "boosting", {"n_estimators": 1})
-        peers = _peers(dask.client, problem)
+        for warm_up in _peers(client, tables.smooth(10_000), n_rounds=1).values():
+            warm_up()
+        peers = _peers(client, problem, N_ROUNDS)
 
         def ours() -> entrants.Predict:
             reference = entrants.submit(server.api, dataset_id, problem, "boosting", BOOSTER)
@@ -72,7 +76,7 @@ def racing(problem: Problem) -> Iterator[Callable[[], None]]:
         yield race
 
 
-def _peers(client: Any, problem: Problem) -> dict[str, entrants.Train]:
+def _peers(client: Any, problem: Problem, n_rounds: int) -> dict[str, entrants.Train]:
     """They start with the rows in the workers' memory, where Woodlot starts with a Parquet file."""
     import dask.array
     from lightgbm.dask import DaskLGBMClassifier
@@ -91,7 +95,7 @@ def _peers(client: Any, problem: Problem) -> dict[str, entrants.Train]:
 
     def lightgbm(**options: Any) -> entrants.Predict:
         model = DaskLGBMClassifier(
-            client=client, n_estimators=N_ROUNDS, num_leaves=N_LEAVES, verbose=-1, **options
+            client=client, n_estimators=n_rounds, num_leaves=N_LEAVES, verbose=-1, **options
         ).fit(x, y)
         return lambda: model.to_local().predict_proba(problem.test.x)
 
@@ -100,7 +104,7 @@ def _peers(client: Any, problem: Problem) -> dict[str, entrants.Train]:
 
         shape = {"max_leaves": N_LEAVES, "max_depth": 0, "grow_policy": "lossguide"}
         model = DaskXGBClassifier(
-            n_estimators=N_ROUNDS, learning_rate=0.1, coll_cfg=Config(tracker_host_ip="127.0.0.1"), **shape
+            n_estimators=n_rounds, learning_rate=0.1, coll_cfg=Config(tracker_host_ip="127.0.0.1"), **shape
         )
         model.client = client
         booster = model.fit(x, y).get_booster()
