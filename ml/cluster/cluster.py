@@ -81,7 +81,8 @@ class Cluster:
         doors = self._ask(workers, member.open_door, job)
         if absent := [worker for worker in workers if worker not in doors]:
             return Interrupted(f"The worker {absent[0]} did not answer.")
-        orders = Orders(job, [tuple(doors[worker]) for worker in workers], secrets.token_bytes(32), work)
+        addresses = [tuple(doors[worker]) for worker in workers]
+        orders = Orders(job, member.fingerprint(), addresses, secrets.token_bytes(32), work)
         futures = [
             self._client.submit(member.take_part, orders, rank, key=f"woodlot-{job}-{rank}", workers=[worker])
             for rank, worker in enumerate(workers)

@@ -41,6 +41,12 @@ class Link:
     def swap(self, message: Any, receives: bool = True) -> memoryview:
         """Send a buffer, unless it is None, while receiving one. That one is valid until the next call."""
         self._check()
+        try:
+            return self._swap(message, receives)
+        except OSError as error:  # A host that is gone shows as a timeout, or as having no route.
+            raise ConnectionError(str(error)) from error
+
+    def _swap(self, message: Any, receives: bool) -> memoryview:
         outgoing = []
         if message is not None:
             body = memoryview(message).cast("B")

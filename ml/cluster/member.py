@@ -31,6 +31,7 @@ class Orders:
     """Dask may log a task's arguments, so neither the secret nor the work has a repr."""
 
     job: str
+    fingerprint: str
     addresses: list[Address]
     secret: bytes = field(repr=False)
     work: Work = field(repr=False)
@@ -58,6 +59,7 @@ def open_door(job: str, dask_worker: Worker) -> Address:
 
 def take_part(orders: Orders, rank: int) -> Any:
     """The first worker returns the result of the work, and the others None."""
+    _require_build(orders.fingerprint)
     worker, size = get_worker(), len(orders.addresses)
     task = worker.state.tasks[worker.get_current_task()]
     secede()  # Two jobs that each held one worker's only thread would wait for each other.
@@ -81,7 +83,7 @@ def take_part(orders: Orders, rank: int) -> Any:
     with closing(Mesh(rank, size, links)) as mesh:
         try:
             result = orders.work(mesh, worker.state.nthreads, report)
-        except (ConnectionError, TimeoutError) as error:
+        except ConnectionError as error:
             if mesh.failure and not isinstance(mesh.failure, OSError):
                 raise mesh.failure from None
             return Interrupted(str(mesh.failure or error))
@@ -89,10 +91,14 @@ def take_part(orders: Orders, rank: int) -> Any:
 
 
 def do_alone(expected: str, work: Callable[[Any], Any], item: Any) -> Any:
-    """A worker may have joined since the cluster was checked."""
+    _require_build(expected)
+    return work(item)
+
+
+def _require_build(expected: str) -> None:
+    """This worker may have joined since the cluster was checked, or have been too busy to answer."""
     if fingerprint() != expected:
         raise mismatch(get_worker().address, f"build {fingerprint()}", f"build {expected}")
-    return work(item)
 
 
 def mismatch(worker: str, theirs: str, ours: str) -> ClusterError:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import signal
 import socket
 from contextlib import closing
 
@@ -143,6 +144,19 @@ def test_a_killed_worker_costs_only_time(server, dask, frame, dataset_id):
     assert "interrupted on the cluster" in server.log.read_text()
     request["validation"] = {"method": "none"}
     check_identical(server.api, "{model}@{version}".format(**job["result"]), frame, **request)
+
+
+def test_a_frozen_worker_is_given_up(dask, monkeypatch):
+    monkeypatch.setattr(cluster, "WORKER_SECONDS", 0.3)
+    dask.workers[0].send_signal(signal.SIGSTOP)
+    try:
+        with (
+            closing(cluster.Cluster(dask.address)) as own,
+            pytest.raises(ClusterError, match="no worker for"),
+        ):
+            own.together(print, unwatched)
+    finally:
+        dask.workers[0].send_signal(signal.SIGCONT)
 
 
 def test_a_lost_scheduler_fails_the_job(server, dask, dataset_id):
