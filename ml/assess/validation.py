@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
 
 
 class HeldOutRows(NamedTuple):
-    """Rows with the predictions of models that had not seen them. They outlive their dataset."""
+    """Rows with the predictions of models that had not seen them."""
 
     rows: Array  # ascending places in the dataset
     features: Array  # [n_rows, n_features], encoded for the stored model

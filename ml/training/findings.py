@@ -18,7 +18,7 @@ class Findings:
     report: Report | None = None
     tuning: Tuning | None = None
     pruning_path: PruningPath | None = None
-    held_out: HeldOutRows | None = None
+    held_out: HeldOutRows | None = None  # never saved: users' rows must not outlive their dataset
 
     def __bool__(self) -> bool:
         return any((self.report, self.tuning, self.pruning_path))
@@ -33,8 +33,7 @@ class Header(BaseModel):
 def dumps(findings: Findings) -> bytes:
     header = Header(report=findings.report, tuning=findings.tuning).model_dump_json()
     arrays = {"header": np.frombuffer(header.encode(), np.uint8)}
-    for part in (findings.pruning_path, findings.held_out):
-        arrays |= part._asdict() if part else {}
+    arrays |= findings.pruning_path._asdict() if findings.pruning_path else {}
     return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
 
@@ -42,5 +41,4 @@ def loads(data: bytes) -> Findings:
     arrays = load(data)
     header = Header.model_validate_json(arrays["header"].tobytes())
     path = PruningPath(*(arrays[name] for name in PruningPath._fields)) if "ccp_alpha" in arrays else None
-    held_out = HeldOutRows(*(arrays[name] for name in HeldOutRows._fields)) if "rows" in arrays else None
-    return Findings(header.report, header.tuning, path, held_out)
+    return Findings(header.report, header.tuning, path)

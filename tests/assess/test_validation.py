@@ -29,7 +29,8 @@ def test_cross_validation_equals_training_on_each_fold_by_hand(noisy, algorithm,
         (by_fold.mean(), by_fold.std(ddof=1))
     )
     assert result.metrics.baseline.mae == pytest.approx(np.abs(constant_errors).mean())
-    kept = findings.loads(findings.dumps(result.findings)).held_out
+    kept = result.findings.held_out
+    assert kept.features[0, 0].tobytes() not in findings.dumps(result.findings)
     tested = np.concatenate([test for _, test in k_fold(examples_of(frame), 3, seed=0)])
     np.testing.assert_allclose((kept.target - kept.predictions)[tested], np.ravel(errors))
 
