@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 
+from ml.compute import peers
 from ml.learn import boosting
 from ml.learn.params import PARAMS
 from ml.training import budget
@@ -110,7 +111,7 @@ def test_a_time_limit_is_for_the_whole_job(monkeypatch, extra):
         real(booster, n_rounds)
 
     for module, name, value in [
-        (boosting, "time", Clock),
+        (peers, "time", Clock),
         (budget, "time", Clock),
         (boosting.Booster, "advance", advance),
         (boosting, "CELLS_PER_CLOCK_READING", 1),

@@ -65,7 +65,8 @@ FOR_REGRESSION = {"loss", "quantile", "alpha", "tweedie_variance_power"}
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_parameter_changes_the_model(algorithm):
     x, y = mixed_table(601, n_classes=2)
-    base = {"max_features": 6} | ({} if algorithm == "tree" else {"n_estimators": 3})
+    n_trees = 40 if algorithm == "boosting" else 3  # a booster reads the clock only every few rounds
+    base = {"max_features": 6} | ({} if algorithm == "tree" else {"n_estimators": n_trees})
     changes = (BOOSTING if algorithm == "boosting" else CART) | (
         {} if algorithm == "tree" else {"n_estimators": 4}
     )
