@@ -58,7 +58,12 @@ class Caller:
         for _ in range(10):
             assert self._deployment.api_is_up.wait(PATIENCE_SECONDS)
             try:
-                return self._deployment.api.request(method, path, headers={"Idempotency-Key": key}, **request)
+                headers = {"Idempotency-Key": key}
+                reply = self._deployment.api.request(method, path, headers=headers, **request)
+                # Orphans are swept within seconds here, so a slow store can lose its race. Callers retry.
+                if reply.status_code != 503:
+                    return reply
+                self.cut_off.add(key)
             except httpx.TransportError:
                 self.cut_off.add(key)
         raise AssertionError(f"{key} never got an answer")
