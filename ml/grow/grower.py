@@ -54,7 +54,7 @@ class Limits:
 class Grower:
     """The caller fills in `in_sample`, the rows' statistics and its own part of `settings`, and calls `grow`.
 
-    Features in `blocks` read the statistics from `words`, and the others from `statistics`.
+    Features in `blocks` read the statistics from `state.dense.words`, and the others from `statistics`.
     """
 
     def __init__(
@@ -102,7 +102,7 @@ class Grower:
         )
         self.settings = self.state.settings[0]
         self.in_sample, self.leaf_of_row = self.state.rows.in_sample, self.state.rows.leaf_of_row
-        self.words, self.statistics = self.state.dense.words, self.state.sparse.statistics
+        self.statistics = self.state.sparse.statistics
         self.configure(
             max_depth=max_depth,
             max_leaves=max_leaves,
@@ -130,12 +130,12 @@ class Grower:
         team.run(steps.work, self.state, self.state.board)
         return int(self.state.orders[0]["n_leaves"])
 
-    def tree(self, value: Array, cover: Array, n_samples: Array, gain_unit: float, output: int = 0) -> Trees:
+    def tree(self, value: Array, cover: Array, n_samples: Array, gain_unit: float) -> Trees:
         """The tree just grown, with these leaves. `gain_unit` undoes the scaling of the statistics."""
         splits, n_splits = self.state.splits, len(cover) - 1
         return Trees(
             split_start=np.array([0, n_splits]),
-            output=np.array([output], np.int32),
+            output=np.zeros(1, np.int32),
             feature=splits.feature[:n_splits].copy(),
             threshold=splits.threshold[:n_splits].copy(),
             missing_left=splits.missing_left[:n_splits].copy(),
