@@ -29,6 +29,12 @@ Oslo;;3.000;05.03.2024
 Bern;-3;4;
 """
 
+
+def case_id(value):
+    """Leaves bytes out: archives hold the time, and every test process must collect the same names."""
+    return "bytes" if isinstance(value, bytes) else str(value)[:30]
+
+
 SAVED_AS = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
@@ -196,7 +202,7 @@ def test_finds_the_header_and_keeps_all_data(upload, content, columns):
         (workbook(data=ROWS)[:-30], "unreadable_file", "xlsx"),
         (parquet(pl.DataFrame({"a": [[1]]})), "unsupported_column", "'a'"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=case_id,
 )
 def test_refuses_with_the_cause(upload, content, code, text):
     with pytest.raises(InputError, match=text) as caught:
@@ -213,7 +219,7 @@ def test_refuses_with_the_cause(upload, content, code, text):
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8"),
         (workbook(data=ROWS), {"sheet": "date"}, "Did you mean 'data'"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=case_id,
 )
 def test_refuses_options_that_do_not_fit(upload, content, options, text):
     with pytest.raises(InputError, match=text):
