@@ -26,7 +26,7 @@ def store_model(backend: Backend, model: Model) -> str:
     """Write the model's file, and give the key for `add_version`."""
     object_key = f"model-{new_id()}.safetensors"
     with backend.objects.create(object_key) as path:
-        path.write_bytes(native.dumps(model))
+        native.dump(model, path)
     return object_key
 
 
@@ -83,7 +83,7 @@ def resolve(session: Session, reference: str) -> VersionRow:
 
 
 def load_model(backend: Backend, object_key: str) -> Model:
-    return native.loads(backend.storage.path(object_key).read_bytes())
+    return native.load(backend.storage.path(object_key))
 
 
 def get_version(backend: Backend, reference: str) -> Version:

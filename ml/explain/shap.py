@@ -25,7 +25,7 @@ from ml.compute.threads import over_ranges
 from ml.errors import InputError
 from ml.explain.sample import credit_columns, players
 from ml.predict.predictor import Predictor
-from ml.predict.walk import Walk, goes_left
+from ml.predict.walk import Walk, goes_left, value_row
 
 BLOCK = 32  # rows
 MAX_STEPS = 3_000_000_000  # a step is one edge at one point, for one output and a block of rows
@@ -130,7 +130,8 @@ class Explainer:
 
         first_leaf = trees.split_start[:-1] + np.arange(trees.n_trees)
         share = trees.cover / np.repeat(np.add.reduceat(trees.cover, first_leaf), n_splits + 1)
-        mean = np.add.reduceat(trees.value * share[:, None], first_leaf)
+        rows = trees.value_rows()
+        mean = np.stack([np.add.reduceat(value[rows] * share, first_leaf) for value in trees.value.T], axis=1)
         rules = np.zeros((n_points.max() + 1, 2, n_points.max()))
         for count in np.unique(n_points[n_points > 0]).tolist():
             rules[count, :, :count] = _quadrature_rule(count)
@@ -195,7 +196,7 @@ def _explain_block(walk: Walk, layout: Layout, columns: Array, path: Path, total
                 child, path.side[depth] = node.right if side else node.left, side + 1
                 cover = layout.splits[child].cover if child >= 0 else layout.cover[~child]
                 # Centred, or a large offset in the target would cost digits.
-                value = 0.0 if child >= 0 else walk.value[~child, k] - layout.mean[tree, k]
+                value = 0.0 if child >= 0 else walk.value[value_row(walk, ~child), k] - layout.mean[tree, k]
                 _descend(path, depth + 1, split.earlier, side, cover / split.cover, value, points)
                 if child >= 0:
                     depth += 1

@@ -1,11 +1,14 @@
 """Woodlot's own model file: safetensors arrays, one of which is a JSON header. Loading runs no code."""
 
-from typing import Final
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
 from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from safetensors import numpy as tensors
 
 from ml.errors import InputError
 from ml.model.model import Link, Model
@@ -31,6 +34,15 @@ class Header(Versioned):
 
 
 def dumps(model: Model) -> bytes:
+    return tensors.save(_arrays(model))
+
+
+def dump(model: Model, path: Path) -> None:
+    """Unlike `dumps`, it makes no copy of the model in memory."""
+    tensors.save_file(_arrays(model), path)
+
+
+def _arrays(model: Model) -> dict[str, NDArray[Any]]:
     header = Header(
         format_version=FORMAT_VERSION,
         table=model.schema,
@@ -44,12 +56,20 @@ def dumps(model: Model) -> bytes:
     arrays |= {STATISTICS + name: array for name, array in model.statistics._asdict().items()}
     arrays |= {EXTRA + name: array for name, array in model.extras.items()}
     # safetensors copies memory as it lies, whatever the strides.
-    return save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+    return {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
 
 def loads(data: bytes) -> Model:
+    return _model(lambda: tensors.load(data))
+
+
+def load(path: Path) -> Model:
+    return _model(lambda: tensors.load_file(path))
+
+
+def _model(read: Callable[[], dict[str, NDArray[Any]]]) -> Model:
     try:
-        arrays = load(data)
+        arrays = read()
         text = arrays["header"].tobytes()
         version = Versioned.model_validate_json(text).format_version
         if version != FORMAT_VERSION:

@@ -75,6 +75,12 @@ def judge(node: Node, left_count: Vector, left_weight: Vector, left_sum: Vector,
 
 
 @inline
+def judge_classes(node: Node, left_count: Vector, left_weight: Vector, imbalances: Vector) -> Vector:
+    """The same for Gini impurity, from the imbalances added over the classes."""
+    return where(allows(node, left_count, left_weight), score(imbalances, left_weight, node.weight), -1.0)
+
+
+@inline
 def allows(node: Node, left_count: Vector, left_weight: Vector) -> Vector:
     has_rows = (left_count >= node.fewest) & (node.most >= left_count)
     return has_rows & (left_weight >= node.lightest) & (node.weight - node.lightest >= left_weight)

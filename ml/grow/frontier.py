@@ -1,10 +1,10 @@
 """The leader's bookkeeping: which leaves can be split, which is next, and the tree so far."""
 
-from ml.compute.draws import random_below
-from ml.compute.jit import Array, Record, inline, inner
+from ml.compute.jit import Record, inline, inner
 from ml.compute.machine import signed
 from ml.compute.numeric import LARGEST, midpoint, sort_by_high_half
 from ml.compute.peers import ADD, reduce
+from ml.grow import draw
 from ml.grow.criterion import is_better
 from ml.grow.partition import rows_of
 from ml.grow.state import NONE, State
@@ -13,24 +13,15 @@ from ml.grow.state import NONE, State
 @inner
 def plant(state: State) -> None:
     """Start a tree whose root is leaf 0."""
-    orders, frontier, root = state.orders[0], state.frontier, state.frontier.leaves[0]
-    orders.n_leaves, orders.n_open, orders.n_draws = 1, 0, 0
+    orders, root = state.orders[0], state.frontier.leaves[0]
+    orders.n_leaves, orders.n_open = 1, 0
     n_rows = state.scratch.keys[0, :1]
     n_rows[0] = 0
     for shard in range(len(state.rows.spare)):
         n_rows[0] += state.rows.spans[0, shard, 1]
     reduce(state.settings[0].hook, n_rows, ADD)
     root.depth, root.n_rows, root.first_row, root.parent = 0, n_rows[0], 0, NONE
-    for feature in range(len(frontier.gain_by_feature)):
-        frontier.gain_by_feature[feature] = 0.0
-        for side in range(2):
-            frontier.draw[side, feature] = frontier.rank[side, feature] = feature
-    n_features, settings = len(frontier.gain_by_feature), state.settings[0]
-    for place in range(settings.n_usable if settings.n_usable < n_features else 0):
-        other = place + random_below(settings.key, orders.n_draws, n_features - place)
-        orders.n_draws += 1
-        for side in range(2):
-            _swap(frontier.draw[side], frontier.rank[side], place, other)
+    draw.start_tree(state)
 
 
 @inline
@@ -54,18 +45,6 @@ def may_split(state: State, leaf: int) -> bool:
                 return True
             first, has_first = target[rows[i]], True
     return False
-
-
-@inner
-def draw_features(state: State, side: int, first: int, last: int) -> None:
-    """Continue a Fisher–Yates shuffle over places `first:last` of the draw."""
-    orders, settings = state.orders[0], state.settings[0]
-    draw, rank = state.frontier.draw[side], state.frontier.rank[side]
-    for place in range(first, last):
-        _swap(
-            draw, rank, place, place + random_below(settings.key, orders.n_draws, settings.n_usable - place)
-        )
-        orders.n_draws += 1
 
 
 @inner
@@ -99,7 +78,7 @@ def split_leaf(state: State, parent: int) -> None:
     splits.feature[split], splits.gain[split] = best.feature, best.gain
     splits.missing_left[split] = best.missing_left
     if not state.settings[0].shuffles:
-        _promote(state, best.feature, best.gain)
+        draw.promote(state, best.feature, best.gain)
     splits.level_start[split + 1] = splits.level_start[split] + best.n_levels
     if feature.is_categorical:
         splits.threshold[split] = 0.0
@@ -110,6 +89,8 @@ def split_leaf(state: State, parent: int) -> None:
     n_left, n_right, first_row, depth = best.n_left, node.n_rows - best.n_left, node.first_row, node.depth + 1
     orders.parent, orders.smaller, orders.smaller_is_left = parent, smaller, n_left <= n_right
     orders.n_leaves += 1
+    for group in range(frontier.constant.shape[1]):
+        frontier.constant[smaller, group] = frontier.constant[parent, group]
     if node.parent != NONE:
         splits.children[node.parent, node.side] = split
     for side in range(2):
@@ -121,32 +102,12 @@ def split_leaf(state: State, parent: int) -> None:
 
 
 @inline
-def _promote(state: State, feature: int, gain: float) -> None:
-    """Keep the features in order of what they have gained. Small nodes often tie, and the first then wins."""
-    draw, rank, gains = state.frontier.draw, state.frontier.rank, state.frontier.gain_by_feature
-    gains[feature] += gain
-    while rank[0, feature] > 0 and gains[draw[0, rank[0, feature] - 1]] < gains[feature]:
-        place = rank[0, feature]
-        for side in range(2):
-            _swap(draw[side], rank[side], place, place - 1)
-
-
-@inline
-def _swap(draw: Array, rank: Array, place: int, other: int) -> None:
-    draw[place], draw[other] = draw[other], draw[place]
-    rank[draw[place]], rank[draw[other]] = place, other
-
-
-@inline
 def _choose_threshold(state: State, feature: Record, best: Record) -> tuple[float, int]:
     """A threshold midway through the gap between the two sides, and the first code at or above it."""
     if best.last_left == 0:  # only the missing values go left
         return -LARGEST, 1
     marks = state.codes.marks[feature.first_mark :]
-    low, high = (
-        signed(best.last_left),
-        signed(best.first_right) - 1,
-    )  # the marks that could separate the sides
+    low, high = signed(best.last_left), signed(best.first_right) - 1  # the marks between the sides
     middle = midpoint(marks[low - 1 if feature.is_exact else low], marks[high])
     while low < high:
         probe = (low + high) >> 1

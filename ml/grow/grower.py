@@ -7,12 +7,13 @@ import numpy as np
 from ml.compute import team
 from ml.compute.jit import Array, aligned_zeros
 from ml.grow import steps
-from ml.grow.binning import BYTE_CODES, Codes
+from ml.grow.binning import Codes
 from ml.grow.partition import CHUNK, PREFETCH_ROWS
-from ml.grow.sparse import GROUP
+from ml.grow.sparse import SPACING
 from ml.grow.state import (
     CANDIDATE,
     CELL,
+    GROUP,
     LANES,
     LEAF,
     LEVEL_CUT,
@@ -69,7 +70,7 @@ class Grower:
         by_row: Array | None = None,
         n_rows_elsewhere: int = 0,
     ) -> None:
-        """With a `target` it grows CART; with `n_classes` too, the target is a class with its own sum."""
+        """With a `target` it grows CART; with `n_classes` too, the statistics hold a LABEL."""
         n_own, n_rows, n_features = codes.n_rows, codes.n_rows + n_rows_elsewhere, len(codes.features)
         n_parts = max(1, min(n_threads, n_own * n_features // MIN_CELLS_PER_THREAD))
         n_shards = max(1, min(n_parts, n_own // MIN_SHARD_ROWS))
@@ -93,11 +94,10 @@ class Grower:
                 is_used=is_sparse,
                 by_row=np.empty((0, 0), np.uint8) if by_row is None else by_row,
                 statistics=aligned_zeros((n_own if is_sparse.any() else 0, CELL), np.int64),
-                labels=target.astype(np.int32) if target is not None and n_classes else np.empty(0, np.int32),
                 target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
             ),
             scratch=_new_scratch(n_parts, int(codes.features["n_codes"].max()), max_levels, n_classes),
-            frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features),
+            frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features, by_row is not None),
             splits=_new_splits(max_leaves - 1, max_levels, n_rows),
         )
         self.settings = self.state.settings[0]
@@ -130,9 +130,9 @@ class Grower:
         team.run(steps.work, self.state, self.state.board)
         return int(self.state.orders[0]["n_leaves"])
 
-    def tree(self, value: Array, cover: Array, n_samples: Array, gain_unit: float) -> Trees:
+    def tree(self, gain_unit: float, **leaves: Array) -> Trees:
         """The tree just grown, with these leaves. `gain_unit` undoes the scaling of the statistics."""
-        splits, n_splits = self.state.splits, len(cover) - 1
+        splits, n_splits = self.state.splits, self.state.orders[0]["n_leaves"] - 1
         return Trees(
             split_start=np.array([0, n_splits]),
             output=np.zeros(1, np.int32),
@@ -143,9 +143,7 @@ class Grower:
             gain=splits.gain[:n_splits] * gain_unit,
             level_start=splits.level_start[: n_splits + 1].copy(),
             levels=splits.levels[: splits.level_start[n_splits]].copy(),
-            value=value,
-            cover=cover,
-            n_samples=n_samples,
+            **leaves,
         )
 
 
@@ -189,16 +187,20 @@ def _new_scratch(n_parts: int, max_codes: int, max_levels: int, n_classes: int) 
 
     width = CELL + -(-n_classes // CELL) * CELL
     return Scratch(
-        cells=per_part(max(max_codes * width, LANES * BYTE_CODES * CELL), np.int64),
-        seen=per_part(max(max_codes, LANES * BYTE_CODES), np.uint8),
+        cells=per_part(max(max_codes, LANES * SPACING) * width, np.int64),
+        seen=per_part(max(max_codes, LANES * SPACING), np.uint8),
         seen_groups=per_part(max_codes // GROUP, np.uint8),
         order=per_part(max_codes, np.int64),
         sums=aligned_zeros((n_parts, 2, width + GROUP), np.int64),
-        classes=per_part(n_classes, np.int32),
+        n_classes=per_part(1, np.int64),
+        slots=per_part(n_classes, np.int32),
         keys=per_part(max_levels, np.int64),
         spare_keys=per_part(max_levels + 256, np.int64),
-        running=per_part(RUN * CELL, np.int64),
+        running=per_part(2 * RUN * CELL, np.int64),
+        imbalances=per_part(RUN, np.float64),
         batch=per_part(LANES, np.int32),
+        small_rows=per_part(SMALL_ROWS, np.uint32),
+        small_sums=per_part(SMALL_ROWS * LANES, np.int64),
         small_codes=per_part(SMALL_ROWS * LANES, np.int64),
         small_statistics=per_part(SMALL_ROWS * CELL, np.int64),
         best=per_part(2, CANDIDATE),
@@ -206,7 +208,7 @@ def _new_scratch(n_parts: int, max_codes: int, max_levels: int, n_classes: int) 
     )
 
 
-def _new_frontier(max_leaves: int, n_levels: int, n_features: int) -> Frontier:
+def _new_frontier(max_leaves: int, n_levels: int, n_features: int, skips_constant: bool) -> Frontier:
     return Frontier(
         leaves=np.empty(max_leaves, LEAF),
         candidates=np.empty(max_leaves, CANDIDATE),
@@ -215,6 +217,8 @@ def _new_frontier(max_leaves: int, n_levels: int, n_features: int) -> Frontier:
         searched=np.empty(2, np.int64),
         draw=np.empty((2, n_features), np.int32),
         rank=np.empty((2, n_features), np.int32),
+        n_live=np.empty(2, np.int64),
+        constant=np.empty((max_leaves, -(-n_features // GROUP) * skips_constant), np.int64),
         gain_by_feature=np.empty(n_features),
     )
 

@@ -8,9 +8,10 @@ import math
 
 from ml.compute.jit import Array, Record, inline, inner
 from ml.compute.numeric import sort_by_high_half, sortable_bits
+from ml.grow.classes import cell_width, class_totals
 from ml.grow.criterion import FREE_LEVELS, information, is_better, luck
-from ml.grow.cuts import TOTAL, best_cut, cell_width, clear_cells, sum_cells
-from ml.grow.state import COUNT, NONE, SQUARE, SUM, WEIGHT, State
+from ml.grow.cuts import best_cut, clear_cells, sum_cells
+from ml.grow.state import COUNT, FIRST_CLASS, NONE, SQUARE, SUM, TOTAL, WEIGHT, State
 
 SIGNAL_TO_NOISE = 4  # in the mean of a level that is ranked by it
 MIN_RANKED_ROWS = 4  # with fewer, the variance within levels is itself too uncertain
@@ -21,15 +22,15 @@ COMMON_CLASS_SHARE = 0.25  # of the heaviest class's weight
 def search_levels(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
     """Offer the best grouping to `scratch.best[part, side]`, and clear the cells."""
     if n_used > 1:
-        n_classes = sum_cells(state, part, cells, n_used)
-        totals, classes = state.scratch.sums[part, TOTAL], state.scratch.classes[part]
-        has_many = state.codes.features[index].n_codes > FREE_LEVELS + 1
-        noise = _noise(state.settings[0], totals, classes[:n_classes]) if has_many else 0.0
+        sum_cells(state, part, cells, n_used)
+        totals, classes = state.scratch.sums[part, TOTAL], class_totals(state, part)
+        n_classes, has_many = len(classes), state.codes.features[index].n_codes > FREE_LEVELS + 1
+        noise = _noise(state.settings[0], totals, classes) if has_many else 0.0
         heaviest = 0
         for k in range(n_classes):
-            heaviest = max(heaviest, totals[classes[k]])
+            heaviest = max(heaviest, classes[k])
         for k in range(n_classes if n_classes > 2 else 1):
-            word = classes[k] if n_classes else SUM
+            word = FIRST_CLASS + k if n_classes else SUM
             if n_classes <= 2 or totals[word] >= COMMON_CLASS_SHARE * heaviest:
                 is_judged = has_many and state.settings[0].is_cart
                 fewest = (
@@ -39,7 +40,7 @@ def search_levels(state: State, part: int, side: int, index: int, cells: Array, 
                 )
                 n_ranked = _sort_levels(state, part, cells, n_used, word, fewest)
                 order = state.scratch.order[part, :n_used]
-                cut = best_cut(state, part, index, cells, order, n_classes)
+                cut = best_cut(state, part, index, cells, order)
                 _offer_levels(state, part, side, index, order, cut, luck(n_ranked, noise))
     clear_cells(state, part, cells, n_used)
 
@@ -69,7 +70,7 @@ def _offer_levels(
 def _sort_levels(state: State, part: int, cells: Array, n_used: int, word: int, fewest: float) -> int:
     """Sort `order` by this word's mean. Rare levels rank as average; returns how many others there are."""
     scratch, settings = state.scratch, state.settings[0]
-    order, keys, width = scratch.order[part], scratch.keys[part], cell_width(settings)
+    order, keys, width = scratch.order[part], scratch.keys[part], cell_width(state, part)
     mean = scratch.sums[part, TOTAL, word] / max(scratch.sums[part, TOTAL, WEIGHT], 1)
     n_ranked = 0
     for i in range(n_used):
@@ -93,7 +94,7 @@ def _reliable_rows(state: State, part: int, cells: Array, n_used: int, word: int
     order, totals = scratch.order[part], scratch.sums[part, TOTAL]
     n_rows, mean, between = totals[COUNT], totals[word] / totals[WEIGHT], 0.0
     for i in range(n_used):
-        cell = cells[order[i] * cell_width(settings) :]
+        cell = cells[order[i] * cell_width(state, part) :]
         between += (cell[word] - mean * cell[WEIGHT]) ** 2 / cell[WEIGHT]
     squares = totals[SQUARE] * settings.square_scale if word == SUM else float(totals[word])
     if n_rows == n_used:
@@ -114,6 +115,6 @@ def _noise(settings: Record, totals: Array, classes: Array) -> float:
             totals[SQUARE] * settings.square_scale - float(totals[SUM]) * totals[SUM] / weight, 0.0
         )
     for k in range(len(classes)):
-        own = float(totals[classes[k]])
+        own = float(classes[k])
         impurity += information(own, weight) if settings.is_entropy else own * (1 - own / weight)
     return float(impurity / ((totals[COUNT] - 1) * max(len(classes) - 1, 1)))

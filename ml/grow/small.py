@@ -7,9 +7,10 @@ do not branch, and LANES numeric features take them together.
 from ml.compute.jit import Array, inline, inner
 from ml.compute.lanes import Vector, as_float, lane, load, splat, store, where, with_lane
 from ml.compute.machine import unsigned
-from ml.grow.criterion import Node, gain_of_score, is_better, judge, node_of
+from ml.grow.classes import class_totals
+from ml.grow.criterion import Node, gain_of_score, imbalance, is_better, judge, judge_classes, node_of
 from ml.grow.partition import rows_of
-from ml.grow.state import CELL, COUNT, LANES, SUM, WEIGHT, State
+from ml.grow.state import CELL, COUNT, LABEL, LANES, SUM, WEIGHT, State
 
 NO_CODE = 1 << 40
 
@@ -18,8 +19,10 @@ NO_CODE = 1 << 40
 def search_small(state: State, part: int, side: int, features: Array) -> None:
     """Offer the best cut of these features, LANES at most, to `scratch.best[part, side]`."""
     scratch, best = state.scratch, state.scratch.best[part, side]
-    codes, statistics = scratch.small_codes[part], scratch.small_statistics[part]
-    n_rows, totals, direction = _gather(state, state.frontier.searched[side], features, codes, statistics)
+    codes, n_rows = scratch.small_codes[part], _list_rows(state, part, state.frontier.searched[side])
+    totals, direction = _gather(state, part, scratch.small_rows[part, :n_rows], features), splat(0.0, LANES)
+    for place in range(len(features) if state.settings[0].is_constrained else 0):
+        direction = with_lane(direction, place, state.direction[features[place]])
     node = node_of(state.settings[0], (n_rows, lane(totals, WEIGHT), lane(totals, SUM)))
     n_missing, has_missing = splat(0, LANES), False
     for i in range(n_rows):
@@ -28,19 +31,17 @@ def search_small(state: State, part: int, side: int, features: Array) -> None:
         has_missing |= lane(n_missing, place) > 0
 
     for missing_right in range(1 + has_missing):
+        for i in range(n_rows * missing_right):
+            own = load(codes, i * LANES, LANES)
+            store(codes, i * LANES, where(own == 0, NO_CODE, own))
         n_passed = n_rows - n_missing * missing_right
-        scores, last, n_left = _best_cuts(codes, statistics, n_rows, missing_right, n_passed, node, direction)
+        scores, last, n_left = _best_cuts(state, part, n_rows, n_passed, node, direction)
         winner = -1
         for place in range(len(features)):
             gain, rank = gain_of_score(lane(scores, place), node), state.frontier.rank[side, features[place]]
             if lane(scores, place) >= 0 and is_better(gain, rank, best):
-                best.merit, best.gain, best.feature, best.rank, winner = (
-                    gain,
-                    gain,
-                    features[place],
-                    rank,
-                    place,
-                )
+                best.merit, best.gain, best.feature, best.rank = gain, gain, features[place], rank
+                winner = place
         if winner >= 0:
             best.last_left, best.n_left, best.n_levels = lane(last, winner), lane(n_left, winner), 0
             best.missing_left = not missing_right if lane(n_missing, winner) else 2 * best.n_left > n_rows
@@ -52,30 +53,51 @@ def search_small(state: State, part: int, side: int, features: Array) -> None:
 
 
 @inline
-def _gather(
-    state: State, leaf: int, features: Array, codes: Array, statistics: Array
-) -> tuple[int, Vector, Vector]:
-    """Copy the leaf's codes and statistics. Returns the number of rows, their sums, and the directions."""
-    n_rows, totals, direction = 0, splat(0, CELL), splat(0.0, LANES)
-    narrow, by_row, wide = state.codes.narrow, state.sparse.by_row, state.codes.wide
-    for shard in range(len(state.rows.spare)):
-        rows, own = rows_of(state, leaf, shard), codes[n_rows * LANES :]
-        for place in range(len(features)):
-            feature = state.codes.features[features[place]]
-            if feature.is_wide:
-                _copy_codes(wide[feature.column], rows, own[place:])
-            else:
-                _copy_codes(
-                    by_row[:, feature.column] if len(by_row) else narrow[feature.column], rows, own[place:]
-                )
+def _list_rows(state: State, part: int, leaf: int) -> int:
+    """Put the leaf's rows in `scratch.small_rows`, class by class, and count them."""
+    listed, slots = state.scratch.small_rows[part], state.scratch.slots[part]
+    labels = state.sparse.statistics[:, LABEL]
+    n_classes, n_shards, n_rows = state.scratch.n_classes[part, 0], len(state.rows.spare), 0
+    starts = state.scratch.small_sums[part]
+    for slot in range(n_classes + 1):
+        starts[slot] = 0
+    for shard in range(n_shards if n_classes else 0):
+        rows = rows_of(state, leaf, shard)
         for i in range(len(rows)):
-            row = load(state.sparse.statistics, rows[i] * CELL, CELL)
-            store(statistics, (n_rows + i) * CELL, row)
-            totals += row
+            starts[unsigned(slots[unsigned(labels[rows[i]])] + 1)] += 1
+    for slot in range(1, n_classes):
+        starts[slot] += starts[slot - 1]
+    for shard in range(n_shards):
+        rows = rows_of(state, leaf, shard)
+        for i in range(len(rows)):
+            if n_classes:
+                slot = unsigned(slots[unsigned(labels[rows[i]])])
+                listed[unsigned(starts[slot])] = rows[i]
+                starts[slot] += 1
+            else:
+                listed[unsigned(n_rows + i)] = rows[i]
         n_rows += len(rows)
-    for place in range(len(features) if state.settings[0].is_constrained else 0):
-        direction = with_lane(direction, place, state.direction[features[place]])
-    return n_rows, totals, direction
+    return n_rows
+
+
+@inline
+def _gather(state: State, part: int, rows: Array, features: Array) -> Vector:
+    """Copy the rows' codes and statistics, and return their sums."""
+    codes, statistics = state.scratch.small_codes[part], state.scratch.small_statistics[part]
+    narrow, by_row, wide = state.codes.narrow, state.sparse.by_row, state.codes.wide
+    for place in range(len(features)):
+        feature = state.codes.features[features[place]]
+        if feature.is_wide:
+            _copy_codes(wide[feature.column], rows, codes[place:])
+        else:
+            column = by_row[:, feature.column] if len(by_row) else narrow[feature.column]
+            _copy_codes(column, rows, codes[place:])
+    totals = splat(0, CELL)
+    for i in range(len(rows)):
+        row = load(state.sparse.statistics, rows[i] * CELL, CELL)
+        store(statistics, i * CELL, row)
+        totals += row
+    return totals
 
 
 @inline
@@ -86,23 +108,44 @@ def _copy_codes(column: Array, rows: Array, codes: Array) -> None:
 
 @inline
 def _best_cuts(
-    codes: Array, statistics: Array, n_rows: int, lowest: int, n_passed: Vector, node: Node, direction: Vector
+    state: State, part: int, n_rows: int, n_passed: Vector, node: Node, direction: Vector
 ) -> tuple[Vector, Vector, Vector]:
     """Per lane: the best score (−1 for none), its last code on the left, and the rows there."""
+    codes, statistics = state.scratch.small_codes[part], state.scratch.small_statistics[part]
+    classes, through_class = class_totals(state, part), state.scratch.small_sums[part]
+    slots = state.scratch.slots[part]
     best_score, best_code, best_count = splat(-1.0, LANES), splat(0, LANES), splat(0, LANES)
     for i in range(n_rows):
         last = load(codes, i * LANES, LANES)
         counts = weights = sums = splat(0, LANES)
         for j in range(n_rows):
             code, row = load(codes, j * LANES, LANES), statistics[unsigned(j * CELL) :]
-            is_left = (last >= code) & (code >= lowest)
+            is_left = last >= code
             counts = where(is_left, counts + row[COUNT], counts)
             weights = where(is_left, weights + row[WEIGHT], weights)
-            sums = where(is_left, sums + row[SUM], sums)
-        scores = where(
-            n_passed > counts, judge(node, counts, as_float(weights), as_float(sums), direction), -1.0
-        )
+            if len(classes):  # the last row of each class has the last word
+                store(through_class, slots[unsigned(row[LABEL])] * LANES, weights)
+            else:
+                sums = where(is_left, sums + row[SUM], sums)
+        if len(classes):
+            scores = _judge_classes(node, counts, as_float(weights), through_class, classes)
+        else:
+            scores = judge(node, counts, as_float(weights), as_float(sums), direction)
+        scores = where(n_passed > counts, scores, -1.0)
         better = (scores > best_score) | ((scores == best_score) & (best_code > last))
         best_score, best_code = where(better, scores, best_score), where(better, last, best_code)
         best_count = where(better, counts, best_count)
     return best_score, best_code, best_count
+
+
+@inline
+def _judge_classes(
+    node: Node, counts: Vector, weights: Vector, through_class: Array, classes: Array
+) -> Vector:
+    """`through_class` holds the weight on the left of each class and all before it."""
+    before, imbalances = splat(0, LANES), splat(0.0, LANES)
+    for slot in range(len(classes)):
+        through = load(through_class, slot * LANES, LANES)
+        imbalances += imbalance(as_float(through - before), weights, float(classes[slot]), node.weight)
+        before = through
+    return judge_classes(node, counts, weights, imbalances)

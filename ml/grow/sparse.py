@@ -5,17 +5,18 @@ with thousands of levels. Rows mark the cells they add to, so only those are vis
 """
 
 from ml.compute.jit import Array, inline, inner
-from ml.compute.lanes import load, mask_bits, store
-from ml.compute.machine import lowest_set_bit, prefetch, unsigned
+from ml.compute.lanes import Vector, lane, load, mask_bits, store
+from ml.compute.machine import lowest_set_bit, prefetch, signed, unsigned
 from ml.compute.peers import ADD, reduce
 from ml.grow.binning import BYTE_CODES
-from ml.grow.cuts import cell_width, search_numbers
+from ml.grow.classes import cell_width, weigh_classes
+from ml.grow.cuts import search_numbers
 from ml.grow.levels import search_levels
 from ml.grow.partition import PREFETCH_ROWS, is_scattered, rows_of
 from ml.grow.small import search_small
-from ml.grow.state import CELL, COUNT, FIRST_CLASS, LANES, SMALL_ROWS, WEIGHT, State
+from ml.grow.state import CELL, COUNT, FIRST_CLASS, GROUP, LABEL, LANES, SMALL_ROWS, WEIGHT, State
 
-GROUP = 64  # marks read at once
+SPACING = BYTE_CODES + 10  # between features. At a power of two, the CPU would confuse their cells.
 MAX_MARKED_ROWS = 200  # with more, looking at all of a byte's cells is cheaper than marking them
 
 
@@ -26,20 +27,23 @@ def search_drawn(state: State, part: int, side: int) -> None:
         if part == 0:  # only the leader talks to the other machines
             _search_on_all_machines(state, side)
         return
-    orders, batch, n_batched = state.orders[0], state.scratch.batch[part], 0
-    is_small = state.frontier.leaves[state.frontier.searched[side]].n_rows <= SMALL_ROWS
-    has_labels, turn = state.settings[0].n_classes > 0, side % orders.n_parts
-    for place in range(orders.first_drawn, orders.last_drawn):
+    orders, settings, leaf = state.orders[0], state.settings[0], state.frontier.searched[side]
+    if settings.n_classes:
+        weigh_classes(state, part, leaf)
+    is_small = state.frontier.leaves[leaf].n_rows <= SMALL_ROWS and not settings.is_entropy
+    batch, n_batched, turn = state.scratch.batch[part], 0, side % orders.n_parts
+    last = min(orders.last_drawn, state.frontier.n_live[side])
+    for place in range(orders.first_drawn, last):
         index = state.frontier.draw[side, place]
         if state.sparse.is_used[index]:
             feature = state.codes.features[index]
-            if turn == part and (has_labels or (feature.is_categorical if is_small else feature.is_wide)):
+            if turn == part and (feature.is_categorical if is_small else feature.is_wide):
                 _search_alone(state, part, side, index)
             elif turn == part:
                 batch[n_batched] = index
                 n_batched += 1
             turn = turn + 1 if turn + 1 < orders.n_parts else 0
-        if n_batched == LANES or (n_batched and place + 1 == orders.last_drawn):
+        if n_batched == LANES or (n_batched and place + 1 == last):
             if is_small:
                 search_small(state, part, side, batch[:n_batched])
             else:
@@ -56,8 +60,8 @@ def _search_on_all_machines(state: State, side: int) -> None:
 
 @inner
 def _search_together(state: State, part: int, side: int, features: Array) -> None:
-    """Byte-coded features without labels share one pass over the rows."""
-    leaf, scratch = state.frontier.searched[side], state.scratch
+    """Byte-coded features share one pass over the rows."""
+    leaf, scratch, width = state.frontier.searched[side], state.scratch, cell_width(state, part)
     marks = state.frontier.leaves[leaf].n_rows <= MAX_MARKED_ROWS
     for shard in range(len(state.rows.spare)):
         rows = rows_of(state, leaf, shard)
@@ -66,30 +70,40 @@ def _search_together(state: State, part: int, side: int, features: Array) -> Non
         else:
             _add_to_all(state, part, rows, state.codes.narrow, features, marks)
     for place in range(len(features)):
-        cells, n_codes = (
-            scratch.cells[part, place * BYTE_CODES * CELL :],
-            state.codes.features[features[place]].n_codes,
-        )
+        cells = scratch.cells[part, place * SPACING * width :]
+        n_codes = state.codes.features[features[place]].n_codes
         if marks:
-            n_used = _list_marked(scratch.seen[part, place * BYTE_CODES :], n_codes, scratch.order[part])
+            n_used = _list_marked(scratch.seen[part, place * SPACING :], n_codes, scratch.order[part])
         else:
-            n_used = _list_filled(cells, CELL, n_codes, scratch.order[part])
+            n_used = _list_filled(cells, width, n_codes, scratch.order[part])
         _search_cells(state, part, side, features[place], cells, n_used)
 
 
 @inline
 def _add_to_all(state: State, part: int, rows: Array, codes: Array, features: Array, marks: bool) -> None:
     cells, seen, statistics = state.scratch.cells[part], state.scratch.seen[part], state.sparse.statistics
+    slots, width, row_bytes = state.scratch.slots[part], cell_width(state, part), codes.strides[1]
     for i in range(len(rows)):
         row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
         prefetch(statistics, ahead * CELL)
+        prefetch(codes, ahead * row_bytes + features[0])
         own = load(statistics, row * CELL, CELL)
+        word = FIRST_CLASS + slots[unsigned(statistics[row, LABEL])] if width > CELL else 0
         for place in range(LANES):
             if place < len(features):
-                at = unsigned(place * BYTE_CODES + codes[unsigned(features[place]), row])
-                store(cells, at * CELL, load(cells, at * CELL, CELL) + own)
+                at = place * SPACING + codes[unsigned(features[place]), row]
+                _add_to_cell(cells, at, width, own, word)
                 if marks:
-                    seen[at] = 1
+                    seen[unsigned(at)] = 1
+
+
+@inline
+def _add_to_cell(cells: Array, code: int, width: int, own: Vector, class_word: int) -> None:
+    if width == CELL:  # written apart, so that the width is a constant
+        store(cells, code * CELL, load(cells, code * CELL, CELL) + own)
+    else:
+        store(cells, code * width, load(cells, code * width, CELL) + own)
+        cells[unsigned(code * width + class_word)] += lane(own, WEIGHT)
 
 
 @inner
@@ -109,32 +123,26 @@ def _search_alone(state: State, part: int, side: int, index: int) -> None:
     else:
         n_used = _list_marked(seen, feature.n_codes, order)
     if state.settings[0].hook:
-        width = cell_width(state.settings[0])
-        reduce(state.settings[0].hook, scratch.cells[part, : feature.n_codes * width], ADD)
-        n_used = _list_filled(scratch.cells[part], width, feature.n_codes, order)
+        reduce(state.settings[0].hook, scratch.cells[part, : feature.n_codes * CELL], ADD)
+        n_used = _list_filled(scratch.cells[part], CELL, feature.n_codes, order)
     _search_cells(state, part, side, index, scratch.cells[part], n_used)
 
 
 @inline
 def _add_to_one(state: State, part: int, rows: Array, codes: Array, is_wide: bool) -> None:
-    scratch, statistics, labels = state.scratch, state.sparse.statistics, state.sparse.labels
+    scratch, statistics = state.scratch, state.sparse.statistics
     cells, seen, seen_groups = scratch.cells[part], scratch.seen[part], scratch.seen_groups[part]
-    width = cell_width(state.settings[0])
+    slots, width, step = scratch.slots[part], cell_width(state, part), codes.strides[0] // codes.itemsize
     for i in range(len(rows)):
         row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
         prefetch(statistics, ahead * CELL)
-        if is_wide:
-            prefetch(codes, ahead)
+        prefetch(codes, ahead * step)
         code = codes[row]
         seen[code] = 1
         if is_wide:
             seen_groups[unsigned(code) // unsigned(GROUP)] = 1
-        if width == CELL:
-            store(cells, code * CELL, load(cells, code * CELL, CELL) + load(statistics, row * CELL, CELL))
-        else:
-            weight = statistics[row, WEIGHT]
-            store(cells, code * width + COUNT, load(cells, code * width, 2) + load(statistics, row * CELL, 2))
-            cells[unsigned(code * width + FIRST_CLASS + labels[row])] += weight
+        word = FIRST_CLASS + slots[unsigned(statistics[row, LABEL])] if width > CELL else 0
+        _add_to_cell(cells, signed(code), width, load(statistics, row * CELL, CELL), word)
 
 
 @inline

@@ -12,13 +12,17 @@ import numpy as np
 from ml.compute.jit import Array
 from ml.grow.binning import BYTE_CODES, Codes
 
-# The words of a row's statistics and of a sparse cell. With labels, a cell has a further word per class.
+# The words of a row's statistics and of a sparse cell. With labels, a cell has a further word
+# for each class of the node.
 COUNT, WEIGHT, SUM, SQUARE, FIRST_CLASS = 0, 1, 2, 3, 4
+LABEL = SQUARE  # a row with a label has no square
+TOTAL, LEFT = 0, 1  # the rows of `Scratch.sums`
 CELL = 4  # words added at once
 LANES = 8  # features in a block of the dense histogram
 STACK_CELLS = BYTE_CODES * LANES
 STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
 SMALL_ROWS = 40  # see `small.py`
+GROUP = 64  # bytes compared at once
 RUN = 256  # cuts judged together
 NONE = -1
 
@@ -155,7 +159,6 @@ class Sparse(NamedTuple):
     is_used: Array  # bool[n_features]: the features that are not in a dense block
     by_row: Array  # uint8[n_rows, n_features]: `codes.narrow` transposed, or empty
     statistics: Array  # int64[n_rows, CELL]
-    labels: Array  # int32[n_rows], if there are classes
     target: Array  # float64[n_rows]; CART leaves a node alone when these are all equal
 
 
@@ -167,11 +170,15 @@ class Scratch(NamedTuple):
     seen_groups: Array  # uint8[max_codes / 64], likewise
     order: Array  # int64[max_codes + 1]: the occupied codes
     sums: Array  # int64[2, width]: the node's, and those left of a cut
-    classes: Array  # int32[n_classes]: those present in the node
+    n_classes: Array  # int64[1]: how many the node has; 0 without labels
+    slots: Array  # int32[n_classes]: each one's place among those
     keys: Array  # int64[max_levels]
     spare_keys: Array  # int64[max_levels + 256]
-    running: Array  # int64[RUN * CELL]
+    running: Array  # int64[2 * RUN * CELL]: left sums after each cut of a run, then those of some classes
+    imbalances: Array  # float64[RUN]
     batch: Array  # int32[LANES]: features searched together
+    small_rows: Array  # uint32[SMALL_ROWS]
+    small_sums: Array  # int64[SMALL_ROWS * LANES]
     small_codes: Array  # int64[SMALL_ROWS * LANES]
     small_statistics: Array  # int64[SMALL_ROWS * CELL]
     best: Array  # CANDIDATE[2], per child
@@ -186,6 +193,8 @@ class Frontier(NamedTuple):
     searched: Array  # int64[2]: the leaves being searched, or NONE
     draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
     rank: Array  # int32[2, n_features]: the inverse
+    n_live: Array  # int64[2]: the draw ends here; features found constant are moved beyond
+    constant: Array  # int64[max_leaves, n_features / GROUP]: a bit for each feature; empty without `by_row`
     gain_by_feature: Array  # float64[n_features], so far
 
 
@@ -203,9 +212,7 @@ class Splits(NamedTuple):
 
 class State(NamedTuple):
     codes: Codes
-    direction: (
-        Array  # float64[n_features]: 1 where predictions may only rise with the feature, −1 fall, else 0
-    )
+    direction: Array  # float64[n_features]: 1 where predictions may only rise with it, −1 fall, else 0
     settings: Array  # SETTINGS[1]
     orders: Array  # ORDERS[1]
     board: Array

@@ -12,7 +12,7 @@ they all make the same choices.
 from ml.compute import team
 from ml.compute.jit import inline, inner, kernel
 from ml.compute.reference import by_reference
-from ml.grow import accumulate, frontier, partition, symmetric
+from ml.grow import accumulate, draw, frontier, partition, symmetric
 from ml.grow.scan import scan_blocks
 from ml.grow.sparse import search_drawn
 from ml.grow.state import NONE, STACKS_PER_PASS, State
@@ -57,7 +57,8 @@ def _grow_levels(state: State) -> None:
     orders, settings, cut, explained = state.orders[0], state.settings[0], state.dense.level_cut[0], 0.0
     for depth in range(settings.max_depth):
         if settings.shuffles:
-            frontier.draw_features(state, 0, 0, settings.n_drawn)
+            draw.start_node(state, 0, 0)
+            draw.draw_features(state, 0, 0, 0, settings.n_drawn)
         symmetric.choose_level_cut(state, explained, cut)
         if cut.feature == NONE:
             return
@@ -123,6 +124,7 @@ def _search(state: State, first: int, second: int) -> None:
     for side in range(2):
         if searched[side] != NONE and frontier.may_split(state, searched[side]):
             n_rows += state.frontier.leaves[searched[side]].n_rows
+            draw.start_node(state, side, searched[side])
         else:
             searched[side] = NONE
     orders.first_drawn, orders.last_drawn = 0, settings.n_drawn
@@ -135,12 +137,12 @@ def _search(state: State, first: int, second: int) -> None:
     while searched[0] != NONE or searched[1] != NONE:
         for side in range(2):
             if searched[side] != NONE and settings.shuffles:
-                frontier.draw_features(state, side, orders.first_drawn, orders.last_drawn)
+                draw.draw_features(state, side, searched[side], orders.first_drawn, orders.last_drawn)
         n_updates = n_rows * (orders.last_drawn - orders.first_drawn) + state.dense.blocks.first_cell[-1]
         _run(state, SEARCH, n_updates >= MIN_UPDATES_SHARED)
         # When none of the drawn features can split a node, CART draws on until one can.
-        draws_on = settings.is_cart and orders.last_drawn < settings.n_usable
         for side in range(2):
+            draws_on = settings.is_cart and orders.last_drawn < state.frontier.n_live[side]
             if searched[side] != NONE and (frontier.open_leaf(state, side) or not draws_on):
                 searched[side] = NONE
         orders.first_drawn, orders.last_drawn = orders.last_drawn, orders.last_drawn + 1

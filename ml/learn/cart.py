@@ -10,9 +10,11 @@ import numpy as np
 from ml.compute.jit import Array, aligned_zeros, kernel
 from ml.compute.lanes import load, store
 from ml.grow.blocks import no_blocks
+from ml.grow.draw import transposed
 from ml.grow.grower import Grower
-from ml.grow.state import CELL, COUNT, SQUARE, SUM, WEIGHT
+from ml.grow.state import CELL, COUNT, LABEL, SQUARE, SUM, WEIGHT
 from ml.learn.examples import Examples
+from ml.learn.leaves import Sample, fill_leaves
 from ml.learn.monotone import enforce_in_tree
 from ml.learn.params import CartParams
 from ml.model.model import Model
@@ -32,7 +34,7 @@ class Cart:
         self.width = n_classes if n_classes > 2 else 1
 
         self.codes = examples.bin(params, n_threads)
-        self.by_row = np.ascontiguousarray(self.codes.narrow.T) if shuffles else None
+        self.by_row = transposed(self.codes) if shuffles else None
         weight = examples.fitting_weight(params)
         self.weight = np.ones(len(examples)) if weight is None else weight
         self._scale_statistics(1 if weight is None else _scale_for(self.weight), n_classes == 2)
@@ -45,6 +47,7 @@ class Cart:
         self.statistics[:, WEIGHT] = weights = np.maximum(np.rint(self.weight * weight_scale), 1)
         self.gain_unit, self.square_scale = 1 / weight_scale, 0.0
         if self.n_labels:
+            self.statistics[:, LABEL] = target
             return
         # Centred on one of its own values and scaled by powers of two, a whole-number target stays exact.
         centred = target - np.partition(target, len(target) // 2)[len(target) // 2]
@@ -66,14 +69,13 @@ class Cart:
         with self._grower(n_threads) as grower:
             grower.configure(has_passengers=routes_all)
             grower.in_sample[:] = counts
-            _repeat_rows(self.statistics, counts, grower.statistics)
+            _repeat_rows(self.statistics, counts, self.n_labels > 0, grower.statistics)
             n_leaves = grower.grow(key)
-            value, cover = np.zeros((n_leaves, self.width)), np.zeros(n_leaves)
-            n_samples = np.zeros(n_leaves, np.int32)
-            _average(grower.leaf_of_row, counts, self.examples.target, self.weight, value, cover, n_samples)
-            tree = grower.tree(value, cover, n_samples, self.gain_unit)
+            sample = Sample(grower.leaf_of_row, counts, self.examples.target, self.weight)
+            tree = grower.tree(self.gain_unit, **fill_leaves(sample, n_leaves, self.width)._asdict())
             if self.limits.direction.any():
-                enforce_in_tree(self.limits.direction, tree, value.ravel(), np.empty((3, n_leaves), np.int32))
+                order = np.empty((3, n_leaves), np.int32)
+                enforce_in_tree(self.limits.direction, tree, tree.value.ravel(), order)
             return tree, grower.leaf_of_row.copy()
 
     def model(self, trees: Trees) -> Model:
@@ -108,33 +110,10 @@ def _scale_for(values: Array) -> float:
 
 
 @kernel
-def _repeat_rows(statistics: Array, counts: Array, repeated: Array) -> None:
+def _repeat_rows(statistics: Array, counts: Array, has_labels: bool, repeated: Array) -> None:
     """A row drawn several times weighs that much more, but is one row to the limits on a node's size."""
     for row in range(len(counts)):
         store(repeated, row * CELL, load(statistics, row * CELL, CELL) * counts[row])
         repeated[row, COUNT] = 1
-
-
-@kernel
-def _average(
-    leaf_of_row: Array,
-    counts: Array,
-    target: Array,
-    weight: Array,
-    value: Array,
-    cover: Array,
-    n_samples: Array,
-) -> None:
-    for row in range(len(counts)):
-        if counts[row]:
-            leaf, own = leaf_of_row[row], counts[row] * weight[row]
-            n_samples[leaf] += 1
-            cover[leaf] += own
-            if value.shape[1] > 1:
-                value[leaf, int(target[row])] += own
-            else:  # a running mean: exact when the leaf is pure
-                value[leaf, 0] += (target[row] - value[leaf, 0]) * (own / cover[leaf])
-    if value.shape[1] > 1:
-        for leaf in range(len(cover)):
-            for k in range(value.shape[1]):
-                value[leaf, k] /= cover[leaf]
+        if has_labels:
+            repeated[row, LABEL] = statistics[row, LABEL]

@@ -45,9 +45,9 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
     errors, curve = np.zeros(len(examples)), []
     for tree, out_of_bag, leaves in examples.peers.map(grow, range(params.n_estimators), context.n_threads):
         if not trees:
-            check_leaves(params, examples, len(tree.cover), available_memory())
+            check_leaves(params, examples, len(tree.cover), len(tree.value), available_memory())
         if context.wants_estimate:
-            _vote(tree.value, out_of_bag, leaves, examples.target, sums, n_votes, errors)
+            _vote(tree.value, out_of_bag, tree.value_rows()[leaves], examples.target, sums, n_votes, errors)
             curve.append(_mean_error(errors, n_votes, cart.weight))
         trees.append(tree)
         context.report(len(trees) / params.n_estimators)
@@ -66,7 +66,7 @@ def _draw_bootstrap(key: int, counts: Array) -> None:
 
 @kernel
 def _vote(
-    value: Array, rows: Array, leaves: Array, target: Array, sums: Array, n_votes: Array, errors: Array
+    value: Array, rows: Array, value_rows: Array, target: Array, sums: Array, n_votes: Array, errors: Array
 ) -> None:
     """Also renews the rows' squared errors, which for classes are Brier scores."""
     for i in range(len(rows)):
@@ -74,7 +74,7 @@ def _vote(
         n_votes[row] += 1
         errors[row] = 0.0
         for k in range(value.shape[1]):
-            sums[row, k] += value[leaves[i], k]
+            sums[row, k] += value[value_rows[i], k]
             truth = target[row] if value.shape[1] == 1 else 1.0 * (k == target[row])
             errors[row] += (sums[row, k] / n_votes[row] - truth) ** 2
 

@@ -24,12 +24,16 @@ def available_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 def check_memory(params: BaggingParams, examples: Examples, available: int) -> None:
     """Before any tree is grown. It guesses low, since the first tree will tell."""
-    if _needed(params, examples, most := _most_leaves(params, len(examples))) > available:
-        check_leaves(params, examples, min(most, _likely_leaves(params, examples)), available)
+    if _needed(params, examples, most := _most_leaves(params, len(examples)), most) > available:
+        n_leaves = min(most, _likely_leaves(params, examples))
+        check_leaves(params, examples, n_leaves, n_leaves * (len(examples.classes or ()) <= 2), available)
 
 
-def check_leaves(params: BaggingParams, examples: Examples, n_leaves: float, available: int) -> None:
-    if (needed := _needed(params, examples, n_leaves)) > available:
+def check_leaves(
+    params: BaggingParams, examples: Examples, n_leaves: float, n_values: float, available: int
+) -> None:
+    """`n_values` is fewer than `n_leaves` where leaves share theirs."""
+    if (needed := _needed(params, examples, n_leaves, n_values)) > available:
         message = (
             f"{params.n_estimators:,} trees of about {n_leaves:,.0f} leaves would need about "
             f"{needed / 2**30:,.1f} GiB of memory, and there are {available / 2**30:,.1f} GiB. "
@@ -38,10 +42,10 @@ def check_leaves(params: BaggingParams, examples: Examples, n_leaves: float, ava
         raise InputError("forest_too_large", message)
 
 
-def _needed(params: BaggingParams, examples: Examples, n_leaves: float) -> float:
+def _needed(params: BaggingParams, examples: Examples, n_leaves: float, n_values: float) -> float:
     n_classes = len(examples.classes or ())
-    bytes_per_leaf = BYTES_PER_LEAF + 8 * (n_classes if n_classes > 2 else 1)
-    return COPIES * params.n_estimators * n_leaves * bytes_per_leaf
+    bytes_per_value = 8 * (n_classes if n_classes > 2 else 1)
+    return COPIES * params.n_estimators * (n_leaves * BYTES_PER_LEAF + n_values * bytes_per_value)
 
 
 def _most_leaves(params: BaggingParams, n_rows: int) -> float:

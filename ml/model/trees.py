@@ -1,6 +1,7 @@
 """The one tree format: any number of trees as flat arrays."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -25,16 +26,26 @@ class Trees(NamedTuple):
     gain: Array  # float64[n_splits]: the fall in weighted impurity, or in the loss's quadratic model
     level_start: Array  # int64[n_splits + 1], into `levels`
     levels: Array  # int32, ascending within a split: lists, since a deep node sees few of many levels
-    value: Array  # float64[n_leaves, width]
+    value: Array  # float64[n_leaves, width], or fewer rows with `value_row`
     cover: Array  # float64[n_leaves]: the weight of the training rows
     n_samples: Array  # int32[n_leaves]
+    # int32[n_leaves], or empty if each leaf has its own row. Most leaves of a forest hold one class alone.
+    value_row: Array = np.empty(0, np.int32)
 
     @property
     def n_trees(self) -> int:
         return len(self.output)
 
+    def value_rows(self) -> Array:
+        """Each leaf's row of `value`."""
+        return self.value_row if len(self.value_row) else np.arange(len(self.cover), dtype=np.int32)
+
+    def leaf_values(self, leaves: slice = slice(None)) -> Array:
+        """[n_leaves, width]"""
+        return self.value[self.value_row[leaves] if len(self.value_row) else leaves]
+
     def tree(self, index: int) -> "Trees":
-        """One tree, sharing memory with this."""
+        """One tree, whose leaves have rows of their own. It may share memory with this."""
         first, last = self.split_start[index : index + 2]
         splits, leaves = slice(first, last), slice(first + index, last + index + 1)
         return Trees(
@@ -43,7 +54,9 @@ class Trees(NamedTuple):
             level_start=self.level_start[first : last + 1] - self.level_start[first],
             levels=self.levels[self.level_start[first] : self.level_start[last]],
             **{name: getattr(self, name)[splits] for name in PER_SPLIT},
-            **{name: getattr(self, name)[leaves] for name in PER_LEAF},
+            value=self.leaf_values(leaves),
+            cover=self.cover[leaves],
+            n_samples=self.n_samples[leaves],
         )
 
     def levels_of(self, split: int) -> Array:
@@ -51,13 +64,15 @@ class Trees(NamedTuple):
 
 
 PER_SPLIT = ("feature", "threshold", "missing_left", "children", "gain")
-PER_LEAF = ("value", "cover", "n_samples")
 
 
 def join(parts: Sequence[Trees]) -> Trees:
     """The trees of all the parts, in order."""
-    columns = dict(zip(Trees._fields, zip(*parts, strict=True), strict=True))
+    columns: dict[str, Sequence[Array]] = dict(zip(Trees._fields, zip(*parts, strict=True), strict=True))
     offsets = {name: _join_offsets(columns.pop(name)) for name in ("split_start", "level_start")}
+    if any(map(len, columns["value_row"])):
+        starts = accumulate(map(len, columns["value"]), initial=0)
+        columns["value_row"] = [part.value_rows() + start for part, start in zip(parts, starts, strict=False)]
     return Trees(**offsets, **{name: np.concatenate(arrays) for name, arrays in columns.items()})
 
 
@@ -79,7 +94,7 @@ def all_nodes(tree: Trees) -> Nodes:
     n_splits = len(tree.feature)
     value, cover, n_samples = (
         np.concatenate([np.empty_like(leaves[:n_splits]), leaves[::-1]])
-        for leaves in (tree.value, tree.cover, tree.n_samples)
+        for leaves in (tree.leaf_values(), tree.cover, tree.n_samples)
     )
     nodes = Nodes(value, cover, n_samples, np.full(len(cover), -1, np.int32))
     _sum_upwards(tree.children, nodes)

@@ -18,6 +18,7 @@ def validate(model: Model) -> None:
         "an array has the wrong rank",
     )
     n_trees, n_splits, width = trees.n_trees, len(trees.feature), trees.value.shape[1]
+    n_leaves, shares_values = n_splits + n_trees, trees.value_row.size > 0
     expected = {
         "split_start": ("int64", n_trees + 1),
         "output": ("int32", n_trees),
@@ -28,9 +29,10 @@ def validate(model: Model) -> None:
         "gain": ("float64", n_splits),
         "level_start": ("int64", n_splits + 1),
         "levels": ("int32", trees.levels.size),
-        "value": ("float64", n_splits + n_trees, width),
-        "cover": ("float64", n_splits + n_trees),
-        "n_samples": ("int32", n_splits + n_trees),
+        "value": ("float64", len(trees.value) if shares_values else n_leaves, width),
+        "cover": ("float64", n_leaves),
+        "n_samples": ("int32", n_leaves),
+        "value_row": ("int32", n_leaves * shares_values),
     }
     for name, form in expected.items():
         array = getattr(trees, name)
@@ -40,6 +42,7 @@ def validate(model: Model) -> None:
     _require(_is_ragged(trees.level_start, len(trees.levels)), "level_start does not cover the levels")
     for name, array in (("base", model.base), ("threshold", trees.threshold), ("value", trees.value)):
         _require(np.isfinite(array).all(), f"{name} is not finite")
+    _require(((trees.value_row >= 0) & (trees.value_row < len(trees.value))).all(), "a leaf has no value")
     _require(((trees.cover > 0) & (trees.cover < np.inf)).all(), "a leaf has no weight")
     _require(trees.missing_left.view(np.uint8).max(initial=0) <= 1, "missing_left is not boolean")
 

@@ -1,7 +1,8 @@
 """A model laid out for speed. A row gets the same bits alone as in any batch, on any number of threads."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,11 +10,15 @@ from ml.compute.jit import Array
 from ml.compute.threads import over_ranges
 from ml.model.model import Model
 from ml.model.statistics import look_up
+from ml.predict.descent import Descent, add_by_descending, fill_ranks, lay_out_descent, new_ranks
 from ml.predict.links import to_predictions
-from ml.predict.sweep import BLOCK, Sweep, add_by_sweeping, lay_out_sweep
+from ml.predict.ranks import BLOCK
+from ml.predict.sweep import Sweep, add_by_sweeping, lay_out_sweep
 from ml.predict.walk import add_by_walking, lay_out_walk
 
 MIN_SWEEP_ROWS = 32  # a sweep costs the same for one row as for a block
+MIN_DESCENT_ROWS = 2048  # fewer would hardly repay laying the trees out
+DESCENT_BYTES = 1 << 22  # of ranks and scores. A deep tree is fetched from memory once for so many rows.
 TILE_CELLS = 1 << 16  # rows × features copied at a time: they stay in the second-level cache
 MIN_STEPS_PER_THREAD = 500_000
 
@@ -27,12 +32,17 @@ class Predictor:
         self._n_encoded, self._has_statistics = len(model.schema.features), len(model.statistics.sources) > 0
         self.walk = lay_out_walk(model.trees, self._is_categorical)
         self._base = model.base[:, None]
+        self._tile = max(1, TILE_CELLS // len(self._is_categorical) // BLOCK) * BLOCK
         depth = 1.5 * math.log2(len(model.trees.cover) / model.n_trees)
         self.steps_per_row = round(model.n_trees * (depth + model.trees.value.shape[1]))
 
     @cached_property
     def _sweep(self) -> Sweep | None:
         return lay_out_sweep(self.model.trees, self._is_categorical)
+
+    @cached_property
+    def _descent(self) -> Descent | None:
+        return lay_out_descent(self.model.trees, self.walk, self._is_categorical)
 
     def predict(self, matrix: Array, n_threads: int = 1) -> Array:
         """For encoded rows [n_rows, n_features]: [n_rows] values, or [n_rows, n_classes] probabilities."""
@@ -43,20 +53,14 @@ class Predictor:
         n_rows, n_features = matrix.shape
         if n_features != self._n_encoded:
             raise ValueError(f"the model has {self._n_encoded} features, not {n_features}")
+        raw_scores = np.zeros((len(self._base), n_rows))
         if n_rows < MIN_SWEEP_ROWS:
-            return self._score_tile(matrix, None)
-        raw_scores, sweep = np.empty((len(self._base), n_rows)), self._sweep
-        # A deep tree is fetched from memory once a tile, so it wants more rows to repay that.
-        tile = max(1, TILE_CELLS * (1 if sweep else 4) // len(self._is_categorical) // BLOCK) * BLOCK
-
-        def score(start: int, stop: int) -> None:
-            for first in range(start, stop, tile):
-                rows = slice(first, min(first + tile, stop))
-                raw_scores[:, rows] = self._score_tile(matrix[rows], sweep)
-
-        over_ranges(
-            score, n_rows, max(1, min(n_threads, n_rows * self.steps_per_row // MIN_STEPS_PER_THREAD))
-        )
+            add_by_walking(self.walk, self.columns(matrix), raw_scores)
+        else:
+            self._add_in_tiles(matrix, raw_scores, n_threads)
+        if self.model.averaged:
+            raw_scores /= self.model.n_trees
+        raw_scores += self._base
         return raw_scores
 
     def columns(self, matrix: Array) -> Array:
@@ -67,13 +71,29 @@ class Predictor:
             look_up(self.model.statistics, columns)
         return columns
 
-    def _score_tile(self, matrix: Array, sweep: Sweep | None) -> Array:
-        columns, raw_scores = self.columns(matrix), np.zeros((len(self._base), len(matrix)))
-        if sweep is None:
-            add_by_walking(self.walk, columns, raw_scores)
-        else:
-            add_by_sweeping(sweep, columns, raw_scores)
-        if self.model.averaged:
-            raw_scores /= self.model.n_trees
-        raw_scores += self._base
-        return raw_scores
+    def _add_in_tiles(self, matrix: Array, raw_scores: Array, n_threads: int) -> None:
+        add, tile = self._choose_layout(len(matrix))
+
+        def score(start: int, stop: int) -> None:
+            for first in range(start, stop, tile):
+                rows = slice(first, min(first + tile, stop))
+                add(matrix[rows], own := np.zeros_like(raw_scores[:, rows]))
+                raw_scores[:, rows] = own
+
+        worth_using = len(matrix) * self.steps_per_row // MIN_STEPS_PER_THREAD
+        over_ranges(score, len(matrix), max(1, min(n_threads, worth_using)))
+
+    def _choose_layout(self, n_rows: int) -> tuple[Callable[[Array, Array], None], int]:
+        """A function that adds the trees to the scores of some encoded rows, and how many rows it likes."""
+        if sweep := self._sweep:
+            return lambda rows, scores: add_by_sweeping(sweep, self.columns(rows), scores), self._tile
+        if n_rows >= MIN_DESCENT_ROWS and (descent := self._descent):
+            row_bytes = 2 * len(descent.marks.features) + 8 * len(self._base)
+            return partial(self._add_by_descending, descent), max(4 * self._tile, DESCENT_BYTES // row_bytes)
+        return lambda rows, scores: add_by_walking(self.walk, self.columns(rows), scores), 4 * self._tile
+
+    def _add_by_descending(self, descent: Descent, matrix: Array, raw_scores: Array) -> None:
+        ranks = new_ranks(descent, len(matrix))
+        for first in range(0, len(matrix), self._tile):
+            fill_ranks(descent, self.columns(matrix[first : first + self._tile]), ranks[first // BLOCK :])
+        add_by_descending(descent, self.walk, ranks, raw_scores)

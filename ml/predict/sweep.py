@@ -17,10 +17,9 @@ import numpy as np
 from ml.compute.jit import Array, inline, kernel
 from ml.compute.lanes import load, splat, store, where
 from ml.compute.machine import unsigned
-from ml.compute.numeric import count_at_most
 from ml.model.trees import Trees
+from ml.predict.ranks import BLOCK, Marks, find_marks, rank_values, ranks_going_right
 
-BLOCK = 256  # rows
 MAX_LEAVES = 256  # a slot is a byte
 PLANE_THRESHOLDS = 254
 MAX_TABLE_BYTES = 1 << 26
@@ -31,9 +30,7 @@ STEP = np.dtype(
 
 
 class Sweep(NamedTuple):
-    features: Array  # those that a split uses
-    mark_start: Array  # per used feature, into `marks`
-    marks: Array  # its thresholds, ascending; for levels, where each used level starts and ends
+    marks: Marks
     plane_start: Array  # per used feature: its first plane
     table_start: Array  # per plane, into `tables`
     tables: Array  # uint8: the byte for a missing value, then for each rank
@@ -47,26 +44,23 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
     """None when the trees are too large for this layout."""
     if not len(trees.feature) or np.diff(trees.split_start).max() >= MAX_LEAVES:
         return None
-    steps, by_feature = np.zeros(len(trees.feature), STEP), np.argsort(trees.feature, kind="stable")
-    features, starts = np.unique(trees.feature[by_feature], return_index=True)
+    steps, (marks, groups) = np.zeros(len(trees.feature), STEP), find_marks(trees, is_categorical)
     tables: list[Array] = []
-    marks, plane_start, room = [], [0], MAX_TABLE_BYTES
-    for feature, splits in zip(features, np.split(by_feature, starts[1:]), strict=True):
-        planes = (_level_planes if is_categorical[feature] else _number_planes)(trees, splits, room)
-        if planes is None:
+    plane_start, room = [0], MAX_TABLE_BYTES
+    for used, splits in enumerate(groups):
+        find_planes = _level_planes if is_categorical[marks.features[used]] else _number_planes
+        if (planes := find_planes(trees, splits, marks.of(used), room)) is None:
             return None
         steps["plane"][splits] = planes.plane + plane_start[-1]
         steps["mask"][splits], steps["cut"][splits] = planes.mask, planes.cut
-        marks.append(planes.marks)
         tables.extend(planes.tables)
         plane_start.append(len(tables))
         room -= planes.tables.size
-    value = np.empty(trees.value.shape[::-1])
-    _assign_slots(trees, steps, value)
+    leaf_values = trees.leaf_values()
+    value = np.empty(leaf_values.shape[::-1])
+    _assign_slots(trees._replace(value=leaf_values), steps, value)
     return Sweep(
-        features=features,
-        mark_start=np.cumsum([0, *map(len, marks)]),
-        marks=np.concatenate(marks),
+        marks=marks,
         plane_start=np.array(plane_start),
         table_start=np.cumsum([0, *map(len, tables)]),
         tables=np.concatenate(tables),
@@ -78,38 +72,31 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
 
 
 class Planes(NamedTuple):
-    """One feature's marks and tables, and the test of each of its splits."""
+    """One feature's tables, and the test of each of its splits."""
 
-    marks: Array
     tables: Array  # uint8[n_planes, len(marks) + 2]
     plane: Array
     mask: Array | int
     cut: Array | int
 
 
-def _number_planes(trees: Trees, splits: Array, room: int) -> Planes | None:
-    marks, rank = np.unique(trees.threshold[splits], return_inverse=True)
+def _number_planes(trees: Trees, splits: Array, marks: Array, room: int) -> Planes | None:
+    rank = np.searchsorted(marks, trees.threshold[splits])
     kinds, plane = np.unique(rank // PLANE_THRESHOLDS * 2 + trees.missing_left[splits], return_inverse=True)
     if len(kinds) * len(marks) > room:
         return None
     ranks = np.arange(-1, len(marks) + 1)
     tables = np.clip(ranks - (kinds // 2 * PLANE_THRESHOLDS)[:, None], 0, PLANE_THRESHOLDS).astype(np.uint8)
     tables[:, 0] = np.where(kinds % 2, 0, 255)
-    return Planes(marks, tables, plane, 255, rank % PLANE_THRESHOLDS)
+    return Planes(tables, plane, 255, rank % PLANE_THRESHOLDS)
 
 
-def _level_planes(trees: Trees, splits: Array, room: int) -> Planes | None:
-    lists = [trees.levels_of(split) for split in splits]
-    levels = np.concatenate(lists)
-    marks = np.unique(np.concatenate([[0.0], levels, levels + 1]))
+def _level_planes(trees: Trees, splits: Array, marks: Array, room: int) -> Planes | None:
     if len(splits) * len(marks) > room:
         return None
-    goes_right = np.ones((len(splits), len(marks) + 2), bool)
-    goes_right[:, 0] = ~trees.missing_left[splits]
-    owners = np.repeat(np.arange(len(splits)), [len(own) for own in lists])
-    goes_right[owners, np.searchsorted(marks, levels, side="right") + 1] = False
+    tables = np.packbits(ranks_going_right(trees, splits, marks), axis=0, bitorder="little")
     index = np.arange(len(splits))
-    return Planes(marks, np.packbits(goes_right, axis=0, bitorder="little"), index // 8, 1 << index % 8, 0)
+    return Planes(tables, index // 8, 1 << index % 8, 0)
 
 
 @kernel
@@ -144,8 +131,9 @@ def _sweep(
     sweep: Sweep, columns: Array, raw_scores: Array, planes: Array, ranks: Array, slots: Array
 ) -> None:
     for start in range(0, columns.shape[1], BLOCK):
-        for used in range(len(sweep.features)):
-            _fill_planes(sweep, used, columns[sweep.features[used], start : start + BLOCK], ranks, planes)
+        for used in range(len(sweep.marks.features)):
+            values = columns[sweep.marks.features[used], start : start + BLOCK]
+            _fill_planes(sweep, used, values, ranks, planes)
         for tree in range(len(sweep.output)):
             first = sweep.split_start[tree]
             slot = splat(np.uint8(0), BLOCK)
@@ -165,9 +153,7 @@ def _sweep(
 
 @inline
 def _fill_planes(sweep: Sweep, used: int, values: Array, ranks: Array, planes: Array) -> None:
-    count_at_most(sweep.marks[sweep.mark_start[used] : sweep.mark_start[used + 1]], values, ranks)
-    for row in range(len(values)):
-        ranks[row] += values[row] == values[row]
+    rank_values(sweep.marks, used, values, ranks)
     for plane in range(sweep.plane_start[used], sweep.plane_start[used + 1]):
         table, own = sweep.tables[sweep.table_start[plane] :], planes[plane]
         for row in range(len(values)):

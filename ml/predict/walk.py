@@ -30,6 +30,7 @@ class Walk(NamedTuple):
     roots: Array  # int32[n_trees]
     output: Array
     value: Array
+    value_row: Array
     level_start: Array
     levels: Array
     has_levels: bool
@@ -38,9 +39,8 @@ class Walk(NamedTuple):
 def lay_out_walk(trees: Trees, is_categorical: Array) -> Walk:
     nodes, roots = np.empty(len(trees.feature), NODE), np.empty(trees.n_trees, np.int32)
     _fill_nodes(trees, is_categorical, nodes, roots)
-    return Walk(
-        nodes, roots, trees.output, trees.value, trees.level_start, trees.levels, bool(is_categorical.any())
-    )
+    leaves = trees.output, trees.value, trees.value_row
+    return Walk(nodes, roots, *leaves, trees.level_start, trees.levels, bool(is_categorical.any()))
 
 
 @kernel
@@ -82,13 +82,20 @@ def _walk(walk: Walk, columns: Array, raw_scores: Array, scratch: Array) -> None
                     walker, n_walking = walker + 1, n_walking + (walk.roots[tree] >= 0)
             while n_walking:
                 n_walking = _step(walk, columns, scratch, n_walking)
-            walker = 0
-            for tree in trees:
-                for k in range(walk.value.shape[1]):
-                    total, own = raw_scores[walk.output[tree] + k], reached[walker:]
-                    for row in rows:
-                        total[row] += walk.value[unsigned(~own[row - unsigned(first_row)]), k]
-                walker += len(rows)
+            for walker, tree in enumerate(trees):
+                own = reached[walker * len(rows) : (walker + 1) * len(rows)]
+                add_leaves(walk, tree, own, raw_scores, first_row)
+
+
+@inline
+def add_leaves(walk: Walk, tree: int, leaves: Array, raw_scores: Array, first_row: int) -> None:
+    """Add a leaf, given as a child, to each row from `first_row` on. Overwrites `leaves`."""
+    for i in range(len(leaves)):
+        leaves[i] = value_row(walk, ~leaves[i])
+    for k in range(walk.value.shape[1]):
+        total = raw_scores[unsigned(walk.output[tree] + k), unsigned(first_row) :]
+        for i in range(len(leaves)):
+            total[i] += walk.value[unsigned(leaves[i]), k]
 
 
 @inline
@@ -106,6 +113,11 @@ def _step(walk: Walk, columns: Array, scratch: Array, n_walking: int) -> int:
         n_kept += child >= 0
         prefetch(walk.nodes, max(child, 0))
     return n_kept
+
+
+@inline
+def value_row(walk: Walk, leaf: int) -> int:
+    return unsigned(walk.value_row[unsigned(leaf)] if len(walk.value_row) else leaf)
 
 
 @inline

@@ -7,6 +7,7 @@ from ml.model.model import Model
 from ml.model.statistics import Statistics, look_up
 from ml.model.trees import Trees, all_nodes
 from ml.model.validate import validate
+from ml.predict import descent
 from ml.predict.predictor import MIN_SWEEP_ROWS, Predictor
 from ml.table import json_rows
 from ml.table.schema import Column, Schema
@@ -31,6 +32,7 @@ def warm_up() -> None:
     two_classes = Model(schema, stump, np.zeros(1), "logistic", False, (0, 1))
     three_classes = Model(schema, stump, np.zeros(3), "softmax", False, (0, 1, 2))
     with compiling("predict"):
+        _warm_descent(Predictor(two_classes))
         json_rows.warm_up()
         validate(two_classes)
         all_nodes(stump)
@@ -38,3 +40,11 @@ def warm_up() -> None:
         Predictor(two_classes).predict(np.zeros((1, 1)))
         Predictor(Model(schema, stump, np.zeros(1), "exp", False, None)).predict(np.zeros((1, 1)))
         Predictor(three_classes).predict(np.zeros((MIN_SWEEP_ROWS, 1)))
+
+
+def _warm_descent(predictor: Predictor) -> None:
+    """A predictor would choose this layout only for trees too large to spell out here."""
+    layout = descent.lay_out_descent(predictor.model.trees, predictor.walk, np.zeros(1, bool))
+    assert layout
+    descent.fill_ranks(layout, np.zeros((1, 1)), ranks := descent.new_ranks(layout, 1))
+    descent.add_by_descending(layout, predictor.walk, ranks, np.zeros((1, 1)))

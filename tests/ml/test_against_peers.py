@@ -145,3 +145,13 @@ def test_forests_are_as_good_as_scikit_learns(algorithm, n_classes):
     assert (trained.metrics.accuracy if n_classes else trained.metrics.r2) == pytest.approx(
         peer.oob_score_, abs=0.025
     )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_forest_spends_no_draw_on_a_feature_that_is_constant_in_the_node(n_classes):
+    """Otherwise the first feature that can split would decide alone, and be noise half the time."""
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % n_classes
+    x = {f"constant {i}": np.zeros(600) for i in range(200)} | {"noise": rng.normal(size=600), "telling": y}
+    model = fit(x, y, "random_forest", task="classification", n_estimators=20, max_features=2)
+    assert set(model.trees.feature) == {201}

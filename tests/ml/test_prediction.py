@@ -17,7 +17,7 @@ from ml.model.model import Model
 from ml.model.trees import Trees, join
 from ml.model.validate import validate
 from ml.predict.links import to_predictions
-from ml.predict.predictor import Predictor
+from ml.predict.predictor import MIN_DESCENT_ROWS, Predictor
 from ml.table.schema import Column, Schema
 from tests.ml.engine import ALGORITHMS, encode, fit, mixed_table, naive_leaves, predict
 
@@ -62,10 +62,15 @@ def random_tree(rng, n_splits, width, output):
     sizes=st.lists(st.sampled_from([0, 1, 7, 60, 255, 256]), min_size=1, max_size=12),
     width=st.sampled_from([1, 3]),
     n_rows=st.sampled_from([0, 1, 31, 32, 257, 300]),
+    shares_values=st.booleans(),
 )
-def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows):
+def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_values):
     rng = np.random.default_rng(seed)
-    trees = join([random_tree(rng, size, width, 0 if width > 1 else i % 3) for i, size in enumerate(sizes)])
+    parts = [random_tree(rng, size, width, 0 if width > 1 else i % 3) for i, size in enumerate(sizes)]
+    if shares_values:
+        value_row = rng.integers(0, 2, len(parts[-1].cover), np.int32)
+        parts[-1] = parts[-1]._replace(value=rng.normal(size=(2, width)), value_row=value_row)
+    trees = join(parts)
     model = Model(SCHEMA, trees, rng.normal(size=3), "softmax", False, (0, 1, 2))
     validate(model)
     columns = [rng.integers(0, n, n_rows) if n else rng.integers(-401, 401, n_rows) / 4 for n in N_LEVELS]
@@ -73,8 +78,12 @@ def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows):
     expected = np.zeros((3, n_rows))
     for index, output in enumerate(trees.output):
         leaves = naive_leaves(model, index, matrix)[0].astype(int)
-        expected[output : output + width] += trees.tree(index).value[leaves].T
-    np.testing.assert_array_equal(Predictor(model).raw_scores(matrix), expected + model.base[:, None])
+        expected[output : output + width] += parts[index].leaf_values()[leaves].T
+    expected += model.base[:, None]
+    np.testing.assert_array_equal(Predictor(model).raw_scores(matrix), expected)
+    copies = MIN_DESCENT_ROWS // max(n_rows, 1) + 1
+    many = Predictor(model).raw_scores(np.tile(matrix, (copies, 1)))
+    np.testing.assert_array_equal(many, np.tile(expected, copies))
 
 
 def test_links_match_the_textbook_formulas():
@@ -139,7 +148,7 @@ def test_a_tree_too_deep_to_recurse_is_still_written():
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(*mixed_table(500, n_classes=3), "boosting", n_estimators=2)
+    return fit(*mixed_table(500, n_classes=3), "random_forest", n_estimators=2)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +166,8 @@ def model():
         ("threshold", np.nan),
         ("value", np.inf),
         ("cover", 0),
+        ("value_row", -1),
+        ("value_row", 10_000),
     ],
 )
 def test_a_damaged_array_is_refused(model, name, value):

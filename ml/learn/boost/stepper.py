@@ -15,7 +15,7 @@ from ml.learn.boost import rounds
 from ml.learn.boost.losses import BINARY, HUBER, MULTICLASS, QUANTILE, TWEEDIE, Loss
 from ml.learn.boost.state import DIGIT_BITS, PLAN, Boosting, Leaves, Rows, Selection
 from ml.learn.params import BoostingParams
-from ml.model.trees import PER_LEAF, PER_SPLIT, Trees
+from ml.model.trees import PER_SPLIT, Trees
 
 MIN_HESSIAN = 1e-3  # in a leaf of log loss, relative to one row's weight
 # A rare class or count has hessians near 0, and Newton's step would overshoot without bound.
@@ -181,6 +181,6 @@ def _copy_first(trees: Trees, n_trees: int) -> Trees:
         "level_start": n_splits + 1,
         "levels": trees.level_start[n_splits],
         **dict.fromkeys(PER_SPLIT, n_splits),
-        **dict.fromkeys(PER_LEAF, n_splits + n_trees),
+        **dict.fromkeys(("value", "cover", "n_samples"), n_splits + n_trees),
     }
     return Trees(**{name: getattr(trees, name)[:size].copy() for name, size in sizes.items()})
