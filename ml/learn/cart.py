@@ -71,7 +71,9 @@ class Cart:
             grower.in_sample[:] = counts
             _repeat_rows(self.statistics, counts, self.n_labels > 0, grower.statistics)
             n_leaves = grower.grow(key)
-            sample = Sample(grower.leaf_of_row, counts, self.examples.target, self.weight)
+            sample = Sample(
+                np.flatnonzero(counts > 0), grower.leaf_of_row, counts, self.examples.target, self.weight
+            )
             tree = grower.tree(self.gain_unit, **fill_leaves(sample, n_leaves, self.width)._asdict())
             if self.limits.direction.any():
                 order = np.empty((3, n_leaves), np.int32)

@@ -9,13 +9,14 @@ from ml.learn.examples import Context, Examples, Fit, HeldOut
 from ml.learn.memory import available_memory, check_leaves
 from ml.learn.params import BaggingParams
 from ml.learn.pruning import prune, survivors, weakest_links
-from ml.model.trees import Trees, join
+from ml.model.trees import Joiner, Trees
 from ml.predict.links import to_predictions
 
 SAMPLE, FEATURES = range(2)  # each tree's streams of random draws
 # This much of every leaf is the classes' overall shares. That no tree votes for a class does not make it
 # impossible, and a probability of 0 that turns out wrong has an infinite log loss.
 PRIOR_SHARE = 0.001
+SPARE_ROOM = 1.25  # for trees larger than the first
 
 
 def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> Fit:
@@ -40,22 +41,25 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
             tree.value[:] += PRIOR_SHARE * (prior - tree.value)
         return tree, out_of_bag, leaves
 
-    trees: list[Trees] = []
     sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
     errors, curve = np.zeros(len(examples)), []
-    for tree, out_of_bag, leaves in examples.peers.map(grow, range(params.n_estimators), context.n_threads):
-        if not trees:
+    grown = examples.peers.map(grow, range(params.n_estimators), context.n_threads)
+    for n_done, (tree, out_of_bag, leaves) in enumerate(grown, 1):
+        if n_done == 1:
             check_leaves(params, examples, len(tree.cover), len(tree.value), available_memory())
+            forest = Joiner([tree], SPARE_ROOM * params.n_estimators)
         if context.wants_estimate:
             _vote(tree.value, out_of_bag, tree.value_rows()[leaves], examples.target, sums, n_votes, errors)
             curve.append(_mean_error(errors, n_votes, cart.weight))
-        trees.append(tree)
-        context.report(len(trees) / params.n_estimators)
+        forest.add(tree)
+        context.report(n_done / params.n_estimators)
 
     voted = np.flatnonzero(n_votes)
     held_out = HeldOut(voted, to_predictions(sums[voted].T / n_votes[voted], "identity", examples.classes))
     chosen = {"max_features": cart.limits.n_drawn, "criterion": cart.criterion}
-    return Fit(cart.model(join(trees)), chosen, [held_out] if len(voted) else [], loss_curve=np.array(curve))
+    return Fit(
+        cart.model(forest.trees()), chosen, [held_out] if len(voted) else [], loss_curve=np.array(curve)
+    )
 
 
 @kernel

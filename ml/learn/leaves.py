@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ml.compute.jit import Array, kernel
+from ml.compute.machine import unsigned
 
 UNSET, MIXED = -1, -2
 
@@ -12,6 +13,7 @@ UNSET, MIXED = -1, -2
 class Sample(NamedTuple):
     """The rows that a tree was grown on."""
 
+    rows: Array  # ascending
     leaf_of_row: Array
     counts: Array  # uint8: how often each row was drawn
     target: Array
@@ -42,10 +44,10 @@ def fill_leaves(sample: Sample, n_leaves: int, width: int) -> Leaves:
 @kernel
 def _share_rows(sample: Sample, value_row: Array, row_of_class: Array) -> int:
     """Give one row of values to all the pure leaves of a class, and one to each mixed leaf. Counts them."""
-    for row in range(len(sample.counts)):
-        if sample.counts[row]:
-            leaf, label = sample.leaf_of_row[row], int(sample.target[row])
-            value_row[leaf] = label if value_row[leaf] == UNSET or value_row[leaf] == label else MIXED
+    for i in range(len(sample.rows)):
+        row = unsigned(sample.rows[i])
+        leaf, label = sample.leaf_of_row[row], int(sample.target[row])
+        value_row[leaf] = label if (value_row[leaf] == UNSET) | (value_row[leaf] == label) else MIXED
     n_values = 0
     for leaf in range(len(value_row)):
         label = value_row[leaf]
@@ -62,12 +64,12 @@ def _share_rows(sample: Sample, value_row: Array, row_of_class: Array) -> int:
 @kernel
 def _average(sample: Sample, leaves: Leaves) -> None:
     value, cover, target = leaves.value, leaves.cover, sample.target
-    for row in range(len(target)):
-        if sample.counts[row]:
-            leaf, own = sample.leaf_of_row[row], sample.counts[row] * sample.weight[row]
-            leaves.n_samples[leaf] += 1
-            cover[leaf] += own
-            if len(leaves.value_row):
-                value[leaves.value_row[leaf], int(target[row])] += own
-            else:  # a running mean: exact when the leaf is pure
-                value[leaf, 0] += (target[row] - value[leaf, 0]) * (own / cover[leaf])
+    for i in range(len(sample.rows)):
+        row = unsigned(sample.rows[i])
+        leaf, own = sample.leaf_of_row[row], sample.counts[row] * sample.weight[row]
+        leaves.n_samples[leaf] += 1
+        cover[leaf] += own
+        if len(leaves.value_row):
+            value[leaves.value_row[leaf], int(target[row])] += own
+        else:  # a running mean: exact when the leaf is pure
+            value[leaf, 0] += (target[row] - value[leaf, 0]) * (own / cover[leaf])

@@ -12,7 +12,7 @@ from ml.learn.params import BaggingParams
 
 IN_BAG = 1 - 1 / math.e  # the share of the rows that a bootstrap sample draws
 BYTES_PER_LEAF = 49  # with its split, and without its values
-COPIES = 3  # a forest is held this often while it is joined and saved
+COPIES = 3  # a forest is held this often: by its job, and by a server as it is stored and as it predicts
 
 
 def available_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

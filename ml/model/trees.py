@@ -1,7 +1,6 @@
 """The one tree format: any number of trees as flat arrays."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -64,21 +63,50 @@ class Trees(NamedTuple):
 
 
 PER_SPLIT = ("feature", "threshold", "missing_left", "children", "gain")
+OFFSETS = {"split_start": "feature", "level_start": "levels"}  # and the arrays that they point into
+
+
+class Joiner:
+    """Joins parts as they come, so that a forest is never in memory twice."""
+
+    def __init__(self, like: Sequence[Trees], times: float = 1) -> None:
+        """It begins with room for `times` these parts. Room that is never touched costs no memory."""
+        self._arrays = {
+            name: np.empty((int(times * sum(map(len, arrays))), *arrays[0].shape[1:]), arrays[0].dtype)
+            for name, arrays in zip(Trees._fields, zip(*like, strict=True), strict=True)
+        }
+        self._sizes = dict.fromkeys(Trees._fields, 0)
+        for name in OFFSETS:
+            self._append(name, np.zeros(1, np.int64))
+
+    def add(self, part: Trees) -> None:
+        arrays = part._asdict()
+        arrays |= {name: arrays[name][1:] + self._sizes[into] for name, into in OFFSETS.items()}
+        if part.value.shape[1] > 1:
+            arrays["value_row"] = part.value_rows() + self._sizes["value"]
+        else:
+            arrays |= {"value": part.leaf_values(), "value_row": part.value_row[:0]}
+        for name, array in arrays.items():
+            self._append(name, array)
+
+    def trees(self) -> Trees:
+        return Trees(**{name: self._arrays[name][:size] for name, size in self._sizes.items()})
+
+    def _append(self, name: str, array: Array) -> None:
+        old, start = self._arrays[name], self._sizes[name]
+        stop = self._sizes[name] = start + len(array)
+        if stop > len(old):
+            self._arrays[name] = np.empty((2 * stop, *old.shape[1:]), old.dtype)
+            self._arrays[name][:start] = old[:start]
+        self._arrays[name][start:stop] = array
 
 
 def join(parts: Sequence[Trees]) -> Trees:
     """The trees of all the parts, in order."""
-    columns: dict[str, Sequence[Array]] = dict(zip(Trees._fields, zip(*parts, strict=True), strict=True))
-    offsets = {name: _join_offsets(columns.pop(name)) for name in ("split_start", "level_start")}
-    if any(map(len, columns["value_row"])):
-        starts = accumulate(map(len, columns["value"]), initial=0)
-        columns["value_row"] = [part.value_rows() + start for part, start in zip(parts, starts, strict=False)]
-    return Trees(**offsets, **{name: np.concatenate(arrays) for name, arrays in columns.items()})
-
-
-def _join_offsets(parts: Sequence[Array]) -> Array:
-    ends = np.cumsum([0] + [part[-1] for part in parts])
-    return np.concatenate([*(part[:-1] + end for part, end in zip(parts, ends, strict=False)), ends[-1:]])
+    joiner = Joiner(parts)
+    for part in parts:
+        joiner.add(part)
+    return joiner.trees()
 
 
 class Nodes(NamedTuple):

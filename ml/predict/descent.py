@@ -50,10 +50,10 @@ def lay_out_descent(trees: Trees, walk: Walk, is_categorical: Array) -> Descent 
         return None
     forks, bits = aligned_zeros(trees.feature.shape, FORK), [np.empty(0, np.uint8)]
     _fill_forks(walk, marks, np.searchsorted(marks.features, np.arange(len(is_categorical))), forks)
-    for used in np.flatnonzero(has_levels):
+    for used in np.flatnonzero(has_levels).tolist():
         splits = groups[used]
         forks["test"][splits] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(splits))
-        bits.append(np.packbits(ranks_going_right(trees, splits, marks.of(used)), bitorder="little"))
+        bits.append(np.packbits(ranks_going_right(trees, splits, marks.of(used)), None, "little"))
     return Descent(marks, forks, trees.split_start, np.concatenate(bits))
 
 

@@ -180,7 +180,7 @@ def test_a_damaged_array_is_refused(model, name, value):
 @pytest.mark.parametrize("name", Trees._fields)
 def test_an_array_of_another_shape_or_type_is_refused(model, name):
     array = getattr(model.trees, name)
-    for wrong in (array[:-1], array.astype(np.float32)):
+    for wrong in (array[:-1], np.ones(array.shape, np.float32)):
         with pytest.raises(InputError, match="damaged"):
             loads(dumps(replace(model, trees=model.trees._replace(**{name: wrong}))))
 
