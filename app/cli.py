@@ -57,6 +57,7 @@ def serve(
             port=port,
             workers=workers,
             lifespan="on",
+            http="app.core.connections:GatheringProtocol",
             ws="none",
             log_config=None,
             access_log=False,

@@ -4,6 +4,8 @@ Each side predicts with a model of its own, of the same size. oneDAL's booster i
 """
 
 from collections.abc import Callable
+from contextlib import closing
+from http.client import HTTPConnection
 from importlib.util import find_spec
 from typing import Any
 
@@ -64,7 +66,12 @@ def _measure(
     body, work = entrants.arrow(problem.test.frame.drop(TARGET)), f"{work}, {len(x):,} × {x.shape[1]}"
 
     def request() -> None:
-        api.send_rows(reference, body, ARROW, ARROW).raise_for_status()
+        """Not by httpx, which would copy the rest of a large body after each write."""
+        with closing(HTTPConnection(api.base_url.host, api.base_url.port)) as connection:
+            path = f"{api.base_url.path}models/{reference}/predict"
+            connection.request("POST", path, body, {"Content-Type": ARROW, "Accept": ARROW})
+            reply = connection.getresponse()
+            assert (reply.status, bool(reply.read())) == (200, True)
 
     request()
     race(f"{work}, in process", lambda: predictor.predict(x, N_THREADS), peers, loss_ratio)

@@ -81,18 +81,19 @@ class Batch:
 
     def _predict(self, piece: pl.DataFrame, start: int) -> Piece:
         try:
-            matrix, notices = self._encoder.frame(piece)
+            encoded = self._encoder.frame(piece)
         except InputError as error:  # The encoder counts rows from the start of the piece.
             message = re.sub(r"^Row (\d+)", lambda row: row_number(start + int(row[1]) - 1), error.message)
             raise InputError(error.code, message) from None
+        notices = encoded.notices
         if piece.height < self.n_rows:
             extent = f"This is about rows {start + 1:,} to {start + piece.height:,}; others may be alike."
             notices = [replace(notice, message=f"{notice.message} {extent}") for notice in notices]
 
         is_csv = self._request.format == "csv"
-        scores = self._predictor.predict(matrix, self._n_threads)
+        scores = self._predictor.predict(encoded.rows, self._n_threads)
         level = self._request.interval
-        likely = bounds(self._model, level, matrix, scores, self._n_threads) if level else None
+        likely = bounds(self._model, level, encoded.matrix, scores, self._n_threads) if level else None
         kept = [_widen(piece.get_column(name)) for name in self._request.keep]
         columns = [
             *(map(_inert_column, kept) if is_csv else kept),

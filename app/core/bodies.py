@@ -6,26 +6,48 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 import orjson
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from app.core.errors import ApiError
 
 
 async def stream_body(request: Request, limit: int) -> AsyncGenerator[bytes]:
-    _check_size(int(request.headers.get("content-length", 0)), limit)
-    size = 0
-    async for chunk in request.stream():
+    size, has_more = 0, True
+    while has_more:
+        chunk, has_more = await _next_chunk(request, size, limit)
         size += len(chunk)
-        _check_size(size, limit)
         yield chunk
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    # Unlike joining the chunks, this never holds a large body twice.
-    body = io.BytesIO()
-    async for chunk in stream_body(request, limit):
+    """Not by `stream_body`: starting an async generator takes longer than predicting a row."""
+    chunk, has_more = await _next_chunk(request, 0, limit)
+    if not has_more:
+        return chunk
+    body = io.BytesIO()  # Unlike joining the chunks, this never holds a large body twice.
+    body.write(chunk)
+    while has_more:
+        chunk, has_more = await _next_chunk(request, body.tell(), limit)
         body.write(chunk)
     return body.getvalue()
+
+
+async def _next_chunk(request: Request, n_read: int, limit: int) -> tuple[bytes, bool]:
+    if not n_read:
+        _check_size(int(header(request, b"content-length") or 0), limit)
+    message = await request.receive()
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    _check_size(n_read + len(chunk := message.get("body", b"")), limit)
+    return chunk, message.get("more_body", False)
+
+
+def header(request: Request, name: bytes) -> str:
+    """`request.headers.get(name, "")` in a quarter of the time."""
+    for key, value in request.scope["headers"]:
+        if key == name:
+            return str(value, "latin-1")
+    return ""
 
 
 def media_type(header: str) -> str:

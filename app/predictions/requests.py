@@ -1,5 +1,6 @@
 """From a request's bytes to the model's numbers."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 from app.core.bodies import media_type, parse_json
@@ -41,6 +42,7 @@ FORMATS: dict[str, Format] = {
 # A smaller body is decoded in full before its template would be found.
 TEMPLATE_BYTES = 20_000
 
+FIELDS = frozenset(ColumnsAndRows.model_fields)
 SHAPES = 'Send {"rows": [{"column": value}]} or {"columns": ["column"], "rows": [[value]]}.'
 
 PENGUIN = {
@@ -65,6 +67,7 @@ ROWS_BODY = request_body(
 )
 
 
+@lru_cache
 def request_format(content_type: str) -> Format:
     if known := FORMATS.get(media_type(content_type)):
         return known
@@ -100,9 +103,9 @@ def _columns_and_rows(body: Any) -> tuple[list[str] | None, list[Any]]:
     """Check the shape and leave the rows to the encoder: pydantic would take longer than the prediction."""
     if isinstance(body, dict):
         columns, rows = body.get("columns"), body.get("rows")
-        if unknown := body.keys() - ColumnsAndRows.model_fields:
+        if unknown := body.keys() - FIELDS:
             name = min(unknown)
-            detail = f"{name} is not a known field.{suggest(name, ColumnsAndRows.model_fields)} {SHAPES}"
+            detail = f"{name} is not a known field.{suggest(name, FIELDS)} {SHAPES}"
             raise ApiError(422, "invalid_request", detail)
         are_names = isinstance(columns, list) and set(map(type, columns)) <= {str}
         if isinstance(rows, list) and (columns is None or are_names):

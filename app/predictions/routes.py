@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.core.bodies import read_body
+from app.core.bodies import header, read_body
 from app.core.errors import ApiError, translate
 from app.core.openapi import BINARY
 from app.core.routing import API, api_router
@@ -54,8 +54,7 @@ async def predict(request: Request, ref: Reference, options: Annotated[PredictOp
     """
     state = request.scope["state"]
     settings: Settings = state["backend"].settings
-    format = request_format(request.headers.get("content-type", ""))
-    kind = reply_type(request.headers.get("accept", ""))
+    format, kind = request_format(header(request, b"content-type")), reply_type(header(request, b"accept"))
     body = await read_body(request, settings.max_prediction_bytes)
     loaded: Loaded = await state["registry"].get(ref)
 
@@ -64,7 +63,7 @@ async def predict(request: Request, ref: Reference, options: Annotated[PredictOp
     else:
         encoded = await run_in_threadpool(encode_rows, loaded, body, format, options.for_csv, settings)
     answer = partial(_answer, loaded, encoded, kind, options.interval)
-    return await dispatch(state, loaded, len(encoded.matrix), answer)
+    return await dispatch(state, loaded, len(encoded.rows), answer)
 
 
 async def dispatch(
@@ -82,7 +81,7 @@ async def dispatch(
 
 
 def _answer(loaded: Loaded, encoded: Encoded, kind: str, level: float | None, n_threads: int) -> Response:
-    scores = loaded.predictor.predict(encoded.matrix, n_threads)
+    scores = loaded.predictor.predict(encoded.rows, n_threads)
     likely = bounds(loaded.model, level, encoded.matrix, scores, n_threads) if level else None
     return write_reply(loaded, scores, likely, encoded.notices, kind)
 

@@ -80,9 +80,9 @@ async def serve(request: Request, ref: str, read: Callable[[Loaded, bytes, Setti
     call = read(loaded, body, settings) if is_small else await run_in_threadpool(read, loaded, body, settings)
 
     def answer(n_threads: int) -> Response:
-        return call.reply(loaded.predictor.predict(call.encoded.matrix, n_threads))
+        return call.reply(loaded.predictor.predict(call.encoded.rows, n_threads))
 
-    return await dispatch(state, loaded, len(call.encoded.matrix), answer)
+    return await dispatch(state, loaded, len(call.encoded.rows), answer)
 
 
 def refuse(detail: str) -> NoReturn:

@@ -58,7 +58,8 @@ def evaluate(
     objective: Objective | None = None,
 ) -> tuple[Report, list[Notice]]:
     """The baseline is the best constant for this table, as in the definition of R²."""
-    matrix, notices = _encode(model.schema, table)
+    encoded = _encode(model.schema, table)
+    matrix, notices = encoded.matrix, encoded.notices
     report(0.3)
     outcomes = Outcomes(truth.target, Predictor(model).predict(matrix, n_threads)[truth.rows], truth.weight)
     report(0.8)

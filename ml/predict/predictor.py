@@ -15,11 +15,13 @@ from ml.predict.links import to_predictions
 from ml.predict.ranks import BLOCK
 from ml.predict.sweep import Sweep, add_by_sweeping, lay_out_sweep
 from ml.predict.walk import add_by_walking, lay_out_walk
+from ml.table.columns import Columns, Matrix
 
 MIN_SWEEP_ROWS = 32  # a sweep costs the same for one row as for a block
 MIN_DESCENT_ROWS = 2048  # fewer would hardly repay laying the trees out
 DESCENT_BYTES = 1 << 22  # of ranks and scores. A deep tree is fetched from memory once for so many rows.
 TILE_CELLS = 1 << 16  # rows × features copied at a time: they stay in the second-level cache
+MIN_TILE_BLOCKS = 4  # each column of a tile costs a step in Python
 MIN_STEPS_PER_THREAD = 500_000
 
 
@@ -32,7 +34,7 @@ class Predictor:
         self._n_encoded, self._has_statistics = len(model.schema.features), len(model.statistics.sources) > 0
         self.walk = lay_out_walk(model.trees, self._is_categorical)
         self._base = model.base[:, None]
-        self._tile = max(1, TILE_CELLS // len(self._is_categorical) // BLOCK) * BLOCK
+        self._tile = max(MIN_TILE_BLOCKS, TILE_CELLS // len(self._is_categorical) // BLOCK) * BLOCK
         depth = 1.5 * math.log2(len(model.trees.cover) / model.n_trees)
         self.steps_per_row = round(model.n_trees * (depth + model.trees.value.shape[1]))
 
@@ -44,11 +46,11 @@ class Predictor:
     def _descent(self) -> Descent | None:
         return lay_out_descent(self.model.trees, self.walk, self._is_categorical)
 
-    def predict(self, matrix: Array, n_threads: int = 1) -> Array:
+    def predict(self, matrix: Matrix, n_threads: int = 1) -> Array:
         """For encoded rows [n_rows, n_features]: [n_rows] values, or [n_rows, n_classes] probabilities."""
         return to_predictions(self.raw_scores(matrix, n_threads), self.model.link, self.model.classes)
 
-    def raw_scores(self, matrix: Array, n_threads: int = 1) -> Array:
+    def raw_scores(self, matrix: Matrix, n_threads: int = 1) -> Array:
         """[n_outputs, n_rows], before the link."""
         n_rows, n_features = matrix.shape
         if n_features != self._n_encoded:
@@ -63,15 +65,18 @@ class Predictor:
         raw_scores += self._base
         return raw_scores
 
-    def columns(self, matrix: Array) -> Array:
+    def columns(self, matrix: Matrix) -> Array:
         """Encoded rows as the trees read them: [n_features, n_rows], with the model's statistics."""
         columns = np.empty((len(self._is_categorical), len(matrix)))
-        columns[: self._n_encoded] = matrix.T
+        if isinstance(matrix, Columns):
+            matrix.copy_to(columns[: self._n_encoded])
+        else:
+            columns[: self._n_encoded] = matrix.T
         if self._has_statistics:
             look_up(self.model.statistics, columns)
         return columns
 
-    def _add_in_tiles(self, matrix: Array, raw_scores: Array, n_threads: int) -> None:
+    def _add_in_tiles(self, matrix: Matrix, raw_scores: Array, n_threads: int) -> None:
         add, tile = self._choose_layout(len(matrix))
 
         def score(start: int, stop: int) -> None:
@@ -83,7 +88,7 @@ class Predictor:
         worth_using = len(matrix) * self.steps_per_row // MIN_STEPS_PER_THREAD
         over_ranges(score, len(matrix), max(1, min(n_threads, worth_using)))
 
-    def _choose_layout(self, n_rows: int) -> tuple[Callable[[Array, Array], None], int]:
+    def _choose_layout(self, n_rows: int) -> tuple[Callable[[Matrix, Array], None], int]:
         """A function that adds the trees to the scores of some encoded rows, and how many rows it likes."""
         if sweep := self._sweep:
             return lambda rows, scores: add_by_sweeping(sweep, self.columns(rows), scores), self._tile
@@ -92,7 +97,7 @@ class Predictor:
             return partial(self._add_by_descending, descent), max(4 * self._tile, DESCENT_BYTES // row_bytes)
         return lambda rows, scores: add_by_walking(self.walk, self.columns(rows), scores), 4 * self._tile
 
-    def _add_by_descending(self, descent: Descent, matrix: Array, raw_scores: Array) -> None:
+    def _add_by_descending(self, descent: Descent, matrix: Matrix, raw_scores: Array) -> None:
         ranks = new_ranks(descent, len(matrix))
         for first in range(0, len(matrix), self._tile):
             fill_ranks(descent, self.columns(matrix[first : first + self._tile]), ranks[first // BLOCK :])

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ml.errors import InputError, Notice, did_you_mean
 from ml.table.cells import bad_cell, require_read, row_number, tidy_column
+from ml.table.columns import Columns, Matrix
 from ml.table.dates import EPOCH, date_part, parse_moment, read_dates, to_seconds
 from ml.table.json_rows import Template, read_cells
 from ml.table.levels import UNSEEN, Levels
@@ -26,12 +27,17 @@ from ml.table.table import Rows, Table, json_values, normalise
 Floats = NDArray[np.floating[Any]]
 
 _LARGEST = float(np.finfo(np.float64).max)
+_MAX_COPIED_ROWS = 4096  # of a frame; beyond it, columns that need no change stay where they are
 _NARROW_TYPES = {pl.Int8(), pl.Int16(), pl.UInt8(), pl.UInt16()}
 
 
 class Encoded(NamedTuple):
-    matrix: NDArray[np.float64]  # [n_rows, n_features], in either memory order
+    rows: Matrix  # [n_rows, n_features]; an array is float64, in either memory order
     notices: list[Notice]
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return self.rows.matrix() if isinstance(self.rows, Columns) else self.rows
 
 
 class Encoder:
@@ -77,13 +83,28 @@ class Encoder:
     def frame(self, frame: pl.DataFrame) -> Encoded:
         given = frame.to_dict()
         self._require(given, "The request")
-        matrix = np.empty((frame.height, len(self._names)), order="F")
-        for index, encoder in enumerate(self._columns):
+        values = []
+        for encoder in self._columns:
             series = given[encoder.column.name]
             # Floats are checked with the whole matrix, and text that is exactly a level needs no tidying.
             is_ready = series.dtype.is_float() or (series.dtype == pl.String and encoder.column.levels)
-            matrix[:, index] = encoder.series(series if is_ready else normalise(series))
-        return self._finish(matrix, lambda row, index: given[self._names[index]][row])
+            values.append(encoder.series(series if is_ready else normalise(series)))
+        if frame.height <= _MAX_COPIED_ROWS:
+            return self._finish_columns(values, given)
+        unfinished = {
+            index: column
+            for index, column in enumerate(self.schema.columns)
+            if column.type != "numeric" or column.zero_is_missing or not np.isfinite(values[index]).all()
+        }
+        if not unfinished:
+            return Encoded(Columns(values), [])
+        some = Encoder(Schema(columns=tuple(unfinished.values()), missing=self.schema.missing))
+        encoded = some._finish_columns([values[index] for index in unfinished], given)
+        finished = iter(encoded.matrix.T)
+        columns = [
+            next(finished) if f.column in unfinished else values[f.column] for f in self.schema.features
+        ]
+        return Encoded(Columns(columns), encoded.notices)
 
     def records(self, records: Sequence[Mapping[str, Any]]) -> Encoded:
         try:
@@ -163,6 +184,9 @@ class Encoder:
         if not (self._not_numeric or self._markers or self._zeros) and isfinite(sum(numbers, 0.0)):
             return Encoded(matrix, [])
         return self._finish(matrix, lambda row, index: cells[row * width + index])
+
+    def _finish_columns(self, values: list[Floats], given: Mapping[str, pl.Series]) -> Encoded:
+        return self._finish(Columns(values).matrix(), lambda row, index: given[self._names[index]][row])
 
     def _finish(self, matrix: NDArray[np.float64], cell: Callable[[int, int], object]) -> Encoded:
         """Report what is surprising in a matrix of columns, and make it a matrix of features."""
