@@ -1,6 +1,7 @@
 """Woodlot and its peers, each as a function that trains and returns one that predicts the test rows."""
 
 import io
+import math
 import socket
 import statistics
 import time
@@ -160,7 +161,7 @@ def _feature_types(problem: Problem) -> list[str]:
 def forest(library: Any, problem: Problem, max_features: Any = "auto", **options: Any) -> Train:
     """`library` is scikit-learn's `ensemble` module, or oneDAL's copy of it."""
     if max_features == "auto":
-        max_features = 0.5 if problem.is_regression else "sqrt"
+        max_features = math.ceil(problem.train.x.shape[1] / 2) if problem.is_regression else "sqrt"
     kind = library.RandomForestRegressor if problem.is_regression else library.RandomForestClassifier
     return peer(kind(max_features=max_features, n_jobs=N_THREADS, random_state=0, **options), problem)
 

@@ -39,21 +39,17 @@ def midpoint(low: float, high: float) -> float:
 
 
 @inline
-def count_at_most(marks: Array, values: Array, counts: Array) -> None:
-    """counts[i] = how many of the sorted `marks` are <= values[i]; 0 for NaN. There is at least one mark.
+def count_at_most(marks: Array, span: int, values: Array, counts: Array) -> None:
+    """Add to counts[i] how many of the `span` sorted marks from there on are <= values[i]; none for NaN.
 
     All the binary searches take each step together, so they neither branch nor wait for each other.
     """
-    n_values, remaining = len(values), len(marks)
-    for i in range(n_values):
-        counts[i] = 0
+    remaining = span + 1
     while remaining > 1:
         half = remaining >> 1
-        for i in range(n_values):
-            counts[i] += half * (marks[unsigned(counts[i] + half)] <= values[i])
+        for i in range(len(values)):
+            counts[i] += half * (marks[unsigned(counts[i] + half - 1)] <= values[i])
         remaining -= half
-    for i in range(n_values):
-        counts[i] += marks[unsigned(counts[i])] <= values[i]
 
 
 @inline

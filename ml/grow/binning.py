@@ -7,6 +7,7 @@ import numpy as np
 
 from ml.compute.jit import Array, inline, kernel
 from ml.compute.machine import float_to_bits, unsigned
+from ml.compute.numeric import count_at_most
 from ml.compute.threads import in_order
 from ml.grow.marks import find_marks
 
@@ -124,14 +125,9 @@ def _fill_buckets(marks: Array, centre: float, starts: Array) -> int:
 
 @kernel
 def _search(marks: Array, centre: float, starts: Array, span: int, values: Array, counts: Array) -> None:
-    """counts[i] = how many marks are <= values[i]; 0 for NaN. The searches of a run step together."""
+    """counts[i] = how many marks are <= values[i]; 0 for NaN."""
     for first in range(0, len(values), RUN):
         run, own = values[first : first + RUN], counts[first : first + RUN]
         for i in range(len(run)):
             own[i] = starts[unsigned(_bucket(run[i], centre))] if len(starts) else 0
-        remaining = span + 1
-        while remaining > 1:
-            half = remaining >> 1
-            for i in range(len(run)):
-                own[i] += half * (marks[unsigned(own[i] + half - 1)] <= run[i])
-            remaining -= half
+        count_at_most(marks, span, run, own)

@@ -12,15 +12,23 @@ import numpy as np
 
 from ml.compute.jit import Array, aligned_zeros, kernel
 from ml.compute.machine import unsigned
+from ml.compute.peers import Peers
 from ml.compute.threads import over_ranges
 from ml.grow.binning import BYTE_CODES, Codes
 from ml.grow.state import LANES, STACKS_PER_PASS, Blocks
 
 RUN = 256  # rows transposed together
+FIRST_ROWS = 256
 
 
-def lay_out_blocks(codes: Codes, features: Array, n_threads: int) -> Blocks:
-    """Features with a like number of codes share a block, which is only as tall as they need."""
+def lay_out_blocks(codes: Codes, features: Array, n_threads: int, is_idle: Array | None = None) -> Blocks:
+    """Features with a like number of codes share a block, which is only as tall as they need.
+
+    Those that are idle are searched in no way at all.
+    """
+    is_sparse = np.ones(len(codes.features), bool)
+    is_sparse[features] = False
+    features = features if is_idle is None else features[~is_idle[features]]
     own = codes.features[features]
     order = np.lexsort((~own["has_missing"], -own["n_codes"]))
     features, own = features[order].astype(np.int32), own[order]
@@ -35,9 +43,11 @@ def lay_out_blocks(codes: Codes, features: Array, n_threads: int) -> Blocks:
             size = 1
         scales[block], size = size, size * n_digits
 
-    n_passes, width = -(-len(first_block) // STACKS_PER_PASS), min(len(first_block), STACKS_PER_PASS) * LANES
+    n_passes = -(-len(first_block) // STACKS_PER_PASS)
+    width = LANES * (len(first_block) if len(first_block) <= 2 else STACKS_PER_PASS)  # divides a cache line
     blocks = Blocks(
         features=features,
+        is_sparse=is_sparse,
         first_cell=np.concatenate([[0], np.cumsum(heights * LANES)]),
         lowest=lowest,
         scale=scales,
@@ -50,6 +60,15 @@ def lay_out_blocks(codes: Codes, features: Array, n_threads: int) -> Blocks:
         n_threads,
     )
     return blocks
+
+
+def find_idle(codes: Codes, min_rows_leaf: int, peers: Peers) -> Array:
+    """Which features leave their lowest code too seldom to fill a leaf, as most of a sparse table's do."""
+    is_plain = ~(codes.features["is_wide"] | codes.features["has_missing"])
+    n_above = np.count_nonzero(codes.narrow[:, :FIRST_ROWS] > 1, axis=1)
+    for feature in np.flatnonzero(is_plain & (n_above < min_rows_leaf)).tolist():
+        n_above[feature] = np.count_nonzero(codes.narrow[feature] > 1)
+    return np.asarray(is_plain & (np.sum(peers.gather(n_above), axis=0) < min_rows_leaf))
 
 
 def no_blocks(codes: Codes) -> Blocks:

@@ -78,8 +78,6 @@ class Grower:
         max_leaves = max(
             1, min(limits.max_leaves or n_rows, n_rows // limits.min_rows_leaf, 2 ** min(max_depth, 31))
         )
-        is_sparse = np.ones(n_features, bool)
-        is_sparse[blocks.features] = False
         max_levels = int(codes.features["n_codes"][codes.features["is_categorical"]].max(initial=0))
 
         self.state = State(
@@ -91,9 +89,8 @@ class Grower:
             rows=_new_rows(n_own, n_shards, max_leaves, max_levels),
             dense=_new_dense(codes, blocks, limits, n_words, n_shards, n_parts, max_leaves),
             sparse=Sparse(
-                is_used=is_sparse,
                 by_row=np.empty((0, 0), np.uint8) if by_row is None else by_row,
-                statistics=aligned_zeros((n_own if is_sparse.any() else 0, CELL), np.int64),
+                statistics=aligned_zeros((n_own if blocks.is_sparse.any() else 0, CELL), np.int64),
                 target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
             ),
             scratch=_new_scratch(n_parts, int(codes.features["n_codes"].max()), max_levels, n_classes),

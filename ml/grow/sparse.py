@@ -35,7 +35,7 @@ def search_drawn(state: State, part: int, side: int) -> None:
     last = min(orders.last_drawn, state.frontier.n_live[side])
     for place in range(orders.first_drawn, last):
         index = state.frontier.draw[side, place]
-        if state.sparse.is_used[index]:
+        if state.dense.blocks.is_sparse[index]:
             feature = state.codes.features[index]
             if turn == part and (feature.is_categorical if is_small else feature.is_wide):
                 _search_alone(state, part, side, index)
@@ -54,7 +54,7 @@ def search_drawn(state: State, part: int, side: int) -> None:
 @inline
 def _search_on_all_machines(state: State, side: int) -> None:
     for place in range(state.orders[0].first_drawn, state.orders[0].last_drawn):
-        if state.sparse.is_used[state.frontier.draw[side, place]]:
+        if state.dense.blocks.is_sparse[state.frontier.draw[side, place]]:
             _search_alone(state, 0, side, state.frontier.draw[side, place])
 
 

@@ -135,6 +135,7 @@ class Blocks(NamedTuple):
     """The features of the dense histogram, and their codes row by row. See `blocks.py`."""
 
     features: Array  # int32[n_dense]
+    is_sparse: Array  # bool[n_features]: searched the sparse way instead
     first_cell: Array  # int64[n_blocks + 1]
     lowest: Array  # int64[n_blocks]: the code that is digit 0; it is 1 where no value is missing
     scale: Array  # int64[n_blocks]: the place value of the block's digit
@@ -156,7 +157,6 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    is_used: Array  # bool[n_features]: the features that are not in a dense block
     by_row: Array  # uint8[n_rows, n_features]: `codes.narrow` transposed, or empty
     statistics: Array  # int64[n_rows, CELL]
     target: Array  # float64[n_rows]; CART leaves a node alone when these are all equal

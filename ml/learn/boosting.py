@@ -46,11 +46,8 @@ def fit_boosting(examples: Examples, params: BoostingParams, context: Context, a
     if params.n_estimators is None and aids.watched is None:
         return fit_despite_extremes(examples, params, context)
     deadline, n_threads = peers.now() + (params.time_limit or math.inf), context.n_threads
-    problem, start, after = (
-        pose(examples, examples.bin(params, n_threads), params, n_threads),
-        aids.start,
-        None,
-    )
+    problem = pose(examples, examples.bin(params, n_threads), params, n_threads, has_fixed_limits=True)
+    start, after = aids.start, None
     if start:
         own_rows = examples.take(np.arange(len(examples))[problem.own_rows])
         raw_scores = Predictor(start).raw_scores(encode(start.schema, own_rows), n_threads)

@@ -99,7 +99,7 @@ class Examples:
 
     def _n_drawn(self, wanted: float | str | None, n_features: int) -> int:
         if wanted == "auto":
-            wanted = 0.5 if self.classes is None else "sqrt"
+            wanted = math.ceil(n_features / 2) if self.classes is None else "sqrt"
         if isinstance(wanted, str):
             return max(1, int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features)))
         if isinstance(wanted, float):

@@ -79,7 +79,7 @@ class ForestParams(BaggingParams):
     """Bagged trees that see only some of the features at each split."""
 
     max_features: MaxFeatures | Literal["auto"] = Field(  # type: ignore[assignment]
-        "auto", description=f'{FEATURES_HELP} "auto" is the square root for classes and half for regression.'
+        "auto", description=f'{FEATURES_HELP} "auto" is the square root for classes, else half, rounded up.'
     )
 
 

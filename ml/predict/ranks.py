@@ -58,6 +58,9 @@ def _listed_levels(trees: Trees, splits: Array) -> tuple[Array, Array]:
 
 @inline
 def rank_values(marks: Marks, used: int, values: Array, ranks: Array) -> None:
-    count_at_most(marks.values[marks.start[used] : marks.start[used + 1]], values, ranks)
+    own = marks.values[marks.start[used] : marks.start[used + 1]]
+    for row in range(len(values)):
+        ranks[row] = 0
+    count_at_most(own, len(own), values, ranks)
     for row in range(len(values)):
         ranks[row] += values[row] == values[row]

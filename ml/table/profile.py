@@ -1,10 +1,12 @@
 """What each column of a table looks like, and which columns are unlikely to help a model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from ml.errors import Notice
@@ -17,6 +19,8 @@ _N_BINS = 20
 _N_TOP_LEVELS = 20
 # Among fewer rows, any column may have no repeats by chance.
 _MIN_IDENTIFIER_ROWS = 20
+_MIN_DISTINCT_SHARE = 0.95
+_FIRST_ROWS = 10_000
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid))$|[a-z]I[dD]$")
 
 
@@ -92,37 +96,53 @@ def _histogram(ordered: pl.Series, n_bins: int) -> Histogram:
 
 def feature_notices(table: Table, names: Sequence[str], rows: Rows | None = None) -> list[Notice]:
     """Notices for training about features that are constant, or look like identifiers, within `rows`."""
-    notices = []
-    for series in table.series(names, rows):
+    rows = np.arange(table.n_rows) if rows is None else rows
+    if len(rows) > _FIRST_ROWS:  # They clear most columns, which saves reading those whole.
+        first = _comparable(table, names, rows[:_FIRST_ROWS])
+        names = [series.name for series in first if _is_constant(series) or _has_few_repeats(series)]
+    notices = {}
+    for series in _comparable(table, names, rows):
+        name = series.name
         if _is_constant(series):
-            message = f"Column {series.name!r} is the same in every row, so nothing can be learnt from it."
-            notices.append(Notice("constant_column", message, series.name))
-        elif _is_identifier(series):
+            message = f"Column {name!r} is the same in every row, so nothing can be learnt from it."
+            notices[name] = Notice("constant_column", message, name)
+        elif _has_few_repeats(series) and _is_key(series, table.types[name]):
             message = (
-                f"Column {series.name!r} looks like an identifier: nearly every row has its own value. "
+                f"Column {name!r} looks like an identifier: nearly every row has its own value. "
                 "A model can memorise it but learns nothing for new rows. Consider naming it in `ignore`."
             )
-            notices.append(Notice("identifier_column", message, series.name))
-    return notices
+            notices[name] = Notice("identifier_column", message, name)
+    return [notices[name] for name in names if name in notices]
+
+
+def _comparable(table: Table, names: Sequence[str], rows: Rows) -> Iterator[pl.Series]:
+    """The columns in any order, with text as whole numbers."""
+    yield from table.series([name for name in names if table.types[name] != "categorical"], rows)
+    for name in names:
+        if table.types[name] == "categorical":
+            distinct, codes = table.coded(name, rows)
+            yield pl.Series(name, pa.array(codes, mask=codes == len(distinct)))
 
 
 def _is_constant(series: pl.Series) -> bool:
     if series.has_nulls():
         return series.null_count() == len(series)
-    return all(part.min() == part.max() for part in (series.head(100), series))
+    return series.min() == series.max()
 
 
-def _is_identifier(series: pl.Series) -> bool:
-    """Text with hardly any repeats, or whole numbers with none that count the rows or are named as a key."""
+def _has_few_repeats(series: pl.Series) -> bool:
+    if not series.dtype.is_integer():
+        return False
+    n_wanted = _MIN_DISTINCT_SHARE * (len(series) - series.null_count())
+    return _n_in_range(series) >= n_wanted and series.n_unique() >= n_wanted
+
+
+def _is_key(series: pl.Series, kind: ColumnType) -> bool:
+    """Text, or whole numbers that count the rows or are named as a key."""
     n_present = len(series) - series.null_count()
-    if n_present < _MIN_IDENTIFIER_ROWS or not (series.dtype == pl.String or series.dtype.is_integer()):
-        return False
-    # The first rows clear most columns, which saves counting all.
-    if not all(
-        part.n_unique() >= 0.95 * part.count() for part in (series.head(100), series.head(10_000), series)
-    ):
-        return False
-    if series.dtype == pl.String or _IDENTIFIER_NAME.search(series.name):
-        return True
-    values = series.drop_nulls().to_numpy()
-    return int(values.max()) - int(values.min()) < 1.5 * n_present
+    is_named = kind == "categorical" or bool(_IDENTIFIER_NAME.search(series.name))
+    return n_present >= _MIN_IDENTIFIER_ROWS and (is_named or _n_in_range(series) <= 1.5 * n_present)
+
+
+def _n_in_range(whole_numbers: pl.Series) -> int:
+    return cast(int, whole_numbers.max() or 0) - cast(int, whole_numbers.min() or 0) + 1

@@ -21,8 +21,9 @@ from ml.table.numbers import DecimalMark
 Rows = NDArray[np.integer[Any]]
 
 METADATA_KEY = "woodlot"
-# Columns are read in groups of about this many cells. A table of one group stays in memory once read.
-_GROUP_CELLS = 2**24
+_GROUP_CELLS = 2**24  # A table of no more stays in memory once read.
+_READ_CELLS = 2**22  # A larger one is read this much at a time.
+_FEW_ROWS = 2**15  # Hashing this much text takes less time than opening the file for its dictionary.
 # Up to this size, reading all columns costs no more than reading one.
 _TINY_CELLS = 2**17
 _ROW_GROUP_ROWS = 2**18  # at most; fewer in a wide table, where a group has `_GROUP_CELLS`
@@ -61,6 +62,7 @@ class Table:
         self.columns = {column.name: column for column in header.columns}
         self.types: dict[str, ColumnType] = {column.name: column.type for column in header.columns}
         self._n_cells = header.n_rows * len(header.columns)
+        self._is_kept = self._n_cells <= _GROUP_CELLS
         self._path = path
         self._loaded = loaded
         self._coded: dict[str, Coded] = {}
@@ -131,6 +133,11 @@ class Table:
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         return pl.DataFrame(list(self.series(names)))
 
+    def preload(self, names: Sequence[str]) -> None:
+        """Read at once the columns that would otherwise be asked for one after another."""
+        if self._is_kept:
+            self._load([name for name in names if not self._has_dictionary(name)], range(self.n_rows))
+
     def column(self, name: str) -> pl.Series:
         return next(self.series([name]))
 
@@ -138,7 +145,7 @@ class Table:
         """The named columns in turn, cut down to `rows`, with a bounded number of cells in memory."""
         span, places = self._locate(rows)
         indices = None if places is None else pl.Series(places.astype(np.uint32))
-        step = max(1, _GROUP_CELLS // max(1, len(span)))
+        step = max(1, (_GROUP_CELLS if self._is_kept else _READ_CELLS) // max(1, len(span)))
         for start in range(0, len(names), step):
             group = names[start : start + step]
             loaded = self._load(group, span)
@@ -149,16 +156,16 @@ class Table:
         """A column as indices into its distinct values. Parquet stores text so, which saves hashing it."""
         coded, (span, places) = self._coded.get(name), self._locate(rows)
         if coded is None:
-            if self._path is None or self._n_cells <= _TINY_CELLS or self.types[name] != "categorical":
-                stored = self._load([name], span)[name].to_arrow().dictionary_encode()
-            else:
+            if self._has_dictionary(name):
                 chunks = self._read_arrow([name], span, read_dictionary=[name])[name]
                 stored = chunks.combine_chunks().dictionary_encode()
+            else:
+                stored = self._load([name], span)[name].to_arrow().dictionary_encode()
             codes = pl.Series(stored.indices).to_numpy()
             if stored.null_count:
                 codes = np.nan_to_num(codes, nan=len(stored.dictionary)).astype(np.int32)
             coded = Coded(pl.Series(stored.dictionary), codes)
-            if self._n_cells <= _GROUP_CELLS:
+            if self._is_kept:
                 self._coded[name] = coded
         return coded if places is None else Coded(coded.distinct, coded.codes[places])
 
@@ -173,12 +180,17 @@ class Table:
         columns = [json_values(series) for series in page]
         return [dict(zip(self.types, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    def _has_dictionary(self, name: str) -> bool:
+        """Whether the column is best read by the dictionary in its file."""
+        is_short = self.n_rows <= _FEW_ROWS and self._is_kept
+        return self._path is not None and self.types[name] == "categorical" and not is_short
+
     def _locate(self, rows: Rows | None) -> tuple[range, Rows | None]:
         """The span to read for these rows, and their places in it: None if they are all of it, in order."""
         span = range(self.n_rows)
         if rows is None:
             return span, None
-        if self._path and self._n_cells > _GROUP_CELLS:
+        if self._path and not self._is_kept:
             span = range(rows.min(), rows.max() + 1) if len(rows) else range(1)
         is_whole = len(rows) == len(span) and (rows[1:] > rows[:-1]).all()
         return span, None if is_whole else rows - span.start
@@ -194,7 +206,7 @@ class Table:
         is_tiny = self._n_cells <= _TINY_CELLS
         wanted = [name for name in self.types if name in absent or is_tiny]
         loaded = self._loaded | self._read(wanted, span).to_dict()
-        if self._n_cells <= _GROUP_CELLS:
+        if self._is_kept:
             self._loaded = loaded
         return loaded
 

@@ -143,12 +143,12 @@ def _numbers(series: pl.Series, rows: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def _classes(series: pl.Series) -> tuple[Label, ...]:
-    distinct, counts = series.alias("class").value_counts()
+    distinct = series.unique()
     start = f"The target {series.name!r} has"
     advice = 'Choose another column, or set task to "regression" if it is a quantity.'
     if len(distinct) == 1:
         raise InputError("one_class", f"{start} only one class, {distinct[0]!r}. At least two are needed.")
-    if len(distinct) > _MAX_SINGLE_CLASSES and (counts == 1).sum() > len(distinct) / 2:
+    if len(distinct) > _MAX_SINGLE_CLASSES and (series.unique_counts() == 1).sum() > len(distinct) / 2:
         message = f"{start} {len(distinct):,} classes, most with one row, like an identifier. {advice}"
         raise InputError("identifier_target", message)
     if len(distinct) > MAX_CLASSES:

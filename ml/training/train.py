@@ -53,6 +53,7 @@ def train(
     """Each fold repeats the whole of the learning, tuning included, so no choice can flatter the metrics."""
     budget, plan = Budget.of(spec.params, peers), plan_training(table, spec, sources, peers)
     spec, examples, aids, context = plan.spec, plan.examples, plan.aids, Context(n_threads, report)
+    table.preload(examples.columns)
     validation, folds = spec.validation, []
     is_own = spec.tune is None and estimates_itself(validation, spec.params, examples, aids)
     # A continued model may have learnt from any of these rows, so only the caller can ask to hold some out.

@@ -14,7 +14,7 @@ from ml.training.train import train
 def warm_up() -> None:
     """Run each learner once. Prediction comes last, since a starting server is compiling it meanwhile."""
     numbers = np.arange(60)
-    table = Table.from_frame(pl.DataFrame({"x": numbers, "y": numbers // 30}))
+    table = Table.from_frame(pl.DataFrame({"x": numbers, "y": numbers // 20}))
     none = Validation(method="none")
     with compiling("training"):
         boosting = BoostingParams(n_estimators=1, max_bins=8)

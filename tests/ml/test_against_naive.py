@@ -142,3 +142,27 @@ def test_a_booster_leaves_hold_the_newton_step_of_the_rows_that_predict_sends_th
         np.testing.assert_allclose(model.trees.tree(index).value[:, 0], steps, atol=1e-10)
         assert np.bincount(leaves).min() >= 20
         raw[k] += steps[leaves]
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_full_tree_of_many_classes_in_large_and_small_nodes(criterion):
+    rng = np.random.default_rng(0)
+    x = {"a": rng.normal(size=300), "b": np.where(rng.random(300) < 0.2, np.nan, rng.integers(0, 9, 300))}
+    y, weight = np.clip(3 * x["a"] + rng.normal(6, 2, 300), 0, 12).astype(int), rng.lognormal(size=300)
+    model = fit(x, y, task="classification", weight=weight, criterion=criterion)
+
+    def cost(rows):
+        totals = np.bincount(y[rows], weight[rows])
+        p = totals[totals > 0] / totals.sum()
+        return totals.sum() * (1 - p @ p if criterion == "gini" else -p @ np.log2(p))
+
+    check_splits(model, encode(model, x), cost, 1)
+    np.testing.assert_array_equal(predict(model, x), np.eye(13)[y])
+    assert len(model.trees.value) == 13
+
+
+@pytest.mark.parametrize(("n_set", "is_used"), [(4, False), (5, True)])
+def test_a_rare_flag_splits_as_soon_as_it_can_fill_a_leaf(n_set, is_used):
+    flag = np.arange(1000) >= 1000 - n_set
+    model = fit({"flag": flag}, 1.5 * flag, "boosting", task="regression", n_estimators=1, min_samples_leaf=5)
+    assert len(model.trees.feature) == is_used

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ml.errors import InputError
+from ml.table.columns import Columns
 from ml.table.encode import Encoder
 from ml.table.read import read_request
 from ml.table.schema import Schema
@@ -193,3 +194,22 @@ def test_features_are_float32_only_where_nothing_is_lost(tmp_path):
 def test_a_damaged_schema_is_refused(text):
     with pytest.raises(InputError, match="schema"):
         Schema.from_json(text)
+
+
+@pytest.mark.parametrize("names", [["plain", "whole"], ["day", "plain", "gappy", "level", "whole", "flag"]])
+def test_a_large_frame_is_read_where_it_lies_and_means_the_same(names):
+    known = {
+        "day": [date(2024, 1, 31), date(2024, 3, 2)],
+        "plain": pl.Series([0.1, 2.5], dtype=pl.Float32),
+        "gappy": [1.0, 2.0],
+        "level": ["a", "b"],
+        "whole": [1, 2**40],
+        "flag": [True, False],
+    }
+    encoder = encoder_for({name: known[name] for name in names})
+    request = pl.DataFrame(known | {"gappy": [None, inf], "level": ["b", "new"]})
+    small, large = encoder.frame(request), encoder.frame(pl.concat([request] * 3000, rechunk=True))
+    assert isinstance(large.rows, Columns)
+    assert_array_equal(large.matrix, np.tile(small.matrix, (3000, 1)))
+    assert_array_equal(large.rows[1001:][:3].matrix(), small.matrix[[1, 0, 1]])
+    assert [(n.code, n.column) for n in large.notices] == [(n.code, n.column) for n in small.notices]

@@ -9,7 +9,7 @@ from ml.compute.draws import stream_key
 from ml.compute.jit import Array
 from ml.compute.threads import over_ranges
 from ml.grow.binning import Codes
-from ml.grow.blocks import lay_out_blocks
+from ml.grow.blocks import find_idle, lay_out_blocks
 from ml.learn.boost.losses import MULTICLASS, best_constant, loss_for
 from ml.learn.boost.stepper import Problem, Stepper
 from ml.learn.examples import Examples
@@ -20,12 +20,16 @@ from ml.predict.links import softmax_columns
 MAX_ROWS_TREE_PER_THREAD = 500_000  # beyond it, threads share a tree rather than each hold a copy of the rows
 
 
-def pose(examples: Examples, codes: Codes, params: BoostingParams, n_threads: int) -> Problem:
+def pose(
+    examples: Examples, codes: Codes, params: BoostingParams, n_threads: int, has_fixed_limits: bool = False
+) -> Problem:
+    limits = examples.limits(params)
+    is_idle = find_idle(codes, limits.min_rows_leaf if has_fixed_limits else 1, examples.peers)
     is_dense = ~codes.features["is_wide"] & (params.max_bins != "exact")
     return Problem(
         codes=codes,
-        blocks=lay_out_blocks(codes, np.flatnonzero(is_dense), n_threads),
-        limits=examples.limits(params),
+        blocks=lay_out_blocks(codes, np.flatnonzero(is_dense), n_threads, is_idle),
+        limits=limits,
         params=params,
         loss=loss_for(params, len(examples.classes or ())),
         target=examples.target,
@@ -90,14 +94,15 @@ class Booster:
         if self.problem.loss.kind != MULTICLASS:
             self.parts += self._steppers[0].grow(np.stack([rounds, np.zeros_like(rounds)], axis=1))
             return
-        jobs = np.stack([np.arange(len(self.base))] * 2, axis=1)
-        shares = np.array_split(jobs, len(self._steppers))
-        for jobs[:, 0] in rounds:
+        for number in rounds.tolist():
             softmax_columns(self.raw_scores, self._scores, self.n_threads)
-            for parts in over_ranges(
-                lambda i, _: self._steppers[i].grow(shares[i]), len(shares), len(shares)
-            ):
-                self.parts += parts
+            self._grow_each_class(number)
+
+    def _grow_each_class(self, round_number: int) -> None:
+        outputs, n_shares = np.arange(len(self.base)), len(self._steppers)
+        shares = np.array_split(np.stack([np.full_like(outputs, round_number), outputs], axis=1), n_shares)
+        for parts in over_ranges(lambda i, _: self._steppers[i].grow(shares[i]), n_shares, n_shares):
+            self.parts += parts
 
 
 def _before_any_tree(problem: Problem, learners: Array | slice) -> Snapshot:
