@@ -1,6 +1,7 @@
 """The `woodlot` command. Each command imports what it needs, so that the others start fast."""
 
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -43,6 +44,8 @@ def serve(
     from app.core.counters import FOLDER_VARIABLE
 
     with _backend(settings) as backend:
+        # Uvicorn would find the port taken only after starting, which may mean compiling every kernel.
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
         backend.database.migrate()
     # The server's processes read their settings from the environment.
     if settings.api_key is None and (not is_loopback(host) or (settings.data_dir / KEY_FILE).exists()):

@@ -13,6 +13,7 @@ import numpy as np
 from distributed import Client
 
 from benchmarks import entrants, tables
+from benchmarks.resident import resident_bytes
 from benchmarks.tables import TARGET, Problem
 from ml.cluster.cluster import Cluster
 from ml.cluster.source import Source
@@ -152,9 +153,9 @@ def measure_memory() -> None:
         for validation in ("none", "auto"):
             with closing(Cluster(dask.address)) as cluster:
                 cluster.together(Training(Source(path, path.stat().st_size), _spec(5, validation)), unwatched)
-            statuses = dask.client.run(lambda: Path("/proc/self/status").read_text())
-            assert set(statuses) == workers, "a worker passed its limit and was restarted"
-            peak = max(int(status.split("VmHWM:")[1].split()[0]) * 1024 for status in statuses.values())
+            pids = dask.client.run(os.getpid)
+            assert set(pids) == workers, "a worker passed its limit and was restarted"
+            peak = max(map(resident_bytes, pids.values()))
             print(
                 f"{N_ROWS:,} × {n_features} on {MEMORY_WORKERS} workers of {MEMORY_LIMIT / 1e9:g} GB, "
                 f"validation {validation}: the highest peak is {peak / 1e9:.2f} GB.",

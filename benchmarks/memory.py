@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks import entrants, tables
 from benchmarks.race import print_header
+from benchmarks.resident import resident_bytes
 
 BOOSTER = {"n_estimators": 20, "max_leaf_nodes": 63}
 
@@ -25,9 +26,9 @@ def main() -> None:
         problem, is_booster = tables.smooth(n_rows, n_features), algorithm == "boosting"
         with entrants.serving() as server:
             dataset_id, pid = entrants.upload(server.api, problem), server.job_process().pid
-            before = _megabytes(pid, "VmRSS")
+            before = _megabytes(pid, at_peak=False)
             entrants.submit(server.api, dataset_id, problem, algorithm, BOOSTER if is_booster else {})
-            ours = _megabytes(pid, "VmHWM")
+            ours = _megabytes(pid)
         with (
             TemporaryDirectory() as folder,
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
@@ -52,10 +53,10 @@ def _peer(path: Path, is_booster: bool) -> tuple[int, int]:
         from sklearnex.ensemble import RandomForestClassifier
 
         estimator = RandomForestClassifier(n_jobs=entrants.N_THREADS)
-    before, arrays = _megabytes("self", "VmRSS"), np.load(path)
+    before, arrays = _megabytes("self", at_peak=False), np.load(path)
     estimator.fit(arrays["x"], arrays["y"])
-    return _megabytes("self", "VmHWM"), _megabytes("self", "VmHWM") - before
+    return _megabytes("self"), _megabytes("self") - before
 
 
-def _megabytes(pid: int | str, field: str) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) // 1024
+def _megabytes(pid: int | str, at_peak: bool = True) -> int:
+    return resident_bytes(pid, at_peak) // 10**6

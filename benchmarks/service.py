@@ -10,6 +10,7 @@ import polars as pl
 from sqlalchemy import insert, select
 
 from app.models.orm import AliasRow, ModelRow, VersionRow
+from benchmarks.resident import resident_bytes
 from tests.api.server import PATIENCE_SECONDS, Server, bearer, eventually, ok
 from tests.api.stores import open_backend, stores
 
@@ -52,15 +53,13 @@ def milliseconds(server: Server, path: str) -> float:
 
 def batch(server: Server, model: str, dataset_id: str, format: str) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the job's process."""
-    process = Path(f"/proc/{server.job_process().pid}")
-    (process / "clear_refs").write_text("5")  # Resets the peak.
+    pid = server.job_process().pid
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
     start = time.perf_counter()
     body = {"dataset_id": dataset_id, "format": format, "keep": ["y"]}
     job = ok(server.api.post(f"/models/{model}/batch-predictions?wait={PATIENCE_SECONDS}", json=body))
     assert job["status"] == "succeeded", job
-    return time.perf_counter() - start, int(
-        (process / "status").read_text().split("VmHWM:")[1].split()[0]
-    ) / 1024
+    return time.perf_counter() - start, resident_bytes(pid) / 1e6
 
 
 def main() -> None:

@@ -16,11 +16,12 @@ N_RUNS = 2
 RUN = """
 import sys, time
 from pathlib import Path
+from benchmarks.resident import resident_bytes
 {imports}
 source, destination = map(Path, sys.argv[1:])
 start = time.perf_counter()
 {work}
-print(time.perf_counter() - start, Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+print(time.perf_counter() - start, resident_bytes())
 """
 READERS = [
     RUN.format(imports="from ml.table.read import read_table", work="read_table(source, destination)"),
@@ -73,8 +74,8 @@ def measure(reader: str, source: Path) -> tuple[float, float]:
     """Seconds, and gigabytes of peak resident memory."""
     command = [sys.executable, "-c", reader, source, source.with_suffix(".parquet")]
     runs = [tuple(map(float, subprocess.check_output(command).split())) for _ in range(N_RUNS)]
-    seconds, kilobytes = min(runs)
-    return seconds, kilobytes * 1024 / 1e9
+    seconds, n_bytes = min(runs)
+    return seconds, n_bytes / 1e9
 
 
 def main() -> None:

@@ -12,12 +12,13 @@ from ml.compute.jit import Array, aligned_zeros, inline, kernel
 from ml.compute.lanes import lane, load
 from ml.compute.machine import bits_to_float, prefetch, signed, unsigned
 from ml.model.trees import Trees
+from ml.predict.crown import Crowns, find_crowns, sweep_crown
 from ml.predict.ranks import BLOCK, Marks, find_marks, rank_values, ranks_going_right
 from ml.predict.walk import Walk, add_leaves
 
 MAX_RANK = 2**16 - 1
 MAX_LEVEL_BITS = 1 << 28
-STEPS_AT_ONCE = 4  # between looks at who has arrived
+STEPS_AT_ONCE = 3  # between looks at who has arrived
 MAX_FETCHED_FEATURES = 64  # of a wider block, a tree reads too little to fetch it all
 LINE = 64  # bytes
 
@@ -34,6 +35,7 @@ FORK = np.dtype(
 
 class Descent(NamedTuple):
     marks: Marks
+    crowns: Crowns
     forks: Array  # FORK[n_splits]
     split_start: Array
     goes_right: Array  # uint8: for each split on a category, a bit for each rank
@@ -54,7 +56,7 @@ def lay_out_descent(trees: Trees, walk: Walk, is_categorical: Array) -> Descent 
         splits = groups[used]
         forks["test"][splits] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(splits))
         bits.append(np.packbits(ranks_going_right(trees, splits, marks.of(used)), None, "little"))
-    return Descent(marks, forks, trees.split_start, np.concatenate(bits))
+    return Descent(marks, find_crowns(trees, walk), forks, trees.split_start, np.concatenate(bits))
 
 
 @kernel
@@ -92,18 +94,21 @@ def _fill_ranks(marks: Marks, columns: Array, ranks: Array, spare: Array) -> Non
 
 def add_by_descending(descent: Descent, walk: Walk, ranks: Array, raw_scores: Array) -> None:
     """raw_scores[n_outputs, n_rows] += each tree in turn."""
-    _descend(descent, walk, ranks, raw_scores, np.empty((3, BLOCK), np.int32))
+    _descend(descent, walk, ranks, raw_scores, np.empty((3, BLOCK), np.int32), np.empty(BLOCK, np.uint16))
 
 
 @kernel
-def _descend(descent: Descent, walk: Walk, ranks: Array, raw_scores: Array, scratch: Array) -> None:
+def _descend(
+    descent: Descent, walk: Walk, ranks: Array, raw_scores: Array, scratch: Array, slots: Array
+) -> None:
     splits, rows, reached = scratch[0], scratch[1], scratch[2]
     for tree in range(len(walk.roots)):
         for start in range(0, raw_scores.shape[1], BLOCK):
             block, n_rows = start // BLOCK, min(BLOCK, raw_scores.shape[1] - start)
             _fetch_ahead(descent, walk, ranks, tree, block)
+            sweep_crown(descent.crowns, tree, descent.forks, ranks[block], slots, splits[:n_rows])
             for row in range(n_rows):
-                splits[row], rows[row] = walk.roots[tree], row
+                rows[row] = row
             n_walking = n_rows
             while n_walking:
                 for _ in range(STEPS_AT_ONCE):

@@ -142,6 +142,14 @@ def test_a_backup_of_a_running_server_restores_everything(front, model, mixed, t
         assert state(restored.api) == state(front.api)
 
 
+def test_a_taken_port_is_named_at_once(front, tmp_path):
+    command = [WOODLOT, "serve", "--port", str(front.port)]
+    done = subprocess.run(command, env=front.environment, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1
+    assert "Address already in use" in done.stderr
+    assert "kernels" not in done.stderr
+
+
 def test_events_follow_a_job_to_its_end(api, mixed_id):
     job_id, events = ok(api.submit(mixed_id, **ENDLESS), 202)["id"], []
     with api.stream("GET", f"/jobs/{job_id}/events") as stream:
