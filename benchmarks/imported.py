@@ -24,6 +24,7 @@ import polars as pl
 import uvicorn
 import xgboost
 
+from app.core.connections import GatheringProtocol
 from benchmarks import entrants, tables
 from benchmarks.entrants import ARROW, N_THREADS
 from ml.compute.jit import Array
@@ -136,7 +137,8 @@ def _serve_library(path: Path, listener: socket.socket) -> None:
         await send({"type": "http.response.body", "body": reply})
 
     print("loaded", flush=True)
-    uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="error")).run([listener])
+    config = uvicorn.Config(app, http=GatheringProtocol, lifespan="off", log_level="error")
+    uvicorn.Server(config).run([listener])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """The coordinator's side: find the workers, give them a job, and start it again if one of them is lost."""
 
 import logging
+import math
 import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
+from concurrent.futures import Future as Outcome
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -15,6 +17,7 @@ from distributed import Client, Future, KilledWorker
 from ml.cluster import member
 from ml.cluster.member import Interrupted, Orders, Work
 from ml.compute.peers import Item, Result
+from ml.compute.threads import POOL
 from ml.errors import ClusterError
 from ml.learn.examples import Progress
 
@@ -87,56 +90,53 @@ class Cluster:
             self._client.submit(member.take_part, orders, rank, key=f"woodlot-{job}-{rank}", workers=[worker])
             for rank, worker in enumerate(workers)
         ]
+        outcomes, deadline = [POOL.submit(future.result) for future in futures], math.inf
         try:
             while True:
-                is_over = self._wait(futures)
+                done, unfinished = wait(outcomes, WATCH_SECONDS)
                 while events:
                     if (event := events.popleft())[0] == job:
                         report(*event[1:])
                 if lost := set(workers) - set(self._live_workers()):
                     return Interrupted(f"The worker {min(lost)} was lost.")
-                if is_over:
-                    return self._outcome(futures)
+                if not unfinished:
+                    return _first_outcome(outcomes)
+                # A worker that is short of memory may never begin, and the others then give up.
+                if any(each.exception() or isinstance(each.result(), Interrupted) for each in done):
+                    deadline = min(deadline, time.monotonic() + WORKER_SECONDS)
+                if time.monotonic() > deadline:
+                    return _first_outcome([each for each in outcomes if each in done])
         finally:
             for future in futures:
                 future.release()
 
-    def _outcome(self, futures: list[Future]) -> Any:
-        """One worker's error interrupts all the others, and is the cause that matters."""
-        try:
-            outcomes = [future.result(WORKER_SECONDS) for future in futures]
-        except (KilledWorker, CancelledError, TimeoutError):
-            return Interrupted("A worker was lost.")
-        return outcomes[0]
-
     def _result(self, future: Future) -> Any:
-        while True:
-            try:
-                return future.result(WORKER_SECONDS / 10)
-            except (TimeoutError, CancelledError):
-                self._enlist()
-                if future.cancelled():
-                    raise _unstable("The scheduler cancelled a part of the job.") from None
-            except KilledWorker:
-                raise _unstable("Several workers died on one part of the job.") from None
-
-    def _wait(self, futures: list[Future]) -> bool:
-        with suppress(TimeoutError, CancelledError):
-            for future in futures:
-                future.exception(WATCH_SECONDS)
-        return all(future.done() for future in futures)
+        """On a thread, because a timeout of Dask's would also begin the transfer again."""
+        fetching = POOL.submit(future.result)
+        while not wait([fetching], WORKER_SECONDS / 10).done:
+            self._enlist()
+        try:
+            return fetching.result()
+        except CancelledError:
+            self._enlist()
+            raise _unstable("The scheduler cancelled a part of the job.") from None
+        except KilledWorker:
+            raise _unstable("Several workers died on one part of the job.") from None
 
     def _enlist(self) -> dict[str, int]:
         deadline = time.monotonic() + WORKER_SECONDS
-        while not (workers := self._live_workers()):
+        while not (workers := {address: n for address, n in self._live_workers().items() if n}):
             if time.monotonic() > deadline:
-                message = f"The Dask scheduler has had no worker for {WORKER_SECONDS} seconds. Start one."
+                message = (
+                    f"The Dask scheduler has had no worker for {WORKER_SECONDS} seconds, or only those that "
+                    "are paused for lack of memory. Start one."
+                )
                 raise ClusterError("cluster_empty", message)
             time.sleep(WATCH_SECONDS)
         return workers
 
     def _live_workers(self) -> dict[str, int]:
-        """Their addresses and numbers of threads. Dask itself bears with a frozen worker for five minutes."""
+        """Their addresses and threads: none while paused. Dask bears with a frozen one for five minutes."""
         client = self._client
         if client.status != "running":
             raise self._unreachable()
@@ -151,7 +151,7 @@ class Cluster:
             if self._heard.get(address, (None,))[0] != worker["last_seen"]:
                 self._heard[address] = worker["last_seen"], now
         return {
-            address: worker["nthreads"]
+            address: worker["nthreads"] * (worker["status"] == "running")
             for address, worker in workers.items()
             if now - self._heard[address][1] < WORKER_SECONDS
         }
@@ -183,6 +183,15 @@ class Cluster:
             f"The Dask scheduler at {self._scheduler} does not answer. Start it, or correct its address."
         )
         return ClusterError("cluster_unreachable", message)
+
+
+def _first_outcome(outcomes: list[Outcome[Any]]) -> Any:
+    """One worker's error interrupts all the others, and is the cause that matters."""
+    try:
+        results = [outcome.result() for outcome in outcomes]
+    except (KilledWorker, CancelledError):
+        return Interrupted("A worker was lost.")
+    return next((result for result in results if isinstance(result, Interrupted)), results[0])
 
 
 def _unstable(cause: str) -> ClusterError:

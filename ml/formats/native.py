@@ -39,7 +39,10 @@ def dumps(model: Model) -> bytes:
 
 def dump(model: Model, path: Path) -> None:
     """Unlike `dumps`, it makes no copy of the model in memory."""
+    path.touch()
+    mode = path.stat().st_mode  # safetensors ignores the umask, and a worker may run as another user.
     tensors.save_file(_arrays(model), path)
+    path.chmod(mode)
 
 
 def _arrays(model: Model) -> dict[str, NDArray[Any]]:

@@ -54,7 +54,7 @@ def start_node(state: State, side: int, leaf: int) -> None:
 
 @inline
 def _constant_bits(state: State, leaf: int, first: int, known: int) -> int:
-    """Most features soon show a second value, so few rows are read. A forest's tree has one shard."""
+    """Most features soon show a second value, so few rows are read."""
     by_row, rows, same = state.sparse.by_row, rows_of(state, leaf, 0), -1
     width, last = by_row.shape[1], len(rows) - 1
     codes = load(by_row, rows[0] * width + first, GROUP)

@@ -74,6 +74,7 @@ class Grower:
         n_own, n_rows, n_features = codes.n_rows, codes.n_rows + n_rows_elsewhere, len(codes.features)
         n_parts = max(1, min(n_threads, n_own * n_features // MIN_CELLS_PER_THREAD))
         n_shards = max(1, min(n_parts, n_own // MIN_SHARD_ROWS))
+        assert by_row is None or n_shards == 1, "constant features are looked for in one shard"
         max_depth = min(limits.max_depth or n_rows, n_rows)
         max_leaves = max(
             1, min(limits.max_leaves or n_rows, n_rows // limits.min_rows_leaf, 2 ** min(max_depth, 31))

@@ -169,7 +169,7 @@ class Scratch(NamedTuple):
     seen: Array  # uint8[max_codes], likewise
     seen_groups: Array  # uint8[max_codes / 64], likewise
     order: Array  # int64[max_codes + 1]: the occupied codes
-    sums: Array  # int64[2, width]: the node's, and those left of a cut
+    sums: Array  # int64[2, width]: the node's, and those left of a cut (at first, weights by label)
     n_classes: Array  # int64[1]: how many the node has; 0 without labels
     slots: Array  # int32[n_classes]: each one's place among those
     keys: Array  # int64[max_levels]
@@ -178,7 +178,7 @@ class Scratch(NamedTuple):
     imbalances: Array  # float64[RUN]
     batch: Array  # int32[LANES]: features searched together
     small_rows: Array  # uint32[SMALL_ROWS]
-    small_sums: Array  # int64[SMALL_ROWS * LANES]
+    small_sums: Array  # int64[SMALL_ROWS * LANES]: for sorting the rows by class, then for weights by class
     small_codes: Array  # int64[SMALL_ROWS * LANES]
     small_statistics: Array  # int64[SMALL_ROWS * CELL]
     best: Array  # CANDIDATE[2], per child

@@ -26,7 +26,8 @@ def check_memory(params: BaggingParams, examples: Examples, available: int) -> N
     """Before any tree is grown. It guesses low, since the first tree will tell."""
     if _needed(params, examples, most := _most_leaves(params, len(examples)), most) > available:
         n_leaves = min(most, _likely_leaves(params, examples))
-        check_leaves(params, examples, n_leaves, n_leaves * (len(examples.classes or ()) <= 2), available)
+        shares_values = len(examples.classes or ()) > 2
+        check_leaves(params, examples, n_leaves, 0 if shares_values else n_leaves, available)
 
 
 def check_leaves(

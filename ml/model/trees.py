@@ -67,7 +67,7 @@ OFFSETS = {"split_start": "feature", "level_start": "levels"}  # and the arrays 
 
 
 class Joiner:
-    """Joins parts as they come, so that a forest is never in memory twice."""
+    """Joins parts as they come, so that they need not all be kept until the end."""
 
     def __init__(self, like: Sequence[Trees], times: float = 1) -> None:
         """It begins with room for `times` these parts. Room that is never touched costs no memory."""

@@ -7,6 +7,7 @@ from ml.errors import InputError
 from ml.model.model import Model
 from ml.model.statistics import ALONE, LAST_KEY
 from ml.model.trees import Trees
+from ml.table.target import MAX_CLASSES
 
 ONE_OUTPUT_LINKS = {0: ["identity", "exp", "logistic"], 2: ["identity", "logistic"]}  # by number of classes
 
@@ -38,6 +39,7 @@ def validate(model: Model) -> None:
         array = getattr(trees, name)
         _require((array.dtype.name, *array.shape) == form, f"{name} has the wrong type or shape")
     _require(n_trees > 0 and width > 0, "it has no trees")
+    _require(width <= MAX_CLASSES, f"a leaf has over {MAX_CLASSES:,} values")
     _require(_is_ragged(trees.split_start, n_splits), "split_start does not cover the splits")
     _require(_is_ragged(trees.level_start, len(trees.levels)), "level_start does not cover the levels")
     for name, array in (("base", model.base), ("threshold", trees.threshold), ("value", trees.value)):

@@ -47,7 +47,7 @@ def lay_out_descent(trees: Trees, walk: Walk, is_categorical: Array) -> Descent 
         return None
     marks, groups = find_marks(trees, is_categorical)
     n_ranks, has_levels = np.diff(marks.start) + 2, is_categorical[marks.features]
-    n_bits = n_ranks * has_levels @ np.array(list(map(len, groups)))
+    n_bits = sum(n_ranks[used] * len(groups[used]) for used in np.flatnonzero(has_levels))
     if max(n_ranks.max(), len(groups)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
         return None
     forks, bits = aligned_zeros(trees.feature.shape, FORK), [np.empty(0, np.uint8)]
@@ -69,7 +69,7 @@ def _fill_forks(walk: Walk, marks: Marks, used_as: Array, forks: Array) -> None:
         n_below = np.searchsorted(
             marks.values[marks.start[fork.used] : marks.start[fork.used + 1]], bits_to_float(node.test)
         )
-        fork.test = n_below + 1 - fork.lowest
+        fork.test = n_below + 1 - fork.lowest  # n_below + 1 is the highest rank below the threshold
 
 
 def new_ranks(descent: Descent, n_rows: int) -> Array:

@@ -44,6 +44,8 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
     """None when the trees are too large for this layout."""
     if not len(trees.feature) or np.diff(trees.split_start).max() >= MAX_LEAVES:
         return None
+    if len(trees.value_row) and 8 * len(trees.cover) * trees.value.shape[1] > MAX_TABLE_BYTES:
+        return None  # Here each leaf needs values of its own.
     steps, (marks, groups) = np.zeros(len(trees.feature), STEP), find_marks(trees, is_categorical)
     tables: list[Array] = []
     plane_start, room = [0], MAX_TABLE_BYTES

@@ -86,20 +86,27 @@ class Encoder:
         values = []
         for encoder in self._columns:
             series = given[encoder.column.name]
-            # Floats are checked with the whole matrix, and text that is exactly a level needs no tidying.
+            # Floats are checked later, and text that is exactly a level needs no tidying.
             is_ready = series.dtype.is_float() or (series.dtype == pl.String and encoder.column.levels)
             values.append(encoder.series(series if is_ready else normalise(series)))
         if frame.height <= _MAX_COPIED_ROWS:
             return self._finish_columns(values, given)
+        return self._finish_in_place(values, given)
+
+    def _finish_in_place(self, values: list[Floats], given: Mapping[str, pl.Series]) -> Encoded:
+        """Copy only the columns that `_finish` could change or report."""
         unfinished = {
             index: column
             for index, column in enumerate(self.schema.columns)
-            if column.type != "numeric" or column.zero_is_missing or not np.isfinite(values[index]).all()
+            if column.type != "numeric"
+            or column.zero_is_missing
+            or given[column.name].dtype == pl.Boolean
+            or not np.isfinite(values[index]).all()
         }
         if not unfinished:
             return Encoded(Columns(values), [])
-        some = Encoder(Schema(columns=tuple(unfinished.values()), missing=self.schema.missing))
-        encoded = some._finish_columns([values[index] for index in unfinished], given)
+        of_unfinished = Encoder(Schema(columns=tuple(unfinished.values()), missing=self.schema.missing))
+        encoded = of_unfinished._finish_columns([values[index] for index in unfinished], given)
         finished = iter(encoded.matrix.T)
         columns = [
             next(finished) if f.column in unfinished else values[f.column] for f in self.schema.features

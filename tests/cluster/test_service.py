@@ -21,7 +21,7 @@ from ml.training.train import train
 from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
 from tests.api.test_batches import output, submit
 from tests.cluster.processes import Dask
-from tests.ml.engine import SPEC, mixed_table
+from tests.ml.engine import ALGORITHMS, SPEC, mixed_table
 
 MIN_ROWS = 1000
 # The time limit makes it report after every few rounds.
@@ -72,9 +72,10 @@ def n_tasks_done(dask):
     return list(dask.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-@pytest.mark.parametrize("algorithm", ["boosting", "random_forest"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_worker_takes_part_in_the_same_model(server, dask, frame, dataset_id, algorithm):
-    request, before = {"algorithm": algorithm, "params": {"n_estimators": 5}}, n_tasks_done(dask)
+    params = {} if algorithm == "tree" else {"n_estimators": 5}
+    request, before = {"algorithm": algorithm, "params": params}, n_tasks_done(dask)
     check_identical(server.api, server.api.train(dataset_id, **request), frame, **request)
     assert sorted(n_tasks_done(dask)) == sorted(n + 1 for n in before)
 
@@ -132,6 +133,24 @@ def test_another_woodlot_is_refused(dask, monkeypatch, function, said):
         pytest.raises(ClusterError, match=f"has {said}, and this"),
     ):
         own.together(print, unwatched)
+
+
+def test_a_paused_worker_is_left_out(server, dask, frame, dataset_id):
+    def set_status(name, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False  # or it would resume by itself
+        dask_worker.status = type(dask_worker.status)[name]
+
+    def statuses():
+        return {each["status"] for each in dask.client.scheduler_info()["workers"].values()}
+
+    one, request = [min(dask.client.nthreads())], {"params": {"n_estimators": 2}}
+    dask.client.run(set_status, "paused", workers=one)
+    try:
+        eventually(lambda: "paused" in statuses())
+        check_identical(server.api, server.api.train(dataset_id, **request), frame, **request)
+    finally:
+        dask.client.run(set_status, "running", workers=one)
+    eventually(lambda: statuses() == {"running"})
 
 
 def test_a_killed_worker_costs_only_time(server, dask, frame, dataset_id):

@@ -45,6 +45,8 @@ def test_markup_in_names_and_values_is_shown_as_text_on_a_dark_phone(open_tab, s
         check()
     tab.card("Partial dependence").get_by_role("img").hover()
     expect(tab.card("Partial dependence").locator(".tip")).to_contain_text(number)
+    tab.open("jobs")
+    assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
     tab.open(f"bootstrap/{dataset_id}")
     tab.choose("Compare by", target)
     tab.click("Resample")

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.server import new_name, ok
+from tests.api.server import FULL_TREE, new_name, ok
 from tests.console.conftest import KEY
 
 
@@ -141,6 +141,37 @@ def test_a_file_is_corrected_tuned_tried_and_scored(tab, api, houses):
     scored = pl.read_csv(io.BytesIO(tab.download("Download the predictions").path().read_bytes()))
     assert scored["area"].to_list() == houses["area"].head(5).to_list()
     assert scored["prediction"].to_list() == api.predict(name, houses.head(5).to_dicts())["predictions"]
+
+
+def test_a_scored_file_is_read_as_the_models_was(tab, api):
+    header = "release,day,y\n"
+    table = header + "1.1,31/01/2024,1\n1.10,02/03/2024,5\n" * 20
+    dataset_id = ok(api.post("/datasets?types=release:categorical", content=table), 201)["id"]
+    name = api.train(dataset_id, task="regression", **FULL_TREE).partition("@")[0]
+    tab.open(f"models/{name}/1/try")
+    tab.upload("new.csv", header + "1.1,02/03/2024,0\n1.10,02/03/2024,0\n")
+    tab.wait_for_job()
+    text = tab.download("Download the predictions").path().read_text()
+    assert [line.split(",")[:2] for line in text.split()[1:]] == [
+        ["1.1", "2024-03-02"],
+        ["1.10", "2024-03-02"],
+    ]
+
+
+def test_training_waits_for_a_correction_that_is_under_way(tab, api, houses):
+    tab.open()
+    tab.drop("houses.csv", houses.write_csv())
+    name, held = train(tab, "price", "Random forest"), []
+    tab.page.route("**/datasets?*", lambda route: held.append(route))
+    tab.page.get_by_label("Type of zone").select_option(label="categorical")
+    tab.page.get_by_role("button", name="Train", exact=True).click()
+    while not held:
+        tab.page.wait_for_timeout(20)
+    held[0].continue_()
+    tab.page.wait_for_url("**/jobs/*")
+    tab.wait_for_job()
+    types = {column["name"]: column["type"] for column in ok(api.get(f"/models/{name}/schema"))["columns"]}
+    assert types["zone"] == "categorical"
 
 
 @pytest.mark.parametrize(("language", "program"), [("curl", "sh"), ("Python", sys.executable)])

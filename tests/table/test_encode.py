@@ -213,3 +213,9 @@ def test_a_large_frame_is_read_where_it_lies_and_means_the_same(names):
     assert_array_equal(large.matrix, np.tile(small.matrix, (3000, 1)))
     assert_array_equal(large.rows[1001:][:3].matrix(), small.matrix[[1, 0, 1]])
     assert [(n.code, n.column) for n in large.notices] == [(n.code, n.column) for n in small.notices]
+
+
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_a_marker_holds_for_flags_that_are_sent_as_a_number(n_rows):
+    encoder = Encoder(Schema(columns=[{"name": "x", "type": "numeric"}], missing=["0"]))
+    assert np.isnan(encoder.frame(pl.DataFrame({"x": [False] * n_rows})).matrix).all()

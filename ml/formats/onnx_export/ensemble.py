@@ -26,7 +26,9 @@ def sum_trees(graph: Graph, model: Model, features: Value) -> Value:
     indices = np.arange(len(tree_of_leaf), dtype=np.float64)
     leaves = _ensemble(graph, features, trees, is_categorical, indices, tree_of_leaf, trees.n_trees)
     vectors = np.zeros((len(indices), n_outputs))
-    np.put_along_axis(vectors, trees.output[tree_of_leaf, None] + np.arange(width), trees.value, axis=1)
+    np.put_along_axis(
+        vectors, trees.output[tree_of_leaf, None] + np.arange(width), trees.leaf_values(), axis=1
+    )
     table, leaves = graph("Identity", vectors), graph("Cast", leaves, to=TensorProto.INT64)
     parts = (graph("Gather", table, graph("Gather", leaves, tree, axis=1)) for tree in range(trees.n_trees))
     return reduce(lambda total, part: graph("Add", total, part), parts)
@@ -44,7 +46,7 @@ def _with_splits(trees: Trees) -> Trees:
                 missing_left=np.zeros(1, bool),
                 children=np.array([[~0, ~1]], np.int32),
                 level_start=np.zeros(2, np.int64),
-                value=tree.value[[0, 0]],
+                **{name: getattr(tree, name)[[0, 0]] for name in ("value", "cover", "n_samples")},
             )
     return join(parts)
 

@@ -17,7 +17,8 @@ MAX_MODEL_BYTES = 2**30  # a protobuf message ends at twice this
 
 
 def dumps(model: Model) -> bytes:
-    if model.n_bytes + 4 * model.trees.levels.size > MAX_MODEL_BYTES:
+    n_vector_bytes = 8 * len(model.trees.value_row) * len(model.base)  # ONNX leaves share no values
+    if model.n_bytes + 4 * model.trees.levels.size + n_vector_bytes > MAX_MODEL_BYTES:
         raise InputError("unsupported_model", "The model is too large for one ONNX file.")
     names = {column.name for column in model.schema.columns}
     graph = Graph(names)

@@ -23,6 +23,7 @@ MAX_ROWS_TREE_PER_THREAD = 500_000  # beyond it, threads share a tree rather tha
 def pose(
     examples: Examples, codes: Codes, params: BoostingParams, n_threads: int, has_fixed_limits: bool = False
 ) -> Problem:
+    """Unless it has fixed limits, the problem may later be given any, as the recipe's styles do."""
     limits = examples.limits(params)
     is_idle = find_idle(codes, limits.min_rows_leaf if has_fixed_limits else 1, examples.peers)
     is_dense = ~codes.features["is_wide"] & (params.max_bins != "exact")

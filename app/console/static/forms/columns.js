@@ -28,7 +28,7 @@ export function columnTable(dataset, readAgain) {
     };
     const onchange = () =>
       readAgain
-        ? busyWith(list, errors, reread)
+        ? busyWith(control, errors, reread)
         : toggle(categorical, name, control.chosen() === "categorical");
     const options = named(readAgain ? TYPES : TYPES.slice(0, 2));
     const control = select(options, categorical.has(name) ? "categorical" : type, {

@@ -11,7 +11,7 @@ function suggestName(fileName) {
 }
 
 /** `columnChoices()` gives the fields of the request that the table of columns settles. */
-export async function trainingForm(dataset, { columnChoices, onTarget, onSubmit }) {
+export async function trainingForm(dataset, { columnChoices, onTarget, whenReady, onSubmit }) {
   const { mapping } = bodyOf((await description()).paths["/api/v1/models"].post).discriminator;
   const requests = Object.fromEntries(
     Object.entries(mapping).map(([name, $ref]) => [name, resolve({ $ref })]),
@@ -47,6 +47,7 @@ export async function trainingForm(dataset, { columnChoices, onTarget, onSubmit 
     .map((name) => [name, word(name)]);
 
   async function train() {
+    await whenReady();
     const job = await api.post("models", {
       name: name.value.trim(),
       dataset_id: dataset.id,

@@ -7,8 +7,11 @@ export const link = (href, text, kind) => h("a", { href, class: kind }, text);
 export const badge = (text, tone) => h("span.badge", { class: tone }, text);
 export const spinner = (text = "Loading") => h("div.spinner", { role: "status", "aria-busy": "true" }, text);
 
-/** The service's messages set names in backticks. */
-export const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
+/** The service's messages set its own names in backticks. What is in quotes is the user's, and stays as it is. */
+export const prose = (text) =>
+  text
+    .split(/(\B'[^']*'|"[^"]*"|`[^`]+`)/)
+    .map((part, i) => (i % 2 && part[0] === "`" ? h("code", part.slice(1, -1)) : part));
 
 export function pageHead({ back, title, badges, detail, actions }) {
   return h(

@@ -14,7 +14,7 @@ export async function bootstrapPage(id) {
     title: "Bootstrap",
     detail: "How sure is a mean, a median, or a difference between two groups?",
   });
-  const [{ items }, { paths }] = await Promise.all([api.get("datasets"), description()]);
+  const [items, { paths }] = await Promise.all([api.all("datasets"), description()]);
   if (!id && !items.length) {
     const actions = h(
       "div.row.centre",
@@ -75,21 +75,26 @@ function groupFields(dataset, options) {
   const levels = region(
     async () => {
       if (column.chosen() === undefined) return null;
-      const [{ top_levels }] = (
+      const [{ top_levels, n_distinct }] = (
         await api.getWritten(`datasets/${dataset.id}/profile`, { column: column.chosen() })
       ).columns;
       const values = top_levels?.map(({ value }) => value);
-      // A numeric column lists no levels, so they are typed.
-      const picker = (i) => (values ? select(named(values), values[i]) : input({ required: true }));
+      // A numeric column lists no levels, and a large one only the commonest, so those are typed.
+      const isListed = values?.length === Number(n_distinct);
+      const typed = (i) =>
+        Object.assign(input({ required: true, value: values?.[i] ?? "" }), {
+          chosen() {
+            return values ? this.value : parseTyped(this.value);
+          },
+        });
+      const picker = (i) => (isListed ? select(named(values), values[i]) : typed(i));
       return h("div.pair", field("This group", picker(0)), field("minus this one", picker(1)));
     },
     { waits: true },
   );
   const element = h("div.stack", field("Compare by", column), levels);
   element.values = () => {
-    const chosen = [...levels.querySelectorAll("select, input")].map((one) =>
-      one.chosen ? one.chosen() : parseTyped(one.value),
-    );
+    const chosen = [...levels.querySelectorAll("select, input")].map((one) => one.chosen());
     return { group_by: column.chosen(), levels: chosen.length ? chosen : undefined };
   };
   return element;

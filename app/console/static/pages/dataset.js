@@ -36,10 +36,20 @@ export async function datasetPage(id) {
     return dataset;
   }
 
-  const columns = columnTable(dataset, uploads.has(id) && readAgain);
+  // Each correction builds on the one before, and training waits for the last.
+  let corrections = Promise.resolve();
+  function correct(column, type) {
+    const correction = corrections.catch(() => {}).then(() => readAgain(column, type));
+    corrections = correction;
+    correction.catch(() => corrections === correction && (corrections = Promise.resolve()));
+    return correction;
+  }
+
+  const columns = columnTable(dataset, uploads.has(id) && correct);
   const training = await trainingForm(dataset, {
     columnChoices: columns.choices,
     onTarget: columns.markTarget,
+    whenReady: () => corrections,
     onSubmit: () => uploads.has(dataset.id) && (uploads.get(dataset.id).isUnused = false),
   });
   return [showHead(), h("div.split.side-last", columns, card({ title: "Train a model" }, training))];
