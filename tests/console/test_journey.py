@@ -162,7 +162,7 @@ def test_training_waits_for_a_correction_that_is_under_way(tab, api, houses):
     tab.open()
     tab.drop("houses.csv", houses.write_csv())
     name, held = train(tab, "price", "Random forest"), []
-    tab.page.route("**/datasets?*", lambda route: held.append(route))
+    tab.page.route("**/datasets?*", lambda route: held.append(route), times=1)
     tab.page.get_by_label("Type of zone").select_option(label="categorical")
     tab.page.get_by_role("button", name="Train", exact=True).click()
     while not held:
