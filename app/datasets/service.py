@@ -5,7 +5,8 @@ from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
+from sqlalchemy.orm.interfaces import ORMOption
 
 from app.core import objects
 from app.core.backend import Backend
@@ -46,8 +47,10 @@ def create_dataset(
 
 
 def content_hash(backend: Backend, dataset_id: str) -> str:
+    if dataset_id == EXAMPLE_ID:
+        _ensure_example(backend)
     with backend.database.read() as session:
-        return _find(session, dataset_id).sha256
+        return _find(session, dataset_id, defer(DatasetRow.details)).sha256
 
 
 def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
@@ -58,7 +61,8 @@ def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
 
 
 def open_table(backend: Backend, dataset_id: str) -> Table:
-    return Table.open(backend.storage.path(object_key(get_dataset(backend, dataset_id).id)))
+    content_hash(backend, dataset_id)  # A 404 if there is none, without reading a wide table's description.
+    return Table.open(backend.storage.path(object_key(dataset_id)))
 
 
 def list_datasets(backend: Backend, paging: Paging) -> Page[Dataset]:
@@ -109,8 +113,8 @@ def _ensure_example(backend: Backend) -> None:
         session.add(row)
 
 
-def _find(session: Session, dataset_id: str) -> DatasetRow:
-    if row := session.get(DatasetRow, dataset_id):
+def _find(session: Session, dataset_id: str, *options: ORMOption) -> DatasetRow:
+    if row := session.get(DatasetRow, dataset_id, options=options):
         return row
     raise ApiError(
         404, "dataset_not_found", f"There is no dataset {dataset_id!r}. Use the `id` of an upload."
