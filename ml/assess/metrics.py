@@ -82,6 +82,11 @@ class Outcomes(NamedTuple):
         return self.target.astype(np.intp)
 
     @property
+    def uneven_weight(self) -> Array | None:
+        """None if all are 1: counts then stay whole numbers, and a quantile needs no sort."""
+        return None if (self.weight == 1).all() else self.weight
+
+    @property
     def true_probability(self) -> Array:
         return np.asarray(self.predictions[np.arange(len(self.target)), self.labels])
 

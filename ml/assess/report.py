@@ -89,7 +89,7 @@ def _spread(folds: list[Scores]) -> dict[str, float | None] | None:
 def _summarise_residuals(outcomes: Outcomes) -> Residuals:
     residuals = outcomes.target - outcomes.predictions
     mean = outcomes.mean(residuals)
-    quantiles = np.quantile(residuals, QUANTILES, weights=outcomes.weight, method="inverted_cdf")
+    quantiles = np.quantile(residuals, QUANTILES, weights=outcomes.uneven_weight, method="inverted_cdf")
     drawn = sample(len(residuals), RESIDUAL_POINTS)
     return Residuals(
         mean=mean,
@@ -102,8 +102,7 @@ def _summarise_residuals(outcomes: Outcomes) -> Residuals:
 def _confusion_matrix(outcomes: Outcomes) -> list[list[int | float]]:
     n_classes = outcomes.predictions.shape[1]
     cells = outcomes.labels * n_classes + outcomes.predictions.argmax(axis=1)
-    weight = None if (outcomes.weight == 1).all() else outcomes.weight  # counts stay whole numbers
-    totals: Array = np.bincount(cells, weight, n_classes**2)
+    totals: Array = np.bincount(cells, outcomes.uneven_weight, n_classes**2)
     return [row.tolist() for row in totals.reshape(n_classes, n_classes)]
 
 

@@ -6,7 +6,7 @@ from ml.compute.numeric import LARGEST, midpoint, sort_by_high_half
 from ml.compute.peers import ADD, reduce
 from ml.grow import draw
 from ml.grow.criterion import is_better
-from ml.grow.partition import rows_of
+from ml.grow.partition import has_passengers, rows_of
 from ml.grow.state import NONE, State
 
 
@@ -84,7 +84,7 @@ def split_leaf(state: State, parent: int) -> None:
         splits.threshold[split] = 0.0
         _record_levels(state, split, best, node.first_row)
     else:
-        splits.threshold[split], orders.cut = _choose_threshold(state, feature, best)
+        splits.threshold[split], orders.cut = _choose_threshold(state, parent, feature, best)
 
     n_left, n_right, first_row, depth = best.n_left, node.n_rows - best.n_left, node.first_row, node.depth + 1
     orders.parent, orders.smaller, orders.smaller_is_left = parent, smaller, n_left <= n_right
@@ -102,13 +102,15 @@ def split_leaf(state: State, parent: int) -> None:
 
 
 @inline
-def _choose_threshold(state: State, feature: Record, best: Record) -> tuple[float, int]:
-    """A threshold midway through the gap between the two sides, and the first code at or above it."""
+def _choose_threshold(state: State, leaf: int, feature: Record, best: Record) -> tuple[float, int]:
+    """A threshold midway through the gap between the two sides, and the first code that it sends right."""
     if best.last_left == 0:  # only the missing values go left
         return -LARGEST, 1
     marks = state.codes.marks[feature.first_mark :]
     low, high = signed(best.last_left), signed(best.first_right) - 1  # the marks between the sides
     middle = midpoint(marks[low - 1 if feature.is_exact else low], marks[high])
+    if feature.is_exact and not has_passengers(state, leaf):  # then no row lies in the gap
+        return middle, high + 1
     while low < high:
         probe = (low + high) >> 1
         low, high = (low, probe) if marks[probe] >= middle else (probe + 1, high)

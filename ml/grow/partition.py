@@ -89,6 +89,14 @@ def is_scattered(state: State, rows: Array) -> bool:
     return len(rows) * SCATTERED < len(state.sparse.by_row)
 
 
+@inline
+def has_passengers(state: State, leaf: int) -> bool:
+    n_rows = 0
+    for index in range(len(state.rows.spare), len(state.rows.lists)):
+        n_rows += len(rows_of(state, leaf, index))
+    return n_rows > 0
+
+
 @view
 def rows_of(state: State, leaf: int, index: int) -> Array:
     spans = state.rows.spans

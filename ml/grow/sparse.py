@@ -134,12 +134,13 @@ def _add_to_one(state: State, part: int, rows: Array, codes: Array, is_wide: boo
     cells, seen, seen_groups = scratch.cells[part], scratch.seen[part], scratch.seen_groups[part]
     slots, width, step = scratch.slots[part], cell_width(state, part), codes.strides[0] // codes.itemsize
     for i in range(len(rows)):
-        row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
+        row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS)]
         prefetch(statistics, ahead * CELL)
         prefetch(codes, ahead * step)
         code = codes[row]
         seen[code] = 1
         if is_wide:
+            prefetch(cells, codes[rows[unsigned(i + PREFETCH_ROWS // 2)]] * width)
             seen_groups[unsigned(code) // unsigned(GROUP)] = 1
         word = FIRST_CLASS + slots[unsigned(statistics[row, LABEL])] if width > CELL else 0
         _add_to_cell(cells, signed(code), width, load(statistics, row * CELL, CELL), word)

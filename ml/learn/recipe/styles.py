@@ -13,7 +13,7 @@ from ml.learn.params import MAX_TREES, BoostingParams, MemberParams
 SHAPE = {"max_depth", "max_leaf_nodes"}
 MAX_ROWS_SHALLOW = 20_000
 MANY_ROWS = 100_000  # from here on, rounds are dear and each should go further
-MAX_ROUNDS, MAX_ROUNDS_MANY_ROWS, MIN_ROUNDS_MANY_CLASSES = 1000, 500, 160
+MAX_ROUNDS, MAX_ROUNDS_MANY_ROWS, MIN_ROUNDS_MANY_CLASSES = 1000, 500, 200
 MAX_ROUNDS_GIVEN_RATE = 10_000
 
 
