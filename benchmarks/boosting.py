@@ -18,7 +18,7 @@ N_FINALISTS = 2
 def main(folder: Path | None = None) -> None:
     print_header()
     with entrants.serving() as server:
-        speed_ups = [_measure(server.api, *shape) for shape in _shapes(folder)]
+        speed_ups = [measure(server.api, *shape) for shape in _shapes(folder)]
     print_summary(speed_ups)
 
 
@@ -38,7 +38,7 @@ def _shapes(folder: Path | None) -> Iterator[tuple[Problem, int, int]]:
         yield tables.published(folder, name), 100, 31
 
 
-def _measure(api: Api, problem: Problem, n_rounds: int, n_leaves: int) -> float:
+def measure(api: Api, problem: Problem, n_rounds: int, n_leaves: int) -> float:
     heats, peers = _peers(problem, n_rounds // HEAT_SHARE, n_leaves), _peers(problem, n_rounds, n_leaves)
     reference, finalists = problem.loss(peers["LightGBM by rows"]()()), {}
     for name in sorted(heats, key=lambda name: timed(heats[name])[0]):

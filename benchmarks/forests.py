@@ -20,7 +20,7 @@ def main(folder: Path | None = None) -> None:
     print_header()
     with entrants.serving() as server:
         if find_spec("sklearnex"):  # oneDAL runs only on x86 Linux
-            print_summary([_forest(server.api, *shape) for shape in _shapes(folder)])
+            print_summary([measure_forest(server.api, *shape) for shape in _shapes(folder)])
             print_header()
         problem = tables.mixed(100_000)
         _measure(
@@ -49,7 +49,7 @@ def _shapes(folder: Path | None) -> Iterator[tuple[Problem, str]]:
         yield tables.published(folder, name), "random_forest"
 
 
-def _forest(api: Api, problem: Problem, algorithm: str) -> float:
+def measure_forest(api: Api, problem: Problem, algorithm: str) -> float:
     from sklearnex import ensemble
 
     work, max_features = ("Bagging", None) if algorithm == "bagging" else ("Forest", "auto")

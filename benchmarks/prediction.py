@@ -24,19 +24,20 @@ def main() -> None:
     print_header()
     with entrants.serving() as server:
         for problem in (tables.smooth(100_000), tables.smooth(20_000, 200)):
-            _measure(server.api, "300 × 63 leaves", problem, "boosting", BOOSTER, _boosters(problem))
+            measure_booster(server.api, problem)
         if find_spec("sklearnex"):  # oneDAL runs only on x86 Linux
-            from sklearnex import ensemble
+            measure_forest(server.api, tables.smooth(100_000))
 
-            problem = tables.smooth(100_000)
-            _measure(
-                server.api,
-                "Deep forest",
-                problem,
-                "random_forest",
-                {},
-                {"oneDAL": entrants.forest(ensemble, problem)()},
-            )
+
+def measure_booster(api: Api, problem: Problem, in_process: bool = True) -> None:
+    _measure(api, "300 × 63 leaves", problem, "boosting", BOOSTER, _boosters(problem), in_process)
+
+
+def measure_forest(api: Api, problem: Problem, in_process: bool = True) -> None:
+    from sklearnex import ensemble
+
+    peers = {"oneDAL": entrants.forest(ensemble, problem)()}
+    _measure(api, "Deep forest", problem, "random_forest", {}, peers, in_process)
 
 
 def _boosters(problem: Problem) -> dict[str, Callable[[], Any]]:
@@ -59,6 +60,7 @@ def _measure(
     algorithm: str,
     params: dict[str, int],
     peers: dict[str, Callable[[], Any]],
+    in_process: bool,
 ) -> None:
     reference = entrants.submit(api, entrants.upload(api, problem), problem, algorithm, params)
     predictor, x = Predictor(loads(api.get(f"/models/{reference}/export").content)), problem.test.x
@@ -74,5 +76,6 @@ def _measure(
             assert (reply.status, bool(reply.read())) == (200, True)
 
     request()
-    race(f"{work}, in process", lambda: predictor.predict(x, N_THREADS), peers, loss_ratio)
+    if in_process:
+        race(f"{work}, in process", lambda: predictor.predict(x, N_THREADS), peers, loss_ratio)
     race(f"{work}, Arrow over HTTP", request, peers, loss_ratio)
