@@ -1,5 +1,6 @@
 """Time boosting from submit to `succeeded`, beside the fastest setting of LightGBM, XGBoost and hessboost."""
 
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +20,10 @@ def main(folder: Path | None = None) -> None:
     print_header()
     with entrants.serving() as server:
         speed_ups = [measure(server.api, *shape) for shape in _shapes(folder)]
+        small = entrants.woodlot(server.api, tables.smooth(300), "boosting", {"n_estimators": 100})
+        seconds = statistics.median(timed(small)[0] for _ in range(11))
     print_summary(speed_ups)
+    print(f"100 rounds on 300 rows: {1000 * seconds:.0f} ms, as a median.")
 
 
 def _shapes(folder: Path | None) -> Iterator[tuple[Problem, int, int]]:
