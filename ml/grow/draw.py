@@ -77,16 +77,17 @@ def draw_features(state: State, side: int, leaf: int, first: int, last: int) -> 
     while place < min(last, n_live):
         other = place + random_below(key, orders.n_draws, n_live - place)
         orders.n_draws += 1
-        feature = unsigned(draw[unsigned(other)])
-        is_constant = (
-            len(constant) > 0
-            and (constant[feature // unsigned(GROUP)] >> (draw[unsigned(other)] & (GROUP - 1))) & 1 == 1
-        )
-        is_dead = is_constant & (not state.codes.features[feature].is_wide)  # `by_row` lacks wide codes
+        is_dead = len(constant) > 0 and _is_constant(state, constant, draw[unsigned(other)])
         n_live -= is_dead
         _swap(draw, rank, n_live if is_dead else place, other)
         place += 1 - is_dead
     frontier.n_live[side] = n_live
+
+
+@inline
+def _is_constant(state: State, constant: Array, feature: int) -> bool:
+    is_marked = (constant[unsigned(feature // GROUP)] >> (feature % GROUP)) & 1 == 1
+    return bool(is_marked & (not state.codes.features[unsigned(feature)].is_wide))  # `by_row` lacks those
 
 
 @inline
