@@ -43,6 +43,11 @@ class Objects:
             yield path
             with self._database.write() as session:
                 session.add(ObjectRow(key=key))
+        # If storing took so long that the row was swept meanwhile, no later sweep would find the object.
+        with self._database.read() as session:
+            state = session.scalar(select(ObjectRow.state).filter_by(key=key))
+        if state != "loose":
+            self._storage.delete(key)
 
     def purge(self) -> None:
         """Remove the doomed objects. What cannot be removed now is left for the next call."""

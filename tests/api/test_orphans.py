@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
@@ -50,6 +51,22 @@ def test_nothing_can_come_to_point_to_a_swept_object(backend):
         objects.keep(session, "slow")
     with pytest.raises(ApiError, match="409"):
         service.submit(backend, "test", {}, ["slow"])
+
+
+def test_an_object_that_arrives_after_its_row_was_swept_is_removed(backend, monkeypatch):
+    create = backend.storage.create
+
+    @contextmanager
+    def slowly(key):
+        with create(key) as path:
+            yield path
+            with backend.database.write() as session:
+                objects.doom(session, key)
+            backend.objects.purge()
+
+    monkeypatch.setattr(backend.storage, "create", slowly)
+    store(backend, "late")
+    assert not exists(backend, "late")
 
 
 def test_only_the_scratch_files_of_dead_processes_are_swept(backend):
