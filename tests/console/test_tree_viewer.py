@@ -25,6 +25,12 @@ def test_the_list_format_has_the_nodes_and_words_of_the_text(api, large):
 
 
 def test_thousands_of_nodes_unfold_but_only_those_in_view_are_drawn(tab, large):
+    def selected_width():
+        """Found and measured in one step, since a scroll draws every node anew."""
+        tab.settle()
+        find = "document.querySelector('[role=treeitem][aria-selected=true]')"
+        return tab.page.evaluate(f"{find}.getBoundingClientRect().width")
+
     tab.open_model(large, "trees")
     nodes = tab.page.get_by_role("treeitem")
     expect(tab.page.get_by_text("15 of 5,999 nodes shown")).to_be_visible()
@@ -32,14 +38,15 @@ def test_thousands_of_nodes_unfold_but_only_those_in_view_are_drawn(tab, large):
     expect(tab.page.get_by_text("5,999 of 5,999 nodes shown")).to_be_visible()
     expect(nodes).to_have_count(0)
     tab.page.get_by_role("tree").click()
+    tab.settle()
     assert 0 < nodes.count() < 100
     tab.page.keyboard.press("End")
     last = tab.page.get_by_role("treeitem", selected=True)
     expect(last).to_contain_text("1 row")
     expect(last).to_be_in_viewport()
-    width = last.bounding_box()["width"]
+    width = selected_width()
     tab.page.keyboard.press("-")
-    assert last.bounding_box()["width"] < width
+    assert 0 < selected_width() < width
     tab.click("Fold all")
     expect(nodes).to_have_count(3)
 
