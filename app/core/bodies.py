@@ -20,7 +20,7 @@ async def stream_body(request: Request, limit: int) -> AsyncGenerator[bytes]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    """Not by `stream_body`: starting an async generator takes longer than predicting a row."""
+    """Not by `stream_body`: most bodies are one chunk, which needs no generator or buffer."""
     chunk, has_more = await _next_chunk(request, 0, limit)
     if not has_more:
         return chunk
@@ -43,7 +43,7 @@ async def _next_chunk(request: Request, n_read: int, limit: int) -> tuple[bytes,
 
 
 def header(request: Request, name: bytes) -> str:
-    """`request.headers.get(name, "")` in a quarter of the time."""
+    """`request.headers.get(name, "")`, without building the `Headers` object."""
     for key, value in request.scope["headers"]:
         if key == name:
             return str(value, "latin-1")

@@ -23,6 +23,7 @@ from ml.table.table import Table
 
 EXAMPLE_FILE = Path(str(files("app") / "example" / "penguins.csv"))
 EXAMPLE_OPTIONS = ReadOptions(missing=["NA"])  # Among text, as in `sex`, it would be a level.
+WITHOUT_DETAILS = defer(DatasetRow.details)  # Those of a wide table are slow to read.
 
 
 def object_key(dataset_id: str) -> str:
@@ -47,22 +48,15 @@ def create_dataset(
 
 
 def content_hash(backend: Backend, dataset_id: str) -> str:
-    if dataset_id == EXAMPLE_ID:
-        _ensure_example(backend)
-    with backend.database.read() as session:
-        return _find(session, dataset_id, defer(DatasetRow.details)).sha256
+    return _look_up(backend, dataset_id, WITHOUT_DETAILS).sha256
 
 
 def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
-    if dataset_id == EXAMPLE_ID:
-        _ensure_example(backend)
-    with backend.database.read() as session:
-        return _describe(_find(session, dataset_id))
+    return _describe(_look_up(backend, dataset_id))
 
 
 def open_table(backend: Backend, dataset_id: str) -> Table:
-    content_hash(backend, dataset_id)  # A 404 if there is none, without reading a wide table's description.
-    return Table.open(backend.storage.path(object_key(dataset_id)))
+    return Table.open(backend.storage.path(object_key(_look_up(backend, dataset_id, WITHOUT_DETAILS).id)))
 
 
 def list_datasets(backend: Backend, paging: Paging) -> Page[Dataset]:
@@ -111,6 +105,13 @@ def _ensure_example(backend: Backend) -> None:
     with suppress(IntegrityError), backend.database.write() as session:  # Another request may be first.
         session.merge(objects.ObjectRow(key=key, state="kept"))
         session.add(row)
+
+
+def _look_up(backend: Backend, dataset_id: str, *options: ORMOption) -> DatasetRow:
+    if dataset_id == EXAMPLE_ID:
+        _ensure_example(backend)
+    with backend.database.read() as session:
+        return _find(session, dataset_id, *options)
 
 
 def _find(session: Session, dataset_id: str, *options: ORMOption) -> DatasetRow:
