@@ -13,8 +13,8 @@ import polars as pl
 from benchmarks import entrants, tables
 from benchmarks.race import print_header
 from benchmarks.tables import TARGET, Problem
-from ml.compute.jit import Array
 from tests.api.server import Api
+from woodlot.compute.jit import Array
 
 N_REQUESTS = 400
 N_CALIBRATION_BINS = 10

@@ -15,17 +15,17 @@ from distributed import Client
 from benchmarks import entrants, tables
 from benchmarks.resident import resident_bytes
 from benchmarks.tables import TARGET, Problem
-from ml.cluster.cluster import Cluster
-from ml.cluster.source import Source
-from ml.cluster.training import Training
-from ml.compute.jit import Array
-from ml.learn.examples import unwatched
-from ml.table.table import Table
-from ml.training.spec import BoostingSpec
-from ml.training.train import train
 from tests.api.server import Server, eventually
 from tests.cluster.peers import together
 from tests.cluster.processes import Dask
+from woodlot.compute.jit import Array
+from woodlot.distributed.cluster import Cluster
+from woodlot.distributed.source import Source
+from woodlot.distributed.training import Training
+from woodlot.io.table import Table
+from woodlot.learn.examples import unwatched
+from woodlot.training.spec import BoostingSpec
+from woodlot.training.train import train
 
 N_ROWS, N_ROUNDS, N_LEAVES = 5_000_000, 100, 63
 BOOSTER = {"n_estimators": N_ROUNDS, "max_leaf_nodes": N_LEAVES}

@@ -15,9 +15,9 @@ import orjson
 import polars as pl
 
 from benchmarks.tables import TARGET, Problem
-from ml.compute.jit import Array
-from ml.compute.threads import available_threads
 from tests.api.server import Api, Server, eventually
+from woodlot.compute.jit import Array
+from woodlot.compute.threads import available_threads
 
 Predict = Callable[[], Array]
 Train = Callable[[], Predict]

@@ -24,12 +24,12 @@ import polars as pl
 import uvicorn
 import xgboost
 
-from app.core.connections import GatheringProtocol
 from benchmarks import entrants, tables
 from benchmarks.entrants import ARROW, N_THREADS
-from ml.compute.jit import Array
-from ml.formats.importing import read_model
-from ml.predict.predictor import Predictor
+from woodlot.compute.jit import Array
+from woodlot.formats.importing import read_model
+from woodlot.predict.predictor import Predictor
+from woodlot_server.core.connections import GatheringProtocol
 
 JSON = "application/json"
 N_TREES = 300

@@ -11,15 +11,15 @@ import numpy as np
 
 from benchmarks import tables
 from benchmarks.tables import TARGET, Problem
-from ml.assess.calibration import calibrated
-from ml.assess.intervals import bounds
-from ml.compute.jit import Array
-from ml.predict.predictor import Predictor
-from ml.table.encode import Encoder
-from ml.table.table import Table
-from ml.training.spec import BoostingSpec, ForestSpec
-from ml.training.train import train
-from ml.training.warm import warm_up
+from woodlot.compute.jit import Array
+from woodlot.evaluate.calibration import calibrated
+from woodlot.evaluate.intervals import bounds
+from woodlot.features.encode import Encoder
+from woodlot.io.table import Table
+from woodlot.predict.predictor import Predictor
+from woodlot.training.spec import BoostingSpec, ForestSpec
+from woodlot.training.train import train
+from woodlot.training.warm import warm_up
 
 LEVEL = 0.9
 ENOUGH_TEST_ROWS, MAX_SPLITS = 1000, 10

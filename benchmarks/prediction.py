@@ -13,9 +13,9 @@ from benchmarks import entrants, tables
 from benchmarks.entrants import ARROW, N_THREADS
 from benchmarks.race import print_header, race
 from benchmarks.tables import TARGET, Problem
-from ml.formats.native import loads
-from ml.predict.predictor import Predictor
 from tests.api.server import Api
+from woodlot.formats.native import loads
+from woodlot.predict.predictor import Predictor
 
 BOOSTER = {"n_estimators": 300, "max_leaf_nodes": 63}
 

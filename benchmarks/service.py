@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from sqlalchemy import insert, select
 
-from app.models.orm import AliasRow, ModelRow, VersionRow
 from benchmarks.resident import resident_bytes
 from tests.api.server import PATIENCE_SECONDS, Server, bearer, eventually, ok
 from tests.api.stores import open_backend, stores
+from woodlot_server.models.orm import AliasRow, ModelRow, VersionRow
 
 N_FEATURES = 28
 N_MODELS = 10_000

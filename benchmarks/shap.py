@@ -9,12 +9,12 @@ import lightgbm
 import numpy as np
 import xgboost
 
-from ml.compute.jit import Array
-from ml.explain.shap import Explainer
-from ml.model.model import Model
-from ml.model.trees import Trees, join
-from ml.predict.predictor import Predictor
-from ml.table.schema import Column, Schema
+from woodlot.compute.jit import Array
+from woodlot.explain.shap import Explainer
+from woodlot.features.schema import Column, Schema
+from woodlot.predict.predictor import Predictor
+from woodlot.trees.model import TreeModel
+from woodlot.trees.trees import Trees, join
 
 N_ROWS, N_FEATURES, N_TREES = 20_000, 30, 100
 BATCHES = (1, 128)
@@ -39,7 +39,7 @@ def main() -> None:
     print("\n| Model | Rows | Peer, ms | Woodlot, ms | Speed-up | Largest difference |\n" + "|---" * 6 + "|")
     for rival in (*_lightgbm_rivals(matrix, target), *_xgboost_rivals(matrix, target)):
         explainer = Explainer(
-            Predictor(Model(schema, join(rival.trees), np.zeros(1), "identity", False, None))
+            Predictor(TreeModel(schema, join(rival.trees), np.zeros(1), "identity", False, None))
         )
         for n_rows in BATCHES:
             rows = matrix[:n_rows]

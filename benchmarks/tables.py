@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ml.compute.jit import Array
+from woodlot.compute.jit import Array
 
 TARGET = "the target"
 TEST_ROWS = 200_000

@@ -24,7 +24,7 @@ start = time.perf_counter()
 print(time.perf_counter() - start, resident_bytes())
 """
 READERS = [
-    RUN.format(imports="from ml.table.read import read_table", work="read_table(source, destination)"),
+    RUN.format(imports="from woodlot.io.read import read_table", work="read_table(source, destination)"),
     RUN.format(imports="import polars as pl", work="pl.read_csv(source).write_parquet(destination)"),
 ]
 

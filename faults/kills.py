@@ -11,8 +11,6 @@ from typing import Any
 import httpx
 from sqlalchemy import select
 
-from app.jobs.orm import JobRow
-from app.jobs.schemas import ACTIVE
 from faults.clients import repeating
 from faults.deployment import Deployment
 from faults.ledger import Ledger
@@ -21,6 +19,8 @@ from faults.outcome import Outcome
 from faults.tables import TRAINING, marked_table
 from tests.api.server import PATIENCE_SECONDS, ok
 from tests.api.stores import open_backend, stores
+from woodlot_server.jobs.orm import JobRow
+from woodlot_server.jobs.schemas import ACTIVE
 
 # Drawn without replacement, so that even a short run kills each.
 VICTIMS = ("API", "API", "API", "API", "worker", "child")

@@ -6,12 +6,12 @@ from pathlib import Path
 from obstore.store import S3Store
 from sqlalchemy import select
 
-from app.core.backend import Backend
-from app.core.objects import ObjectRow
-from app.datasets.orm import DatasetRow
-from app.datasets.service import object_key
-from app.models.orm import VersionRow
-from app.models.service import findings_key
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.objects import ObjectRow
+from woodlot_server.datasets.orm import DatasetRow
+from woodlot_server.datasets.service import object_key
+from woodlot_server.models.orm import VersionRow
+from woodlot_server.models.service import findings_key
 
 SWEEP_PATIENCE_SECONDS = 90
 

@@ -4,14 +4,11 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-from app import domains
-from app.cli import cli
-from ml.predict.warm import warm_up
+from woodlot.predict.warm import warm_up
+from woodlot_server.cli.main import cli
 
-for _module in ("app.main", "psycopg", "uvicorn"):
+for _module in ("woodlot_server.main", "psycopg", "uvicorn"):
     import_module(_module)
-domains.routers()
-domains.tasks()
 warm_up()
 
 

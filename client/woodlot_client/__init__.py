@@ -22,7 +22,7 @@ from woodlot_client.errors import (
     WoodlotWarning,
 )
 from woodlot_client.predictions import Predictions
-from woodlot_client.replies import Alias, Dataset, Explanation, Job, Model, ModelSummary, Notice
+from woodlot_client.replies import Alias, Dataset, Explanation, Job, Model, ModelSummary, WarningMessage
 
 __all__ = [
     "AccessDeniedError",
@@ -40,12 +40,12 @@ __all__ = [
     "Model",
     "ModelSummary",
     "NotFoundError",
-    "Notice",
     "Predictions",
     "ServerError",
     "UnavailableError",
     "UnreachableError",
     "WaitTimeoutError",
+    "WarningMessage",
     "WoodlotError",
     "WoodlotWarning",
 ]

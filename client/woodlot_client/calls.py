@@ -45,9 +45,9 @@ from woodlot_client.replies import (
     Job,
     Model,
     ModelSummary,
-    Notice,
     Status,
     Task,
+    WarningMessage,
 )
 from woodlot_client.session import Session
 from woodlot_client.wires import Wire
@@ -59,7 +59,7 @@ PAGE_ITEMS = 1000
 Destination = str | os.PathLike[str]
 
 
-def warn(notice: Notice) -> None:
+def warn(notice: WarningMessage) -> None:
     warnings.warn(notice["message"], WoodlotWarning, stacklevel=1)
 
 
@@ -76,7 +76,7 @@ class Calls:
         timeout: float = 600,
         retry_seconds: float = 60,
         progress: bool | None = None,
-        on_warning: Callable[[Notice], object] = warn,
+        on_warning: Callable[[WarningMessage], object] = warn,
         http_options: Mapping[str, Any] | None = None,
     ) -> None:
         is_shown = is_watched() if progress is None else progress
@@ -346,7 +346,7 @@ class Calls:
             query["cursor"] = page["next"]
         return items
 
-    def _report(self, notices: list[Notice]) -> None:
+    def _report(self, notices: list[WarningMessage]) -> None:
         for notice in notices:
             self._on_warning(notice)
 

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
 
 from woodlot_client.calls import Calls
-from woodlot_client.replies import Notice
+from woodlot_client.replies import WarningMessage
 from woodlot_client.wires import AsyncWire, BlockingWire
 
 Arguments = ParamSpec("Arguments")
@@ -49,7 +49,7 @@ class Options(TypedDict, total=False):
     timeout: float
     retry_seconds: float
     progress: bool | None
-    on_warning: Callable[[Notice], object]
+    on_warning: Callable[[WarningMessage], object]
     http_options: Mapping[str, Any] | None
 
 

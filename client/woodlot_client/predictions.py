@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from woodlot_client.bodies import ARROW
-from woodlot_client.replies import Label, Notice
+from woodlot_client.replies import Label, WarningMessage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 PROBABILITY, IN_SET = "probability_", "in_set_"
 
 
-def table_warnings(reply: httpx.Response) -> list[Notice]:
+def table_warnings(reply: httpx.Response) -> list[WarningMessage]:
     """CSV and Arrow have no place for them but a header."""
     return list(json.loads(reply.headers["woodlot-warnings"]))
 
@@ -28,7 +28,7 @@ class Predictions:
 
     model: str
     version: int
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
 
     def __init__(self, reply: httpx.Response, index: Any = None) -> None:
         self._index = index

@@ -9,7 +9,7 @@ Task = Literal["regression", "classification"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-class Notice(TypedDict):
+class WarningMessage(TypedDict):
     code: str
     message: str
     column: str | None
@@ -34,7 +34,7 @@ class Dataset(SimpleNamespace):
     n_rows: int
     columns: list[Column]
     read_as: dict[str, Any]
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
     created_at: str
 
 
@@ -68,7 +68,7 @@ class Model(SimpleNamespace):
     n_trees: int
     params: dict[str, Any]
     metrics: dict[str, Any] | None
-    warnings: list[Notice]
+    warnings: list[WarningMessage]
     dataset_id: str | None
     created_at: str
 
@@ -97,4 +97,4 @@ class Explanation(SimpleNamespace):
     classes: list[Label] | None
     base_value: float | list[float]
     contributions: list[list[float]] | list[list[list[float]]]
-    warnings: list[Notice]
+    warnings: list[WarningMessage]

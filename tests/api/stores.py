@@ -7,8 +7,8 @@ from functools import cache
 
 from sqlalchemy import NullPool, create_engine, make_url, text
 
-from app.core.backend import Backend
-from app.core.settings import Settings
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.settings import Settings
 
 POSTGRES = os.environ.get("WOODLOT_TEST_DATABASE_URL")
 S3 = os.environ.get("WOODLOT_TEST_STORAGE_URL")

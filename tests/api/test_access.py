@@ -5,13 +5,13 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import text
 
-from app.access import service
-from app.access.key import stored_key
-from app.access.schemas import KeyRequest
-from app.core.settings import Settings
-from app.main import create_api
 from tests.api.server import Server, bearer, eventually, ok, problem
 from tests.api.stores import from_another_host, open_backend, stores
+from woodlot_server.access import service
+from woodlot_server.access.key import stored_key
+from woodlot_server.access.schemas import KeyRequest
+from woodlot_server.core.settings import Settings
+from woodlot_server.main import create_api
 
 
 @pytest.mark.parametrize(

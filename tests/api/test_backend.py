@@ -8,14 +8,14 @@ from alembic.migration import MigrationContext
 from obstore.store import MemoryStore, S3Store
 from sqlalchemy import NullPool, create_engine, text
 
-from app import domains
-from app.core.backend import Backend
-from app.core.changes import ChangeClock
-from app.core.database import Base, Database, has_safe_wal
-from app.core.settings import Settings
-from app.core.snapshots import SnapshotReader
-from app.core.storage import Storage
 from tests.api.stores import POSTGRES, S3, stores
+from woodlot_server import tables  # noqa: F401
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.changes import ChangeClock
+from woodlot_server.core.database import Base, Database, has_safe_wal
+from woodlot_server.core.settings import Settings
+from woodlot_server.core.snapshots import SnapshotReader
+from woodlot_server.core.storage import Storage
 
 
 @pytest.mark.skipif(
@@ -30,7 +30,6 @@ def test_the_server_uses_postgres_and_s3(server, mixed_id):
 
 
 def test_the_migrations_build_the_tables_that_the_code_expects(backend):
-    domains.import_tables()
     with backend.database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 

@@ -3,15 +3,15 @@ import io
 import polars as pl
 import pytest
 
-from app.batches import service
-from app.batches.schemas import BatchRequest
-from app.datasets.service import open_table
-from app.models.service import load_model, resolve
-from ml.errors import InputError
-from ml.predict.predictor import Predictor
 from tests.api.server import PATIENCE_SECONDS, ok, problem
 from tests.api.stores import open_backend, stores
 from tests.api.test_training import ENDLESS
+from woodlot.errors import InputError
+from woodlot.predict.predictor import Predictor
+from woodlot_server.datasets.service import open_table
+from woodlot_server.models.service import load_model, resolve
+from woodlot_server.serving.batches import service
+from woodlot_server.serving.batches.schemas import BatchRequest
 
 READ = {"csv": pl.read_csv, "parquet": pl.read_parquet}
 
@@ -101,6 +101,6 @@ def test_pieces_join_up_and_errors_count_rows_from_the_start(api, server, tmp_pa
     assert progress == [0.25, 0.5, 0.75, 1]
     whole = ok(submit(api, model, good, keep=["id"], format=format))
     assert READ[format](tmp_path / "out").equals(output(api, whole))
-    assert ["rows 21 to 30" in notice.message for notice in batch.notices] == [True]
+    assert ["rows 21 to 30" in warning.message for warning in batch.warnings] == [True]
     with pytest.raises(InputError, match="Row 41, column 'x'"):
         failing.write(failing.predict(failing.groups), tmp_path / "out", progress.append)

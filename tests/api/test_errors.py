@@ -3,8 +3,8 @@ import errno
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from app.core.errors import translate
 from tests.api.server import problem
+from woodlot_server.core.errors import translate
 
 
 @pytest.mark.parametrize(

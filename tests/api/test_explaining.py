@@ -96,7 +96,7 @@ def test_importance_says_which_rows_it_was_measured_on(api, mixed):
 
     for reply in map(ok, (api.get(f"{model}/importance"), permute(), permute(dataset_id=other))):
         assert [each["feature"] for each in reply["importances"][:2]] == ["a", "colour"]
-    assert [notice["code"] for notice in ok(permute())["warnings"]] == ["training_rows"]
+    assert [warning["code"] for warning in ok(permute())["warnings"]] == ["training_rows"]
     assert ok(permute(dataset_id=other))["warnings"] == []
     assert "method=permutation" in problem(api.get(f"{model}/importance?dataset_id={other}"), 422)
     problem(permute(dataset_id="none"), 404, "dataset_not_found")

@@ -5,9 +5,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.predictions.schemas import ARROW, CSV, JSON
-from ml.formats import native
 from tests.api.server import new_name, ok, problem
+from woodlot.formats import native
+from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON
 
 
 def ask(api, reference, frame, accept=JSON, level=0.9):

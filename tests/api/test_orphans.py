@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from app.core import objects
-from app.core.database import now
-from app.core.errors import ApiError
-from app.core.sweeper import sweep
-from app.jobs import service
+from woodlot_server.core import objects
+from woodlot_server.core.database import now
+from woodlot_server.core.errors import ApiError
+from woodlot_server.core.sweeper import sweep
+from woodlot_server.jobs import service
 
 
 def store(backend, key, age=timedelta(days=1), kept=False):

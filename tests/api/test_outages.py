@@ -12,11 +12,11 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 
-from app.core.database import has_safe_wal
-from app.core.errors import translate
-from app.core.logs import JsonFormatter
 from tests.api.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok, problem
 from tests.api.stores import POSTGRES, open_backend, stores
+from woodlot_server.core.database import has_safe_wal
+from woodlot_server.core.errors import translate
+from woodlot_server.core.logs import JsonFormatter
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from app.predictions.schemas import ARROW, ARROW_FILE, CSV, JSON, PARQUET, Predictions
 from tests.api.server import ok, problem
+from woodlot_server.serving.predict.schemas import ARROW, ARROW_FILE, CSV, JSON, PARQUET, Predictions
 
 
 def bodies(frame):

@@ -5,12 +5,12 @@ from itertools import pairwise
 import pytest
 from sqlalchemy import update
 
-from app.core.database import now
-from app.core.errors import ApiError
-from app.jobs import service
-from app.jobs.orm import JobRow
-from app.jobs.queue import MAX_LOST_LEASES, Queue
-from app.jobs.report import MAX_POINTS, Report
+from woodlot_server.core.database import now
+from woodlot_server.core.errors import ApiError
+from woodlot_server.jobs import service
+from woodlot_server.jobs.orm import JobRow
+from woodlot_server.jobs.queue import MAX_LOST_LEASES, Queue
+from woodlot_server.jobs.report import MAX_POINTS, Report
 
 
 @pytest.fixture

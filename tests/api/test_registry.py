@@ -7,11 +7,11 @@ from unittest.mock import Mock
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from app.core.counters import Counters
-from app.core.snapshots import SnapshotReader
-from app.models.registry import Registry, loaded_bytes
 from tests.api.server import PATIENCE_SECONDS, new_name, ok
 from tests.api.stores import from_another_host, open_backend
+from woodlot_server.core.counters import Counters
+from woodlot_server.core.snapshots import SnapshotReader
+from woodlot_server.models.registry import Registry, loaded_bytes
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ from threading import Event
 
 from sqlalchemy.exc import OperationalError
 
-from app.jobs import service
-from app.jobs.child import Tasks
-from app.jobs.worker import Worker
-from ml.errors import InputError
 from tests.api.server import eventually
+from woodlot.errors import InputError
+from woodlot_server.jobs import service
+from woodlot_server.jobs.child import Tasks
+from woodlot_server.jobs.worker import Worker
 
 
 def refuse(backend, payload, report):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ml.learn.folds import holdout, k_fold
 from tests.assess.training import examples_of
+from woodlot.learn.folds import holdout, k_fold
 
 RANDOM = np.random.default_rng(0)
 COLUMNS = {

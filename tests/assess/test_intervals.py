@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.assess.intervals import bounds
-from ml.errors import InputError
-from ml.predict.predictor import Predictor
 from tests.assess.training import as_classes, trained
 from tests.ml.engine import encode
+from woodlot.errors import InputError
+from woodlot.evaluate.intervals import bounds
+from woodlot.predict.predictor import Predictor
 
 BOOSTER = {"algorithm": "boosting", "params": {"n_estimators": 60, "max_leaf_nodes": 6}}
 FOREST = {"algorithm": "random_forest", "params": {"n_estimators": 40, "min_samples_leaf": 5}}

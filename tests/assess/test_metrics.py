@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
-from ml.assess.metrics import Outcomes, mean_loss, score
-from ml.assess.report import make_report
+from woodlot.evaluate.metrics import Outcomes, mean_loss, score
+from woodlot.evaluate.report import make_report
 
 WEIGHTS = pytest.mark.parametrize("weight", [None, np.random.default_rng(1).lognormal(size=3000)], ids="=≠")
 

@@ -5,10 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.learn.folds import k_fold
-from ml.training import splits, train
 from tests.assess.training import examples_of, refusal, trained
 from tests.ml.engine import ALGORITHMS, predict
+from woodlot.learn.folds import k_fold
+from woodlot.training import splits, train
 
 NONE = {"method": "none"}
 
@@ -123,5 +123,6 @@ def test_a_search_is_checked_at_submission(noisy, request_, words):
 
 def test_optuna_is_imported_only_for_trials():
     subprocess.run(
-        [sys.executable, "-c", "import sys, ml.training.train; sys.exit('optuna' in sys.modules)"], check=True
+        [sys.executable, "-c", "import sys, woodlot.training.train; sys.exit('optuna' in sys.modules)"],
+        check=True,
     )

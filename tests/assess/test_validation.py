@@ -2,11 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.assess import validation
-from ml.learn.folds import k_fold
-from ml.training import findings, train
 from tests.assess.training import as_classes, examples_of, refusal, trained
 from tests.ml.engine import ALGORITHMS, encode, predict
+from woodlot.evaluate import validation
+from woodlot.learn.folds import k_fold
+from woodlot.training import findings, train
 
 FEW_TREES = {"n_estimators": 12}
 
@@ -195,4 +195,4 @@ def test_a_class_absent_from_a_fold_and_a_constant_target(algorithm, method):
 def test_one_row_trains_with_no_metrics_and_says_so(algorithm):
     result = trained({"x": [1], "y": [2.5]}, algorithm=algorithm)
     assert result.metrics is None
-    assert "no_metrics" in [notice.code for notice in result.notices]
+    assert "no_metrics" in [warning.code for warning in result.warnings]

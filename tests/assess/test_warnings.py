@@ -2,18 +2,18 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.errors import InputError
-from ml.learn import forest
-from ml.learn.memory import COPIES, available_memory, check_memory
-from ml.learn.params import BaggingParams
 from tests.assess.training import as_classes, examples_of, trained
 from tests.ml.engine import ALGORITHMS
+from woodlot.errors import InputError
+from woodlot.learn import forest
+from woodlot.learn.memory import COPIES, available_memory, check_memory
+from woodlot.learn.params import BaggingParams
 
 Y = pl.col("y")
 
 
 def warnings(frame, **request):
-    return {(notice.code, notice.column) for notice in trained(frame, **request).notices}
+    return {(warning.code, warning.column) for warning in trained(frame, **request).warnings}
 
 
 def test_constant_and_identifier_columns_are_named_unless_ignored(noisy):
@@ -40,7 +40,7 @@ def test_a_column_that_gives_the_target_away_is_named(noisy, algorithm, n_classe
 
 def test_dropped_rows_are_counted_by_their_cause():
     frame = {"x": [1, 5, 2, 7, 3, 9], "w": [0, 0, 1, 1, 1, 1], "y": [0.5, None, None, 1.5, 2.5, 3.5]}
-    said = {notice.code: notice.message for notice in trained(frame, weight="w").notices}
+    said = {warning.code: warning.message for warning in trained(frame, weight="w").warnings}
     assert "Left out 2 " in said["zero_weight"]
     assert "Left out 1 " in said["missing_target"]
 

@@ -3,12 +3,12 @@
 import polars as pl
 import pytest
 
-from ml.errors import InputError
-from ml.learn.examples import unwatched
-from ml.table.table import Table
-from ml.training.plan import plan_training
-from ml.training.train import train
 from tests.ml.engine import SPEC
+from woodlot.errors import InputError
+from woodlot.io.table import Table
+from woodlot.learn.examples import unwatched
+from woodlot.training.plan import plan_training
+from woodlot.training.train import train
 
 
 def _inputs(frame, request):

@@ -3,9 +3,9 @@ import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from ml.predict.predictor import Predictor
 from tests.boosting.tables import fit
 from tests.ml.engine import encode, mixed_table, predict
+from woodlot.predict.predictor import Predictor
 
 DIRECTIONS = {"smooth": -1, "skewed": -1, "steps": 1, "flag": 1}  # mostly against the data
 ROUNDS = {"n_estimators": 15, "learning_rate": 0.5, "min_samples_leaf": 3}

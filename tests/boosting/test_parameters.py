@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 
-from ml.compute import peers
-from ml.learn import boosting
-from ml.learn.params import PARAMS
-from ml.training import budget
 from tests.assess.training import trained
 from tests.boosting.tables import draw, fit
 from tests.ml.engine import frame_of, predict
+from woodlot.compute import peers
+from woodlot.learn import boosting
+from woodlot.learn.params import PARAMS
+from woodlot.training import budget
 
 # For each parameter: a value that is not its default, and what must be given with it.
 CHANGES = {
@@ -123,6 +123,6 @@ def test_a_time_limit_is_for_the_whole_job(monkeypatch, extra):
     assert 950 <= Clock.now <= 1010
     assert result.params["time_limit"] == 1000
     assert result.params["n_estimators"] == result.model.n_trees >= 20
-    said = "".join(notice.message for notice in result.notices if notice.code == "time_limit")
+    said = "".join(warning.message for warning in result.warnings if warning.code == "time_limit")
     assert f"{result.model.n_trees} of the 10,000 rounds" in said
     assert ("of the 40 trials" in said) == ("tune" in extra)

@@ -5,10 +5,10 @@ import json
 import polars as pl
 import pytest
 
-from app.predictions.requests import TEMPLATE_BYTES
-from app.predictions.schemas import ARROW, CSV, JSON, PARQUET
 from tests.api.server import ok, problem
 from tests.table.files import arrow, parquet
+from woodlot_server.serving.predict.requests import TEMPLATE_BYTES
+from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON, PARQUET
 
 
 def requests(rows):

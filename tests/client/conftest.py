@@ -27,7 +27,7 @@ def settings(server):
 
 @pytest.fixture(scope="package")
 def client(server):
-    with Client(server.url, KEY, on_warning=lambda notice: None) as client:
+    with Client(server.url, KEY, on_warning=lambda warning: None) as client:
         yield client
 
 

@@ -195,7 +195,7 @@ def test_the_async_client_gives_the_same_and_cancels_its_job_with_its_task(
     assert bodies.table_body(large).size > bodies.PIECE_BYTES
 
     async def main():
-        async with AsyncClient(server.url, KEY, on_warning=lambda notice: None) as other:
+        async with AsyncClient(server.url, KEY, on_warning=lambda warning: None) as other:
             answers = await asyncio.gather(*(other.predict(species, table) for table in (penguins, large)))
             await other.export(species, tmp_path / "async")
             task = asyncio.create_task(other.train(penguins, "species", name="endless", **ENDLESS))
@@ -222,6 +222,6 @@ def test_both_clients_have_the_same_calls_and_options():
 
 def test_the_replies_fields_are_in_the_openapi_page(server):
     schemas = ok(server.api.get(f"{server.url}/openapi.json"))["components"]["schemas"]
-    for name in ("Alias", "Dataset", "Explanation", "Job", "Model", "ModelSummary", "Notice"):
+    for name in ("Alias", "Dataset", "Explanation", "Job", "Model", "ModelSummary", "WarningMessage"):
         described = schemas["Version" if name == "Model" else name]["properties"]
         assert getattr(woodlot, name).__annotations__.keys() <= described.keys()

@@ -13,8 +13,8 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
 from tests.api.server import FULL_TREE, WOODLOT, eventually, new_name
+from woodlot_server.cli.main import cli
 
 TREE = ["--algorithm", "tree", "--param", "ccp_alpha=0"]
 ENDLESS = ["--param", "n_estimators=10000", "--validation", "folds=100"]
@@ -143,4 +143,4 @@ def test_a_command_loads_no_engine(settings, penguins_file, species):
     log = subprocess.run(command, env=settings, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "woodlot_client" in loaded
-    assert not loaded & {"ml", "app.core", "numpy", "pandas", "polars", "pyarrow"}
+    assert not loaded & {"woodlot", "woodlot_server.core", "numpy", "pandas", "polars", "pyarrow"}

@@ -9,7 +9,8 @@ from hatchling.builders.wheel import WheelBuilder
 ALONE = """
 import sys
 sys.path.insert(0, sys.argv[1])
-sys.modules.update(dict.fromkeys("app ml numpy pandas polars pyarrow pydantic rich typer".split()))
+ABSENT = "woodlot woodlot_server numpy pandas polars pyarrow pydantic rich typer"
+sys.modules.update(dict.fromkeys(ABSENT.split()))
 import woodlot_client
 assert woodlot_client.__file__.startswith(sys.argv[1])
 with woodlot_client.Client(progress=True) as client:

@@ -58,7 +58,7 @@ class LosesEveryOtherReply(httpx.HTTPTransport):
 
 def test_work_whose_reply_was_lost_is_done_once(server, client, penguins):
     name, n_datasets = new_name(), len(client.datasets())
-    options = {"http_options": {"transport": LosesEveryOtherReply()}, "on_warning": lambda notice: None}
+    options = {"http_options": {"transport": LosesEveryOtherReply()}, "on_warning": lambda warning: None}
     with Client(server.url, KEY, **options) as unlucky:
         for number in (1, 2, 3, 4):
             assert unlucky.train(penguins, "species", name=name, **FULL_TREE).version == number

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from ml.cluster.links import listen, meet
-from ml.cluster.mesh import Mesh, partners_of
+from woodlot.distributed.links import listen, meet
+from woodlot.distributed.mesh import Mesh, partners_of
 
 SECRET = b"secret"
 

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.formats import native
-from ml.learn import cart
-from ml.learn.boost import stepper
-from ml.table import table as tables
-from ml.table.table import Table
-from ml.training import findings
-from ml.training.continuing import Parent
-from ml.training.plan import NO_SOURCES, Sources
-from ml.training.train import train
 from tests.cluster.peers import together
 from tests.ml.engine import SPEC, mixed_table
+from woodlot.formats import native
+from woodlot.io import table as tables
+from woodlot.io.table import Table
+from woodlot.learn import cart
+from woodlot.learn.boost import stepper
+from woodlot.training import findings
+from woodlot.training.continuing import Parent
+from woodlot.training.plan import NO_SOURCES, Sources
+from woodlot.training.train import train
 
 NONE = {"validation": {"method": "none"}}
 SAMPLED = {"n_estimators": 4, "subsample": 0.7, "max_features": 0.6, "colsample_bytree": 0.9}
@@ -71,7 +71,7 @@ def table_of(n_rows, n_classes=0, seed=0):
 
 
 def outcome(trained):
-    return native.dumps(trained.model), findings.dumps(trained.findings), trained.params, trained.notices
+    return native.dumps(trained.model), findings.dumps(trained.findings), trained.params, trained.warnings
 
 
 def check(open_table, request, sizes, sources=NO_SOURCES):
@@ -91,7 +91,7 @@ def test_the_model_is_identical(case):
     n_rows, n_classes, request = CASES[case]
     table = table_of(n_rows, n_classes)
     trained = check(lambda: table, request, [2, 5] if case in ("huber", "tree") else [3])
-    assert case != "recipe" or trained.model.statistics.n_features
+    assert case != "recipe" or trained.model.target_encoding.n_features
 
 
 def test_a_continued_booster_stops_at_the_same_round():

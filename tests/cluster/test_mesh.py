@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ml.cluster import links
-from ml.cluster.mesh import HOOK
-from ml.compute.peers import ADD, MAXIMUM
 from tests.cluster.peers import SECRET, together
+from woodlot.compute.peers import ADD, MAXIMUM
+from woodlot.distributed import links
+from woodlot.distributed.mesh import HOOK
 
 
 def reduce(peers, words, operation):

@@ -10,18 +10,18 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.cluster import cluster, member
-from ml.errors import ClusterError
-from ml.formats import native
-from ml.learn.examples import unwatched
-from ml.predict.predictor import Predictor
-from ml.table.encode import Encoder
-from ml.table.table import Table
-from ml.training.train import train
 from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
 from tests.api.test_batches import output, submit
 from tests.cluster.processes import Dask
 from tests.ml.engine import ALGORITHMS, SPEC, mixed_table
+from woodlot.distributed import cluster, member
+from woodlot.errors import ClusterError
+from woodlot.features.encode import Encoder
+from woodlot.formats import native
+from woodlot.io.table import Table
+from woodlot.learn.examples import unwatched
+from woodlot.predict.predictor import Predictor
+from woodlot.training.train import train
 
 MIN_ROWS = 1000
 # The time limit makes it report after every few rounds.

@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 from obstore.store import S3Store
 
-from app.core.storage import Storage
-from ml.cluster import source
-from ml.cluster.source import Source
-from ml.errors import ClusterError
-from ml.table import table as tables
-from ml.table.table import Table
+from woodlot.distributed import source
+from woodlot.distributed.source import Source
+from woodlot.errors import ClusterError
+from woodlot.io import table as tables
+from woodlot.io.table import Table
+from woodlot_server.core.storage import Storage
 
 FRAME = pl.DataFrame(
     {"x": np.random.default_rng(0).normal(size=100_000), "*": np.arange(100_000), "c": ["a", None] * 50_000}

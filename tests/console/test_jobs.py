@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import expect
 
-from app.batches.service import TRIAL_ROWS
 from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
+from woodlot_server.serving.batches.service import TRIAL_ROWS
 
 
 def test_a_failed_job_says_why(tab, api):

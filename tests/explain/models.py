@@ -1,9 +1,9 @@
 import numpy as np
 
-from ml.model.model import Model
-from ml.model.trees import Trees
-from ml.model.validate import validate
-from ml.table.schema import Column, Schema
+from woodlot.features.schema import Column, Schema
+from woodlot.trees.model import TreeModel
+from woodlot.trees.trees import Trees
+from woodlot.trees.validate import validate
 
 
 def chain(depth, n_columns=1, decay=1.0):
@@ -24,6 +24,6 @@ def chain(depth, n_columns=1, decay=1.0):
         n_samples=np.ones(depth + 1, np.int32),
     )
     schema = Schema(columns=tuple(Column(name=f"x{i}", type="numeric") for i in range(n_columns)))
-    model = Model(schema, trees, np.zeros(1), "identity", False, None)
+    model = TreeModel(schema, trees, np.zeros(1), "identity", False, None)
     validate(model)
     return model

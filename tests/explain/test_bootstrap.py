@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from ml.assess.bootstrap import Resampling, bootstrap
-from ml.assess.bootstrap_draws import Bands, resample_rows
-from ml.errors import InputError
-from ml.explain.bootstrap_svg import bootstrap_svg
-from ml.table.table import Table
+from woodlot.errors import InputError
+from woodlot.evaluate.bootstrap import Resampling, bootstrap
+from woodlot.evaluate.bootstrap_draws import Bands, resample_rows
+from woodlot.explain.bootstrap_svg import bootstrap_svg
+from woodlot.io.table import Table
 
 AGES = {"x": [5, 20, 21, 14, 17, 23, 26, 23, 28, 37, 51, 18, 30, 48], "g": ["a"] * 7 + ["b"] * 7}
 
@@ -28,7 +28,7 @@ def test_the_difference_in_mean_age(sample_size, interval):
     variance = np.var(AGES["x"][:7]) + np.var(AGES["x"][7:])
     assert result.standard_error == pytest.approx(np.sqrt(variance / (sample_size or 7)), rel=0.005)
     assert result.excludes_zero
-    assert ("other_sample_size" in [notice.code for notice in result.warnings]) == bool(sample_size)
+    assert ("other_sample_size" in [warning.code for warning in result.warnings]) == bool(sample_size)
 
 
 @pytest.mark.parametrize("size", [2, 4, 5])
@@ -107,7 +107,7 @@ def test_missing_values_are_counted_and_levels_are_sorted():
 def test_two_of_many_levels_can_be_compared_in_a_given_order():
     result = run({"x": [1, 3, 10, 20, 5, None], "g": list("aabbcc")}, group_by="g", levels=("b", "a"))
     assert result.estimate == 13
-    assert [notice.code for notice in result.warnings] == ["few_values"]
+    assert [warning.code for warning in result.warnings] == ["few_values"]
 
 
 def test_the_density_has_the_area_and_the_spread_of_the_resamples():

@@ -8,13 +8,13 @@ import pytest
 from sklearn.inspection import partial_dependence as their_dependence
 from sklearn.tree import DecisionTreeRegressor
 
-from ml.errors import InputError
-from ml.explain import sample
-from ml.explain.dependence import Varying, partial_dependence
-from ml.explain.importance import Shuffling, gain_importance, permutation_importance
-from ml.predict.predictor import Predictor
-from ml.table.table import Table
 from tests.ml.engine import fit, mixed_table, predict
+from woodlot.errors import InputError
+from woodlot.explain import sample
+from woodlot.explain.dependence import DependenceOptions, partial_dependence
+from woodlot.explain.importance import PermutationOptions, gain_importance, permutation_importance
+from woodlot.io.table import Table
+from woodlot.predict.predictor import Predictor
 
 
 def linear(n_rows, seed):
@@ -29,12 +29,14 @@ def by_feature(reply):
 def permute(model, frame, training, n_threads=2, **options):
     table = Table.from_frame(frame)
     training = None if training is None else Table.from_frame(training)
-    return permutation_importance(Predictor(model), table, "y", training, Shuffling(**options), n_threads)
+    return permutation_importance(
+        Predictor(model), table, "y", training, PermutationOptions(**options), n_threads
+    )
 
 
 def depend(model, frame, feature, **options):
     return partial_dependence(
-        Predictor(model), Table.from_frame(frame), Varying(feature=feature, **options), 2
+        Predictor(model), Table.from_frame(frame), DependenceOptions(feature=feature, **options), 2
     )
 
 
@@ -75,10 +77,10 @@ def test_training_rows_are_counted_even_in_another_upload():
     model = fit(x[:300], y[:300])
     reply = permute(model, frame[250:].reverse(), frame[:300])
     assert (reply.metric, reply.n_rows, reply.n_training_rows) == ("brier", 150, 50)
-    assert [notice.code for notice in reply.warnings] == ["training_rows"]
+    assert [warning.code for warning in reply.warnings] == ["training_rows"]
     wrong = (predict(model, x[250:])[:, 1] > 0.5) != (np.array(y[250:]) == "c1")
     assert reply.baseline == pytest.approx(2 * wrong.mean())
-    assert [notice.code for notice in permute(model, frame, None).warnings] == ["maybe_training_rows"]
+    assert [warning.code for warning in permute(model, frame, None).warnings] == ["maybe_training_rows"]
 
 
 def test_rows_count_by_their_weight():

@@ -5,13 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.errors import InputError
-from ml.explain import shap
-from ml.explain.shap import Explainer
-from ml.model.trees import all_nodes
-from ml.predict.predictor import Predictor
 from tests.explain.models import chain
 from tests.ml.engine import ALGORITHMS, encode, fit, mixed_table
+from woodlot.errors import InputError
+from woodlot.explain import shap
+from woodlot.explain.shap import Explainer
+from woodlot.predict.predictor import Predictor
+from woodlot.trees.trees import all_nodes
 
 
 def expected_score(model, row, known):

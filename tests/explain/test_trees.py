@@ -8,17 +8,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from ml.errors import InputError
-from ml.explain.outline import Outline, View
-from ml.explain.paths import row_paths
-from ml.explain.shap import Explainer
-from ml.explain.tree_json import tree_json
-from ml.explain.tree_svg import tree_svg
-from ml.explain.tree_text import tree_text
-from ml.predict.predictor import Predictor
-from ml.table.schema import Schema
 from tests.explain.models import chain
 from tests.ml.engine import encode, fit, mixed_table, naive_leaves
+from woodlot.errors import InputError
+from woodlot.explain.outline import Outline, View
+from woodlot.explain.paths import row_paths
+from woodlot.explain.shap import Explainer
+from woodlot.explain.tree_json import tree_json
+from woodlot.explain.tree_svg import tree_svg
+from woodlot.explain.tree_text import tree_text
+from woodlot.features.schema import Schema
+from woodlot.predict.predictor import Predictor
 
 SIGNS = {"<": operator.lt, "≤": operator.le, "≥": operator.ge, ">": operator.gt}
 

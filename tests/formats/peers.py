@@ -6,10 +6,10 @@ import pandas as pd
 import polars as pl
 import xgboost
 
-from ml.formats.foreign import ImportOptions
-from ml.formats.importing import read_model
-from ml.predict.predictor import Predictor
-from ml.table.encode import Encoder
+from woodlot.features.encode import Encoder
+from woodlot.formats.foreign import ImportOptions
+from woodlot.formats.importing import read_model
+from woodlot.predict.predictor import Predictor
 
 
 def table(n_rows=800, seed=0):

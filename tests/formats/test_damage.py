@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ml.errors import InputError
-from ml.formats import native
-from ml.formats.importing import read_model
-from ml.predict.predictor import Predictor
 from tests.formats.peers import imported, saved, table, train_lightgbm, train_xgboost
 from tests.ml.engine import naive_leaves
+from woodlot.errors import InputError
+from woodlot.formats import native
+from woodlot.formats.importing import read_model
+from woodlot.predict.predictor import Predictor
 
 NUMBERS = [b"-1", b"0", b"1", b"7", b"-99", b"2147483648", b"1e999", b"NaN", b"0.5", b"", b"[]", b"9" * 30]
 

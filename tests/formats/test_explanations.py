@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from ml.explain.shap import Explainer
-from ml.predict.predictor import Predictor
-from ml.table.encode import Encoder
 from tests.formats.peers import imported, matrix, table, train_lightgbm, train_xgboost
+from woodlot.explain.shap import Explainer
+from woodlot.features.encode import Encoder
+from woodlot.predict.predictor import Predictor
 
 X, SCORE = table()
 

@@ -3,11 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ml.errors import InputError
-from ml.formats import native
-from ml.formats.importing import read_model
-from ml.formats.lightgbm_text import LINKS
 from tests.formats.peers import imported, on_edges, ours, saved, table, target, train_lightgbm
+from woodlot.errors import InputError
+from woodlot.formats import native
+from woodlot.formats.importing import read_model
+from woodlot.formats.lightgbm_text import LINKS
 
 X, SCORE = table()
 FRESH = table(seed=1)[0]
@@ -68,7 +68,7 @@ def test_categories_given_as_codes():
     booster = train_lightgbm(codes, SCORE, categorical_feature=[1, 3])
     codes[::3, 3], codes[::5, 1] = np.arange(len(codes[::3])), np.nan
     check(booster, codes)
-    assert [notice.column for notice in imported(booster).notices] == ["Column_1", "Column_3"]
+    assert [warning.column for warning in imported(booster).warnings] == ["Column_1", "Column_3"]
 
 
 @pytest.mark.parametrize("zero_as_missing", [False, True])

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from ml.formats.native import dumps, loads
-from ml.predict.predictor import Predictor
 from tests.ml.engine import encode, fit, mixed_table
+from woodlot.formats.native import dumps, loads
+from woodlot.predict.predictor import Predictor
 
 
 @pytest.fixture(scope="module")

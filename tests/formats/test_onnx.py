@@ -7,14 +7,14 @@ import onnxruntime
 import polars as pl
 import pytest
 
-from ml.formats.onnx_export.writer import dumps
-from ml.model.model import Model
-from ml.model.trees import join
-from ml.predict.predictor import Predictor
-from ml.table.dates import to_seconds
 from tests.formats.peers import imported, table, train_lightgbm, train_xgboost
 from tests.ml.engine import ALGORITHMS, fit, mixed_table, predict
 from tests.ml.test_prediction import N_LEVELS, SCHEMA, random_tree
+from woodlot.formats.onnx_export.writer import dumps
+from woodlot.io.dates import to_seconds
+from woodlot.predict.predictor import Predictor
+from woodlot.trees.model import TreeModel
+from woodlot.trees.trees import join
 
 
 def session_for(model):
@@ -56,7 +56,7 @@ def test_trees_of_any_shape_with_sets_of_any_size(seed, width):
     rng = np.random.default_rng(seed)
     sizes = [2, 2, 0, 1, 2, 3, 60, 256]
     trees = join([random_tree(rng, size, width, 0 if width > 1 else i % 3) for i, size in enumerate(sizes)])
-    model = Model(SCHEMA, trees, rng.normal(size=3), "softmax", False, (0, 1, 2))
+    model = TreeModel(SCHEMA, trees, rng.normal(size=3), "softmax", False, (0, 1, 2))
     columns = [rng.integers(0, n, 500) if n else rng.integers(-401, 401, 500) / 4 for n in N_LEVELS]
     matrix = np.where(rng.random((500, 4)) < 0.15, np.nan, np.transpose(columns))
     inputs = {column.name: matrix[:, [index]] for index, column in enumerate(SCHEMA.columns)}

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 import xgboost
 
-from ml.errors import InputError
-from ml.formats import native
-from ml.formats.importing import read_model
-from ml.formats.xgboost_json import LINKS
 from tests.formats.peers import imported, matrix, on_edges, ours, table, target, train_xgboost
+from woodlot.errors import InputError
+from woodlot.formats import native
+from woodlot.formats.importing import read_model
+from woodlot.formats.xgboost_json import LINKS
 
 X, SCORE = table()
 FRESH = table(seed=1)[0]
@@ -108,7 +108,7 @@ def test_after_an_early_stop_the_rounds_are_those_of_the_object_that_was_saved(t
     regressor.fit(X[:400], SCORE[:400], eval_set=[(X[400:], SCORE[400:])], verbose=False)
     regressor.save_model(tmp_path / "model.ubj")
     result, booster = read_model((tmp_path / "model.ubj").read_bytes()), regressor.get_booster()
-    assert [notice.code for notice in result.notices] == ["early_stopping"]
+    assert [warning.code for warning in result.warnings] == ["early_stopping"]
     assert result.params["n_estimators"] == regressor.best_iteration + 1 < booster.num_boosted_rounds()
     assert_close(result.model, FRESH, regressor.predict(FRESH))
     assert_close(imported(booster).model, FRESH, booster.predict(matrix(FRESH)))
@@ -123,7 +123,7 @@ def test_names_that_xgboost_garbles_are_never_used_in_silence():
 
     with pytest.raises(InputError, match="saved wrongly"):
         imported(with_names("café", "tea"))
-    assert [notice.code for notice in imported(with_names("éa", "bc")).notices] == ["doubtful_levels"]
+    assert [warning.code for warning in imported(with_names("éa", "bc")).warnings] == ["doubtful_levels"]
 
 
 @pytest.mark.parametrize(

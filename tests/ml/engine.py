@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter
 
-from ml.predict.predictor import Predictor
-from ml.table.encode import Encoder
-from ml.table.table import Table
-from ml.training.spec import Spec
-from ml.training.train import train
+from woodlot.features.encode import Encoder
+from woodlot.io.table import Table
+from woodlot.predict.predictor import Predictor
+from woodlot.training.spec import Spec
+from woodlot.training.train import train
 
 ALGORITHMS = ("tree", "bagging", "random_forest", "boosting")
 SPEC = TypeAdapter(Spec)

@@ -7,12 +7,12 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, 
 from sklearn.metrics import brier_score_loss, log_loss, mean_squared_error
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from ml.learn.examples import Context, Examples
-from ml.learn.folds import k_fold
-from ml.learn.params import TreeParams
-from ml.learn.tree import PRUNING_FOLDS, fit_tree
-from ml.table.table import Table
 from tests.ml.engine import fit, frame_of, predict, run
+from woodlot.io.table import Table
+from woodlot.learn.examples import Context, Examples
+from woodlot.learn.folds import k_fold
+from woodlot.learn.params import TreeParams
+from woodlot.learn.tree import PRUNING_FOLDS, fit_tree
 
 
 def numbers(n_rows, seed, n_classes=0):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from ml.compute.threads import available_threads
-from ml.formats.native import dumps
-from ml.grow import grower
 from tests.ml.engine import ALGORITHMS, fit, mixed_table, run
+from woodlot.compute.threads import available_threads
+from woodlot.formats.native import dumps
+from woodlot.grow import grower
 
 SETTINGS = [
     ("tree", {}),

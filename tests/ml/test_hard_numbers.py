@@ -7,9 +7,9 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.metrics import log_loss
 
-from ml.explain.outline import Outline, View
-from ml.explain.tree_json import tree_json
 from tests.ml.engine import ALGORITHMS, fit, predict, run
+from woodlot.explain.outline import Outline, View
+from woodlot.explain.tree_json import tree_json
 
 INF = float("inf")
 FULL_STEP = {"n_estimators": 1, "learning_rate": 1.0, "min_samples_leaf": 1, "init": "zero"}

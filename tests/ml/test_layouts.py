@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ml.grow.binning import assign_codes
-from ml.grow.marks import find_marks
 from tests.ml.engine import encode, fit, naive_leaves, predict
+from woodlot.grow.binning import assign_codes
+from woodlot.grow.marks import find_marks
 
 N_ROWS = 60_000
 COLUMNS = {

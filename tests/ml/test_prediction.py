@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 from safetensors.numpy import load, save
 from scipy.special import expit, softmax
 
-from ml.errors import InputError
-from ml.explain.outline import Outline, View
-from ml.explain.tree_json import tree_json
-from ml.formats.native import dumps, loads
-from ml.model.model import Model
-from ml.model.trees import Trees, join
-from ml.model.validate import validate
-from ml.predict.links import to_predictions
-from ml.predict.predictor import MIN_DESCENT_ROWS, Predictor
-from ml.table.schema import Column, Schema
 from tests.ml.engine import ALGORITHMS, encode, fit, mixed_table, naive_leaves, predict
+from woodlot.errors import InputError
+from woodlot.explain.outline import Outline, View
+from woodlot.explain.tree_json import tree_json
+from woodlot.features.schema import Column, Schema
+from woodlot.formats.native import dumps, loads
+from woodlot.predict.links import to_predictions
+from woodlot.predict.predictor import MIN_DESCENT_ROWS, Predictor
+from woodlot.trees.model import TreeModel
+from woodlot.trees.trees import Trees, join
+from woodlot.trees.validate import validate
 
 N_LEVELS = (0, 0, 5, 300)
 SCHEMA = Schema(
@@ -71,7 +71,7 @@ def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_val
         value_row = rng.integers(0, 2, len(parts[-1].cover), np.int32)
         parts[-1] = parts[-1]._replace(value=rng.normal(size=(2, width)), value_row=value_row)
     trees = join(parts)
-    model = Model(SCHEMA, trees, rng.normal(size=3), "softmax", False, (0, 1, 2))
+    model = TreeModel(SCHEMA, trees, rng.normal(size=3), "softmax", False, (0, 1, 2))
     validate(model)
     columns = [rng.integers(0, n, n_rows) if n else rng.integers(-401, 401, n_rows) / 4 for n in N_LEVELS]
     matrix = np.where(rng.random((n_rows, 4)) < 0.15, np.nan, np.transpose(columns))
@@ -141,7 +141,7 @@ def test_a_tree_too_deep_to_recurse_is_still_written():
     n_splits = 5000
     chain = random_tree(np.random.default_rng(0), n_splits, 1, 0)
     chain.children[:, 0], chain.children[:, 1] = ~np.arange(n_splits), [*range(1, n_splits), ~n_splits]
-    model = Model(SCHEMA, chain, np.zeros(1), "identity", True, None)
+    model = TreeModel(SCHEMA, chain, np.zeros(1), "identity", True, None)
     assert tree_json(Outline(model, 0), View()).count(b'"left":') == n_splits
     assert json.loads(tree_json(Outline(model, 0), View(max_depth=1)))["right"]["truncated"]
 

@@ -6,18 +6,18 @@ import onnxruntime
 import polars as pl
 import pytest
 
-from ml.errors import InputError
-from ml.explain.importance import gain_importance
-from ml.explain.outline import Outline, View
-from ml.explain.paths import row_paths
-from ml.explain.shap import Explainer
-from ml.explain.tree_json import tree_json
-from ml.formats import native
-from ml.formats.onnx_export import writer
-from ml.model.statistics import ALONE
-from ml.model.validate import validate
-from ml.predict.predictor import Predictor
 from tests.ml.engine import encode, fit, mixed_table, predict, run
+from woodlot.errors import InputError
+from woodlot.explain.importance import gain_importance
+from woodlot.explain.outline import Outline, View
+from woodlot.explain.paths import row_paths
+from woodlot.explain.shap import Explainer
+from woodlot.explain.tree_json import tree_json
+from woodlot.features.target_encoding import ALONE
+from woodlot.formats import native
+from woodlot.formats.onnx_export import writer
+from woodlot.predict.predictor import Predictor
+from woodlot.trees.validate import validate
 
 FAST = {"learning_rate": 0.3}
 
@@ -37,7 +37,7 @@ def visits(n_rows, seed, n_classes=0):
 def described(request):
     """A model with statistics, and new rows: some with a level that it never saw."""
     model = fit(*visits(3000, 1, request.param), "boosting", **FAST)
-    assert [0, 2] in model.statistics.sources.tolist()
+    assert [0, 2] in model.target_encoding.sources.tolist()
     x = visits(300, 2)[0].with_columns(pl.col("customer").replace("c1", "a stranger"))
     return model, x
 
@@ -130,7 +130,7 @@ def test_a_statistic_is_the_smoothed_mean_and_count_of_its_rows():
     x, y = visits(3000, 1)
     model = fit(x, y, "boosting", **FAST)
     columns = Predictor(model).columns(encode(model, x[:40]))
-    for table, (first, second) in enumerate(model.statistics.sources.tolist()):
+    for table, (first, second) in enumerate(model.target_encoding.sources.tolist()):
         names = [x.columns[index] for index in (first, second) if index != ALONE]
         by_key = x.with_columns(y=y).select(total=pl.sum("y").over(names), count=pl.len().over(names))[:40]
         mean, count = columns[3 + 2 * table : 5 + 2 * table]
@@ -181,4 +181,6 @@ def test_statistics_are_explained_by_column(described):
 def test_damaged_statistics_are_refused(described, damage):
     model, _ = described
     with pytest.raises(InputError, match="damaged"):
-        validate(replace(model, statistics=model.statistics._replace(**damage(model.statistics))))
+        validate(
+            replace(model, target_encoding=model.target_encoding._replace(**damage(model.target_encoding)))
+        )

@@ -20,9 +20,13 @@ def test_the_wheel_holds_the_code_the_migrations_and_the_example(root, tmp_path)
     (path,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
     with ZipFile(path) as wheel:
         shipped = set(wheel.namelist())
-    sources = [path for package in ("app", "migrations", "ml") for path in (root / package).rglob("*.py")]
-    assert shipped >= {str(path.relative_to(root)) for path in sources}
-    assert shipped >= {"app/example/penguins.csv", "app/example/README.md"}
+    for folder, prefix in (("app", ""), ("ml", ""), ("migrations", "woodlot_server/migrations/")):
+        assert shipped >= {
+            f"{prefix}{path.relative_to(root / folder)}" for path in root.glob(f"{folder}/**/*.py")
+        }
+    assert shipped >= {"woodlot_server/example/penguins.csv", "woodlot_server/example/README.md"}
+    packages = {name.partition("/")[0] for name in shipped if ".dist-info/" not in name}
+    assert packages == {"woodlot", "woodlot_client", "woodlot_server"}
 
 
 def test_every_dependency_is_pinned_and_no_pin_is_a_url(root):

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ml.table import delimited
-from ml.table.read import Limits, ReadOptions, read_table
-from ml.table.table import Table
+from woodlot.io import delimited
+from woodlot.io.read import Limits, ReadOptions, read_table
+from woodlot.io.table import Table
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +23,7 @@ def upload(tmp_path_factory):
             types=table.types,
             columns=frame.to_dict(as_series=False),
             guesses=info.guesses,
-            notices={notice.code: notice.message for notice in info.notices},
+            warnings={warning.code: warning.message for warning in info.warnings},
         )
 
     return read

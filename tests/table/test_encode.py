@@ -9,13 +9,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from ml.errors import InputError
-from ml.table.columns import Columns
-from ml.table.encode import Encoder
-from ml.table.read import read_request
-from ml.table.schema import Schema
-from ml.table.table import Table
 from tests.table.files import parquet
+from woodlot.errors import InputError
+from woodlot.features.columns import Columns
+from woodlot.features.encode import Encoder
+from woodlot.features.reading import read_request
+from woodlot.features.schema import Schema
+from woodlot.io.table import Table
 
 
 def encoder_for(table, categorical=(), rows=None):
@@ -44,7 +44,7 @@ def test_columns_are_found_by_name_and_others_ignored():
             )
         ),
     ):
-        assert (encoded.matrix.tolist(), encoded.notices) == ([[1, 0]], [])
+        assert (encoded.matrix.tolist(), encoded.warnings) == ([[1, 0]], [])
 
 
 @pytest.mark.parametrize(
@@ -76,25 +76,25 @@ def test_spellings_of_one_value(training, categorical, spellings, code):
             requests.append(from_csv(encoder, f"x\n{value}\n"))
         for encoded in requests:
             assert_array_equal(encoded.matrix, [[code]])
-            assert encoded.notices == []
+            assert encoded.warnings == []
     assert_array_equal(encoder.rows(["x"], [[value] for value in spellings]).matrix, code)
 
 
 @pytest.mark.parametrize(("training", "value"), [(["a", "b"], "zzz"), (["007"], 7), (["1.1"], "1.10")])
-def test_an_unseen_level_is_missing_with_a_notice(training, value):
+def test_an_unseen_level_is_missing_with_a_warning(training, value):
     encoder = encoder_for({"n": [-1] * len(training), "x": training})
     for encoded in (encoder.records([{"n": -1, "x": value}]), from_csv(encoder, f"n,x\n-1,{value}\n")):
         assert_array_equal(encoded.matrix, [[-1, nan]])
-        [notice] = encoded.notices
-        assert (notice.code, notice.column) == ("unseen_level", "x")
-        assert str(value) in notice.message
+        [warning] = encoded.warnings
+        assert (warning.code, warning.column) == ("unseen_level", "x")
+        assert str(value) in warning.message
 
 
-def test_a_null_never_seen_in_training_gives_a_notice():
+def test_a_null_never_seen_in_training_gives_a_warning():
     encoder = encoder_for({"a": [1, 2], "b": [1, None], "c": ["x", "y"]})
     for encoded in (encoder.records([dict.fromkeys("abc")]), from_csv(encoder, "a,b,c\n,,\n")):
         assert_array_equal(encoded.matrix, [[nan] * 3])
-        assert [(n.code, n.column) for n in encoded.notices] == [("unseen_missing", name) for name in "ac"]
+        assert [(n.code, n.column) for n in encoded.warnings] == [("unseen_missing", name) for name in "ac"]
 
 
 def test_no_rows():
@@ -212,7 +212,7 @@ def test_a_large_frame_is_read_where_it_lies_and_means_the_same(names):
     assert isinstance(large.rows, Columns)
     assert_array_equal(large.matrix, np.tile(small.matrix, (3000, 1)))
     assert_array_equal(large.rows[1001:][:3].matrix(), small.matrix[[1, 0, 1]])
-    assert [(n.code, n.column) for n in large.notices] == [(n.code, n.column) for n in small.notices]
+    assert [(n.code, n.column) for n in large.warnings] == [(n.code, n.column) for n in small.warnings]
 
 
 @pytest.mark.parametrize("n_rows", [1, 5000])

@@ -8,8 +8,8 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from ml.errors import InputError
 from tests.table.files import arrow, parquet, workbook
+from woodlot.errors import InputError
 
 COLUMNS = {
     "city": ["Köln", "São Paulo", "Oslo", "Bern"],
@@ -90,8 +90,8 @@ def test_reads_like_the_clean_file(upload, way):
     assert upload(SAVED_AS[way]).columns == COLUMNS
 
 
-def test_a_clean_file_gives_no_notice(upload):
-    assert upload(CLEAN).notices == {}
+def test_a_clean_file_gives_no_warning(upload):
+    assert upload(CLEAN).warnings == {}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_clean_file_gives_no_notice(upload):
     ],
 )
 def test_says_what_it_left_out_or_guessed(upload, way, code, text):
-    assert text in upload(SAVED_AS[way]).notices[code]
+    assert text in upload(SAVED_AS[way]).warnings[code]
 
 
 def test_guesses_are_visible(upload):

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ml.errors import InputError
-from ml.table.encode import Encoder
-from ml.table.json_rows import find_template, read_cells
-from ml.table.schema import Schema
-from ml.table.table import Table
+from woodlot.errors import InputError
+from woodlot.features.encode import Encoder
+from woodlot.features.schema import Schema
+from woodlot.io.json_rows import find_template, read_cells
+from woodlot.io.table import Table
 
 TRAINING = {"x": [1.5, 2.5], 'a"b': ["red", "1"], "flag": [True, False], "day": ["2024-01-01"] * 2}
 FRAME = pl.DataFrame(TRAINING).with_columns(pl.col("day").str.to_date())
@@ -45,7 +45,7 @@ def in_full(body):
 
 def assert_same(ours, expected):
     np.testing.assert_array_equal(ours.matrix, expected.matrix)
-    assert ours.notices == expected.notices
+    assert ours.warnings == expected.warnings
 
 
 def shapes(records):

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ml.errors import InputError
-from ml.table.read import Limits
 from tests.table.files import arrow, parquet, workbook
+from woodlot.errors import InputError
+from woodlot.io.read import Limits
 
 FRAME = pl.DataFrame({"a": [1, 2, 3], "b": [4, 5, 6], "c": [7, 8, 9]})
 FILES = {
@@ -78,8 +78,8 @@ REFUSE_ALL = """
 import resource
 import sys
 from pathlib import Path
-from ml.errors import InputError
-from ml.table.read import Limits, read_table
+from woodlot.errors import InputError
+from woodlot.io.read import Limits, read_table
 
 folder = Path(sys.argv[1])
 resource.setrlimit(resource.RLIMIT_DATA, (768 * 2**20,) * 2)

@@ -4,8 +4,8 @@ from math import inf
 import numpy as np
 import polars as pl
 
-from ml.table.profile import feature_notices, profile
-from ml.table.table import Table
+from woodlot.features.profile import feature_warnings, profile
+from woodlot.io.table import Table
 
 
 def test_profile():
@@ -36,7 +36,7 @@ def test_profile():
     assert (empty.n_missing, empty.n_distinct, empty.histogram) == (4, 0, None)
 
 
-def test_notices_about_constant_and_identifier_columns():
+def test_warnings_about_constant_and_identifier_columns():
     rows = np.arange(200)
     columns = {
         "name": [f"n{row}" for row in rows],
@@ -49,8 +49,8 @@ def test_notices_about_constant_and_identifier_columns():
         "gaps": [1, None] * 100,
     }
     table = Table.from_frame(pl.DataFrame(columns))
-    assert {notice.column: notice.code for notice in feature_notices(table, list(columns))} == {
+    assert {warning.column: warning.code for warning in feature_warnings(table, list(columns))} == {
         **dict.fromkeys(["name", "counter", "customer_id"], "identifier_column"),
         "same": "constant_column",
     }
-    assert [notice.code for notice in feature_notices(table, ["rare"], rows[:199])] == ["constant_column"]
+    assert [warning.code for warning in feature_warnings(table, ["rare"], rows[:199])] == ["constant_column"]

@@ -13,13 +13,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ml.errors import InputError
-from ml.table.encode import Encoder
-from ml.table.profile import profile
-from ml.table.read import read_request
-from ml.table.schema import Schema
-from ml.table.table import Table
 from tests.table.files import arrow, parquet, workbook
+from woodlot.errors import InputError
+from woodlot.features.encode import Encoder
+from woodlot.features.profile import profile
+from woodlot.features.reading import read_request
+from woodlot.features.schema import Schema
+from woodlot.io.table import Table
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -98,7 +98,7 @@ def test_a_row_means_the_same_in_every_request_format(frame, dialect, random):
         *(encoder.frame(read_request(body, format, encoder.schema)) for format, body in bodies.items()),
     ):
         assert_array_equal(encoded.matrix, expected)
-        assert encoded.notices == []
+        assert encoded.warnings == []
     assert_array_equal(encoder.records(records[-1:]).matrix, expected[-1:])
 
 

@@ -5,9 +5,9 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from ml.table import columnar, dates, records, spill, table
-from ml.table.read import read_table
 from tests.table.files import parquet
+from woodlot.io import columnar, dates, records, spill, table
+from woodlot.io.read import read_table
 
 ROWS = np.arange(300)
 FRAME = pl.DataFrame(

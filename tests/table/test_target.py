@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ml.errors import InputError
-from ml.table.table import Table
-from ml.table.target import encode_target, read_target, read_weights
+from woodlot.errors import InputError
+from woodlot.features.target import encode_target, read_target, read_weights
+from woodlot.io.table import Table
 
 
 def table(values):
@@ -29,25 +29,25 @@ def test_two_labels_are_classes_of_their_own_type(labels):
 def test_other_numbers_are_regressed(values, codes):
     target = read_target(table(values), "y")
     assert (target.task, target.values.tolist()) == ("regression", values)
-    assert [notice.code for notice in target.notices] == codes
+    assert [warning.code for warning in target.warnings] == codes
 
 
 @pytest.mark.parametrize("extreme", [1e6, -999])
 def test_a_target_that_drowns_out_the_others_is_named(extreme):
-    (notice,) = read_target(table([None, 0.5, extreme, *np.linspace(0, 3, 200)]), "y").notices[1:]
-    assert notice.code == "extreme_target"
-    assert notice.message.startswith(f"Row 3 has {extreme:g} in 'y'")
+    (warning,) = read_target(table([None, 0.5, extreme, *np.linspace(0, 3, 200)]), "y").warnings[1:]
+    assert warning.code == "extreme_target"
+    assert warning.message.startswith(f"Row 3 has {extreme:g} in 'y'")
 
 
 def test_skewed_targets_and_rare_events_are_not_extreme():
     for values in (np.random.default_rng(0).lognormal(0, 1.5, 5000), [0.0] * 5000 + [1000.5] * 5):
-        assert not read_target(table(values), "y", "regression").notices
+        assert not read_target(table(values), "y", "regression").warnings
 
 
 def test_rows_without_a_target_are_left_out_and_counted():
     target = read_target(table([10, None, 20, None, 30]), "y", "regression", np.arange(5) < 3)
     assert (target.rows.tolist(), target.values.tolist()) == ([0, 2], [10, 20])
-    assert "Left out 1 " in target.notices[0].message
+    assert "Left out 1 " in target.warnings[0].message
 
 
 def test_a_class_only_in_dropped_rows_does_not_exist():

@@ -7,8 +7,8 @@ from math import inf
 import polars as pl
 import pytest
 
-from ml.errors import InputError
-from ml.table.dates import parse_dates, parse_moment
+from woodlot.errors import InputError
+from woodlot.io.dates import parse_dates, parse_moment
 
 
 def column(*cells, separator="\t"):
@@ -92,7 +92,7 @@ def test_ambiguity_is_refused(upload, content, text):
 def test_a_doubtful_category_is_pointed_out(upload, cells, code, text):
     result = upload(column(*cells))
     assert result.columns["x"] == cells
-    assert text in result.notices[code]
+    assert text in result.warnings[code]
 
 
 def test_json_labels_keep_their_type(upload):
@@ -122,7 +122,7 @@ def test_clutter_in_a_large_file(upload):
     filler = "1,2.5\n" * 30_000
     result = upload(f"x,y\n{filler},\n{filler}x,y\n{filler}Total,225000\n")
     assert result.columns == {"x": [1] * 90_000, "y": [2.5] * 90_000}
-    assert "Line 60003" in result.notices["repeated_header"]
+    assert "Line 60003" in result.warnings["repeated_header"]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_long_column_of_dates_reads_like_each_date_alone(spelling):
 
 def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates(upload):
     content = "order_date,price\n45292,45000\nNA,45001\n45351.5,45002\n"
-    assert "'order_date:datetime'" in upload(content).notices["date_serials"]
+    assert "'order_date:datetime'" in upload(content).warnings["date_serials"]
     dates = upload(content, types=["order_date:datetime"]).columns["order_date"]
     assert dates == [datetime(2024, 1, 1), None, datetime(2024, 2, 29, 12)]
     with pytest.raises(InputError, match="is not a date"):
@@ -157,15 +157,15 @@ def test_a_spreadsheets_day_numbers_are_pointed_out_and_can_be_read_as_dates(upl
 def test_dates_of_eight_digits_are_pointed_out_and_can_be_read_as_dates(upload):
     content = "sold,price\n20240131,20240100\nNA,20240101\n19991201,20240102\n"
     assert upload(content).columns["sold"] == [20240131, None, 19991201]
-    assert "'sold:datetime'" in upload(content).notices["compact_dates"]
+    assert "'sold:datetime'" in upload(content).warnings["compact_dates"]
     assert upload(content, types=["sold:datetime"]).columns["sold"] == [
         date(2024, 1, 31),
         None,
         date(1999, 12, 1),
     ]
-    assert not upload("price,x\n20240101,1\n20240100,2\n").notices
+    assert not upload("price,x\n20240101,1\n20240100,2\n").warnings
 
 
 def test_whole_numbers_that_floats_would_merge_are_pointed_out(upload):
-    assert "'key:categorical'" in upload(f"key,x\n{2**53},1\n{2**53 + 1},2\n").notices["long_numbers"]
-    assert not upload(f"key,x\n{2**53},1\n{2**53 + 2},2\n").notices
+    assert "'key:categorical'" in upload(f"key,x\n{2**53},1\n{2**53 + 1},2\n").warnings["long_numbers"]
+    assert not upload(f"key,x\n{2**53},1\n{2**53 + 2},2\n").warnings

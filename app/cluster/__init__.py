@@ -1,1 +1,0 @@
-"""Sends large jobs to the Dask cluster, if there is one."""

@@ -1,1 +1,0 @@
-"""Models that come from a file, and go to one."""

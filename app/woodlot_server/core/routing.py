@@ -1,0 +1,86 @@
+"""How every route under /api/v1 behaves."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.datastructures import MutableHeaders
+
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.bodies import parse_json, read_body
+from woodlot_server.core.database import PRINTABLE
+from woodlot_server.core.errors import PROBLEM_JSON, ApiError, Problem, translate
+from woodlot_server.core.openapi import described
+from woodlot_server.core.paging import Paging
+from woodlot_server.core.validation import invalid_request, suggest
+
+API = "/api/v1"
+MAX_JSON_BYTES = 4 * 2**20
+
+
+class JsonRequest(Request):
+    """A body of limited size, read as strict JSON whatever its Content-Type: `curl -d` calls it a form."""
+
+    def __init__(self, request: Request) -> None:
+        MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+        super().__init__(request.scope, request.receive)
+
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            self._body = await read_body(self, MAX_JSON_BYTES)
+        return self._body
+
+    async def json(self) -> Any:
+        return parse_json(await self.body())
+
+
+class StrictRoute(APIRoute):
+    """Refuses unknown query parameters, and explains invalid input in plain words."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known = {field.alias or field.name for field in get_flat_params(self.dependant)} - set(
+            self.param_convertors
+        )
+        body_type = self.body_field.field_info.annotation if self.body_field else None
+
+        async def handle_strictly(request: Request) -> Response:
+            for name in request.query_params:
+                if name not in known:
+                    detail = f"This route has no query parameter {name!r}.{suggest(name, known)}"
+                    raise ApiError(422, "unknown_parameter", detail)
+            try:
+                return await handle(JsonRequest(request) if body_type else request)
+            except RequestValidationError as error:
+                raise invalid_request(error.errors(), error.body, body_type) from None
+            except Exception as error:
+                raise translate(error) from None
+
+        return handle_strictly
+
+
+def api_router(tag: str) -> APIRouter:
+    """A route's operation id is the name of its function, so renaming one breaks generated clients."""
+    return APIRouter(
+        prefix=API,
+        tags=[tag],
+        route_class=StrictRoute,
+        responses={"default": {"description": "A problem", "content": {PROBLEM_JSON: described(Problem)}}},
+    )
+
+
+def from_state(name: str) -> Any:
+    """A dependency on one of the objects that the application made when it started."""
+
+    async def get(request: Request) -> Any:
+        return getattr(request.state, name)
+
+    return Depends(get)
+
+
+BackendDep = Annotated[Backend, from_state("backend")]
+PagingQuery = Annotated[Paging, Query()]
+Id = Annotated[str, Path(pattern=PRINTABLE)]

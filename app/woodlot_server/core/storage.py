@@ -1,0 +1,119 @@
+"""Immutable objects: datasets and model files."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from filelock import FileLock, Timeout
+from obstore import sign
+from obstore.store import S3Store
+
+from woodlot_server.core.settings import Settings
+
+if TYPE_CHECKING:
+    from obstore.store import RetryConfig
+
+# A scratch folder this young may not have been locked yet.
+YOUNG_SECONDS = 10
+# obstore's own default keeps a request waiting for three minutes.
+RETRIES: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(seconds=15)}
+LINK_LIFETIME = timedelta(days=1)
+
+
+class Storage:
+    """Objects are files in a folder. With a bucket, the folder holds copies of what is kept there."""
+
+    def __init__(self, folder: Path, bucket: S3Store | None = None) -> None:
+        self._folder = folder
+        self._bucket = bucket
+        self._scratch = folder / "scratch"
+        self._scratch.mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Storage":
+        url = settings.storage_url
+        if url is None:
+            return cls(settings.data_dir / "objects")
+        if url.startswith("file://"):
+            return cls(Path(url2pathname(urlsplit(url).path)))
+        return cls(settings.data_dir / "copies", S3Store.from_url(url, retry_config=RETRIES))
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """A free path on the objects' own disk, cleared at the end of the block."""
+        with TemporaryDirectory(dir=self._scratch) as folder, FileLock(Path(folder) / "lock"):
+            yield Path(folder) / "file"
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[Path]:
+        """A path to write to. Once the block ends the object is durable, and a row may point to it."""
+        with self._placing(key) as path:
+            yield path
+            if self._bucket:
+                self._bucket.put(key, path)
+
+    def path(self, key: str) -> Path:
+        """Where the object can be read."""
+        path = self._folder / key
+        if self._bucket and not path.exists():
+            with self._placing(key) as copy:
+                self.download(key, copy)
+        return path
+
+    def locate(self, key: str) -> tuple[Path, int, str | None]:
+        """For another machine: the object's path and size, and with a bucket a link that reads only it."""
+        path = (self._folder / key).absolute()
+        if self._bucket:
+            return path, self._bucket.head(key)["size"], sign(self._bucket, "GET", key, LINK_LIFETIME)
+        return path, path.stat().st_size, None
+
+    def download(self, key: str, destination: Path) -> None:
+        if self._bucket:
+            with destination.open("wb") as file:
+                file.writelines(self._bucket.get(key))
+        else:
+            shutil.copyfile(self._folder / key, destination)
+
+    def delete(self, key: str) -> None:
+        if self._bucket:
+            self._bucket.delete(key)
+        (self._folder / key).unlink(missing_ok=True)
+
+    def sweep_scratch(self) -> None:
+        """Remove what killed processes left behind: a live one holds its folder's lock."""
+        for folder in self._scratch.iterdir():
+            with suppress(FileNotFoundError, Timeout):
+                if time.time() - folder.stat().st_mtime > YOUNG_SECONDS:
+                    with FileLock(folder / "lock", blocking=False):
+                        shutil.rmtree(folder)
+
+    def sweep_copies(self) -> None:
+        """Remove this host's copies of the objects that other hosts have deleted from the bucket."""
+        if self._bucket and (copies := {path.name for path in self._folder.iterdir() if path.is_file()}):
+            for key in copies - {entry["path"] for page in self._bucket.list() for entry in page}:
+                (self._folder / key).unlink(missing_ok=True)
+
+    @contextmanager
+    def _placing(self, key: str) -> Iterator[Path]:
+        # obstore's local store never syncs, so a power cut could leave a row with an empty file.
+        with self.scratch_file() as path:
+            yield path
+            _sync(path)
+            path.replace(self._folder / key)
+            _sync(self._folder)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

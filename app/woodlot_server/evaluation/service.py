@@ -1,0 +1,59 @@
+from contextlib import suppress
+from typing import NamedTuple
+
+import polars as pl
+
+from woodlot.evaluate.report import Report
+from woodlot.evaluate.tuning import Tuning
+from woodlot.training import findings
+from woodlot.training.findings import Findings
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.errors import ApiError
+from woodlot_server.models.schemas import Details
+from woodlot_server.models.service import findings_key, resolve
+
+
+class Stored(NamedTuple):
+    reference: str  # by number, so that a moved alias cannot change its meaning
+    object_key: str
+    details: Details
+
+
+def find_version(backend: Backend, reference: str) -> Stored:
+    with backend.database.read() as session:
+        row = resolve(session, reference)
+        return Stored(f"{row.name}@{row.number}", row.object_key, Details.model_validate(row.details))
+
+
+def read_findings(backend: Backend, object_key: str) -> Findings:
+    """Empty for an imported model, and for one whose training had nothing to tell."""
+    with suppress(FileNotFoundError):
+        return findings.loads(backend.storage.path(findings_key(object_key)).read_bytes())
+    return Findings()
+
+
+def get_report(backend: Backend, reference: str) -> Report:
+    version = find_version(backend, reference)
+    if report := read_findings(backend, version.object_key).report:
+        return report
+    cause = "No rows were held out for {}."
+    if version.details.imported_from:
+        cause = "{} was imported, and a model's file has no validation report."
+    detail = f"{cause.format(version.reference)} Score it on a dataset with POST /evaluate."
+    raise ApiError(404, "validation_not_found", detail)
+
+
+def get_tuning(backend: Backend, reference: str) -> Tuning:
+    version = find_version(backend, reference)
+    if tuning := read_findings(backend, version.object_key).tuning:
+        return tuning
+    raise ApiError(404, "trials_not_found", f"{version.reference} was not trained here with `tune`.")
+
+
+def pruning_path_json(backend: Backend, reference: str) -> str:
+    """`PruningSteps`, written by columns: a path can have a step for every other row."""
+    version = find_version(backend, reference)
+    if path := read_findings(backend, version.object_key).pruning_path:
+        return f'{{"steps":{pl.DataFrame(path._asdict(), nan_to_null=True).write_json()}}}'
+    detail = f'{version.reference} has no pruning path. Only a model trained here as algorithm "tree" has.'
+    raise ApiError(422, "no_pruning_path", detail)

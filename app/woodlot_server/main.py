@@ -1,0 +1,104 @@
+"""Puts the service together."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.routing import iter_route_contexts
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from woodlot.predict.warm import warm_up
+from woodlot_server.access.guard import Guard
+from woodlot_server.access.keyring import Keyring
+from woodlot_server.core import openapi
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.counters import FOLDER_VARIABLE, Counters
+from woodlot_server.core.errors import translate
+from woodlot_server.core.idempotency import Idempotency
+from woodlot_server.core.logs import configure_logging
+from woodlot_server.core.process import die_with_parent, load_kernels, on_stop_signal
+from woodlot_server.core.settings import Settings
+from woodlot_server.core.snapshots import SnapshotReader
+from woodlot_server.core.sweeper import keep_sweeping
+from woodlot_server.jobs.waiting import Jobs
+from woodlot_server.models.registry import Registry
+from woodlot_server.monitoring.observer import Observer
+from woodlot_server.routers import ROUTERS
+from woodlot_server.serving.predict.routes import PredictShortcut
+from woodlot_server.tasks import RESULTS, TASKS
+
+
+def create_app(runs_jobs: bool = True) -> ASGIApp:
+    """What each server process runs."""
+    die_with_parent()
+    settings = Settings()
+    configure_logging(settings.log_level)
+    api = create_api(settings, runs_jobs)
+    routes = [(m, route.path or "") for route in iter_route_contexts(api.routes) for m in route.methods or ()]
+    folder = os.environ.get(FOLDER_VARIABLE)
+    api.state.counters = Counters(routes, Path(folder) if folder else None)
+    return Observer(Guard(PredictShortcut(Idempotency(api))), api.state.counters)
+
+
+def create_app_without_worker() -> ASGIApp:
+    return create_app(runs_jobs=False)
+
+
+def create_api(settings: Settings, runs_jobs: bool = True) -> FastAPI:
+    api = FastAPIOffline(
+        title="Woodlot",
+        summary="Trains and serves decision trees, forests and boosters.",
+        description="The examples work as they stand: send one of `POST /models`, then predict with it.",
+        version=version("woodlot"),
+        redoc_url=None,
+        lifespan=partial(_lifespan, settings, runs_jobs),
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _explain, Exception: _explain},
+    )
+    for router in ROUTERS:
+        api.include_router(router)
+    generate = api.openapi
+    api.openapi = cache(lambda: openapi.complete(generate(), RESULTS))  # type: ignore[method-assign]
+    return api
+
+
+@asynccontextmanager
+async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncIterator[dict[str, Any]]:
+    backend, counters = Backend(settings), api.state.counters
+    reader = SnapshotReader(backend.database)
+    keyring = Keyring(backend, reader)
+    keep_sweeping(backend)
+    # The child loads the training kernels while a thread here loads the prediction kernels.
+    jobs = Jobs(backend, TASKS if runs_jobs else None)
+    on_stop_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, jobs.begin_stopping))
+    kernels = asyncio.create_task(asyncio.to_thread(load_kernels, "predict", warm_up))
+    registry = Registry(backend, reader, kernels, counters)
+    watches = asyncio.gather(registry.watch(), keyring.watch())
+    try:
+        yield {
+            "backend": backend,
+            "counters": counters,
+            "jobs": jobs,
+            "kernels": kernels,
+            "keyring": keyring,
+            "reader": reader,
+            "registry": registry,
+        }
+    finally:
+        if jobs.worker:
+            jobs.worker.stop()
+        watches.cancel()
+        with suppress(asyncio.CancelledError):
+            await watches
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    return translate(error).response()

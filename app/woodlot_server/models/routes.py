@@ -1,0 +1,75 @@
+from typing import Annotated
+
+from fastapi import Body
+
+from woodlot_server.access.keyring import CallerDep
+from woodlot_server.core.openapi import example
+from woodlot_server.core.paging import Page
+from woodlot_server.core.routing import BackendDep, PagingQuery, api_router
+from woodlot_server.models import aliases, service
+from woodlot_server.models.schemas import (
+    Alias,
+    AliasMove,
+    AliasName,
+    AliasTarget,
+    ModelSummary,
+    Name,
+    Reference,
+    Version,
+)
+
+router = api_router("models")
+
+
+@router.get("/models")
+def list_models(backend: BackendDep, paging: PagingQuery) -> Page[ModelSummary]:
+    """By name."""
+    return service.list_models(backend, paging)
+
+
+@router.get("/models/{ref}")
+def get_model(backend: BackendDep, ref: Reference) -> Version:
+    return service.get_version(backend, ref)
+
+
+@router.delete("/models/{ref}", status_code=204)
+def delete_model(backend: BackendDep, ref: Reference) -> None:
+    """Delete the one version that the reference means. Refused while an alias or a job uses it."""
+    service.delete_version(backend, ref)
+
+
+@router.get("/models/{name}/versions")
+def list_versions(backend: BackendDep, name: Name, paging: PagingQuery) -> Page[Version]:
+    """Oldest first."""
+    return service.list_versions(backend, name, paging)
+
+
+@router.put("/models/{name}/aliases/{alias}")
+def set_alias(
+    backend: BackendDep,
+    caller: CallerDep,
+    name: Name,
+    alias: AliasName,
+    target: Annotated[AliasTarget, Body(openapi_examples=example({"version": 1}))],
+) -> Alias:
+    """Point the alias at a version, in one step."""
+    return aliases.set_alias(backend, name, alias, target.version, caller.name)
+
+
+@router.get("/models/{name}/aliases/{alias}/history")
+def list_alias_moves(
+    backend: BackendDep, name: Name, alias: AliasName, paging: PagingQuery
+) -> Page[AliasMove]:
+    """Newest first."""
+    return aliases.list_moves(backend, name, alias, paging)
+
+
+@router.post("/models/{name}/aliases/{alias}/rollback")
+def roll_back_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> Alias:
+    """Undo the alias's last move, or its deletion. Each further call goes one more step back."""
+    return aliases.roll_back(backend, name, alias, caller.name)
+
+
+@router.delete("/models/{name}/aliases/{alias}", status_code=204)
+def delete_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> None:
+    aliases.delete_alias(backend, name, alias, caller.name)

@@ -1,0 +1,153 @@
+import re
+from contextlib import suppress
+
+from sqlalchemy import select, update
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session, selectinload, undefer
+
+from woodlot.errors import did_you_mean
+from woodlot.formats import native
+from woodlot.trees.model import TreeModel
+from woodlot_server.core import objects
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.database import new_id
+from woodlot_server.core.errors import ApiError
+from woodlot_server.core.idempotency import once
+from woodlot_server.core.paging import Page, Paging, read_page
+from woodlot_server.jobs.service import require_unused
+from woodlot_server.models.orm import AliasRow, ModelRow, VersionRow
+from woodlot_server.models.schemas import NAME, Details, ModelSummary, Version
+
+REFERENCE = re.compile(f"(?P<name>{NAME})(@((?P<number>[1-9][0-9]{{0,8}})|(?P<alias>{NAME})))?")
+DEFAULT_ALIAS = "production"
+
+
+def store_model(backend: Backend, model: TreeModel) -> str:
+    """Write the model's file, and give the key for `add_version`."""
+    object_key = f"model-{new_id()}.safetensors"
+    with backend.objects.create(object_key) as path:
+        native.dump(model, path)
+    return object_key
+
+
+def findings_key(object_key: str) -> str:
+    """The object beside a model's file that holds what training found out. Not every version has one."""
+    return f"findings-{object_key}"
+
+
+def add_version(backend: Backend, session: Session, name: str, object_key: str, details: Details) -> int:
+    """Give the new version's number; to a retried request, that of its first try."""
+    return int(once(session, lambda: str(_add_version(backend, session, name, object_key, details))))
+
+
+def _add_version(backend: Backend, session: Session, name: str, object_key: str, details: Details) -> int:
+    objects.keep(session, object_key)
+    if session.get(objects.ObjectRow, findings_key(object_key)):
+        objects.keep(session, findings_key(object_key))
+    if session.get(ModelRow, name) is None:
+        with suppress(IntegrityError), session.begin_nested():  # Another job may be adding the same name.
+            session.add(ModelRow(name=name))
+    model = change(backend, session, name)
+    model.last_number += 1
+    session.add(
+        VersionRow(
+            name=name,
+            number=model.last_number,
+            object_key=object_key,
+            details=details.model_dump(mode="json"),
+        )
+    )
+    return model.last_number
+
+
+def resolve(session: Session, reference: str) -> VersionRow:
+    parts = REFERENCE.fullmatch(reference)
+    if parts is None:
+        raise ApiError(404, "model_not_found", f"{reference!r} is not `name`, `name@3` or `name@alias`.")
+    name, number, alias = parts.group("name", "number", "alias")
+    versions = select(VersionRow).filter_by(name=name)
+    newest = versions.order_by(VersionRow.number.desc()).limit(1)
+    if number:
+        row = session.scalar(versions.filter_by(number=int(number)))
+    else:
+        row = session.scalar(
+            versions.join(VersionRow.aliases).where(AliasRow.alias == (alias or DEFAULT_ALIAS))
+        )
+    if row := row or (session.scalar(newest) if reference == name else None):
+        return row
+    if session.scalar(newest) is None:
+        raise _no_such_model(session, name)
+    if alias:
+        raise no_such_alias(session, name, alias)
+    raise ApiError(404, "version_not_found", f"The model {name!r} has no version {number}.")
+
+
+def load_model(backend: Backend, object_key: str) -> TreeModel:
+    return native.load(backend.storage.path(object_key))
+
+
+def get_version(backend: Backend, reference: str) -> Version:
+    with backend.database.read() as session:
+        return _describe(resolve(session, reference))
+
+
+def list_versions(backend: Backend, name: str, paging: Paging) -> Page[Version]:
+    versions = select(VersionRow).filter_by(name=name).options(selectinload(VersionRow.aliases))
+    with backend.database.read() as session:
+        resolve(session, name)
+        return read_page(session, versions, VersionRow.number, paging, _describe)
+
+
+def list_models(backend: Backend, paging: Paging) -> Page[ModelSummary]:
+    models = select(ModelRow).where(ModelRow.latest_number.is_not(None))
+    models = models.options(undefer(ModelRow.latest_number), selectinload(ModelRow.aliases))
+    with backend.database.read() as session:
+        return read_page(session, models, ModelRow.name, paging, _summarise)
+
+
+def delete_version(backend: Backend, reference: str) -> None:
+    with backend.database.write() as session:
+        change(backend, session, resolve(session, reference).name)
+        row = resolve(session, reference)  # Again, now that nobody else can change the name.
+        if row.aliases:
+            detail = (
+                f"The alias {row.aliases[0].alias!r} points to version {row.number}. Move or delete it first."
+            )
+            raise ApiError(409, "in_use", detail)
+        objects.doom(session, row.object_key)
+        objects.doom(session, findings_key(row.object_key))
+        require_unused(session, row.object_key)
+        session.delete(row)
+    backend.objects.purge()
+
+
+def change(backend: Backend, session: Session, name: str) -> ModelRow:
+    """Lock the name until the transaction ends, and then have every process look its references up again."""
+    revise = update(ModelRow).filter_by(name=name).values(revision=ModelRow.revision + 1).returning(ModelRow)
+    model = session.scalar(revise, execution_options={"populate_existing": True})
+    if model is None:
+        raise _no_such_model(session, name)
+    backend.changes.mark_on_commit(session)
+    return model
+
+
+def _no_such_model(session: Session, name: str) -> ApiError:
+    near = did_you_mean(name, session.scalars(select(VersionRow.name).distinct().limit(1000)))
+    return ApiError(404, "model_not_found", f"There is no model {name!r}.{near}")
+
+
+def no_such_alias(session: Session, name: str, alias: str) -> ApiError:
+    near = did_you_mean(alias, session.scalars(select(AliasRow.alias).filter_by(name=name)))
+    return ApiError(404, "alias_not_found", f"The model {name!r} has no alias {alias!r}.{near}")
+
+
+def _describe(row: VersionRow) -> Version:
+    aliases = [alias.alias for alias in row.aliases]
+    return Version(
+        name=row.name, version=row.number, aliases=aliases, created_at=row.created_at, **row.details
+    )
+
+
+def _summarise(row: ModelRow) -> ModelSummary:
+    aliases = {alias.alias: alias.number for alias in row.aliases}
+    return ModelSummary(name=row.name, latest_version=row.latest_number, aliases=aliases)

@@ -1,0 +1,1 @@
+"""Rows in, answers out: predictions, explanations, batches and other servers' protocols."""

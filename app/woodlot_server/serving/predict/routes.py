@@ -1,0 +1,113 @@
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from woodlot.evaluate.intervals import bounds
+from woodlot.features.encode import Encoded
+from woodlot_server.core.bodies import header, read_body
+from woodlot_server.core.errors import ApiError, translate
+from woodlot_server.core.openapi import BINARY
+from woodlot_server.core.routing import API, api_router
+from woodlot_server.core.settings import Settings
+from woodlot_server.models.registry import Loaded
+from woodlot_server.models.schemas import Reference
+from woodlot_server.serving.predict.replies import reply_type, write_reply
+from woodlot_server.serving.predict.requests import ROWS_BODY, encode_rows, request_format
+from woodlot_server.serving.predict.schemas import ARROW, CSV, NO_OPTIONS, Predictions, PredictOptions
+
+router = api_router("predictions")
+
+# Each is about a millisecond of work. Less is done on the event loop, where it saves two thread switches.
+SMALL_JSON_BYTES = 32_000
+SMALL_STEPS = 500_000
+STEPS_PER_WRITTEN_VALUE = 25
+MAX_REPLY_VALUES = 100_000_000
+
+TABLE_REPLIES: dict[str, Any] = {
+    "content": {CSV: {"schema": {"type": "string"}}, ARROW: BINARY},
+    "headers": {
+        name: {"description": f"With CSV and Arrow: {meaning}.", "schema": {"type": "string"}}
+        for name, meaning in [
+            ("Woodlot-Model", "the model's name"),
+            ("Woodlot-Version", "the version that answered"),
+            ("Woodlot-Warnings", "the warnings, as JSON"),
+        ]
+    },
+}
+
+
+@router.post(
+    "/models/{ref}/predict",
+    response_model=Predictions,
+    responses={200: TABLE_REPLIES},
+    openapi_extra=ROWS_BODY,
+)
+async def predict(request: Request, ref: Reference, options: Annotated[PredictOptions, Query()]) -> Response:
+    """Columns are matched by name. CSV and Arrow replies have `prediction` and `probability_<class>`.
+
+    With `interval` they also have `lower` and `upper`, or `in_set_<class>`.
+    """
+    state = request.scope["state"]
+    settings: Settings = state["backend"].settings
+    format, kind = request_format(header(request, b"content-type")), reply_type(header(request, b"accept"))
+    body = await read_body(request, settings.max_prediction_bytes)
+    loaded: Loaded = await state["registry"].get(ref)
+
+    if format == "json" and len(body) <= SMALL_JSON_BYTES:
+        encoded = encode_rows(loaded, body, format, options.for_csv, settings)
+    else:
+        encoded = await run_in_threadpool(encode_rows, loaded, body, format, options.for_csv, settings)
+    answer = partial(_answer, loaded, encoded, kind, options.interval)
+    return await dispatch(state, loaded, len(encoded.rows), answer)
+
+
+async def dispatch(
+    state: dict[str, Any], loaded: Loaded, n_rows: int, answer: Callable[[int], Response]
+) -> Response:
+    """Call `answer` with a number of threads: on the event loop if the work is small, else off it."""
+    n_values = n_rows * len(loaded.model.classes or [None])
+    if n_values > MAX_REPLY_VALUES:
+        detail = f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows."
+        raise ApiError(422, "too_many_rows", detail)
+    state["counters"].add("predicted_rows", n_rows)
+    if n_rows * loaded.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
+        return answer(1)
+    return await run_in_threadpool(answer, state["backend"].settings.threads)
+
+
+def _answer(loaded: Loaded, encoded: Encoded, kind: str, level: float | None, n_threads: int) -> Response:
+    scores = loaded.predictor.predict(encoded.rows, n_threads)
+    likely = bounds(loaded.model, level, encoded.matrix, scores, n_threads) if level else None
+    return write_reply(loaded, scores, likely, encoded.warnings, kind)
+
+
+class PredictShortcut:
+    """Calls `predict` directly, because FastAPI's routing and middleware take longer than one row does.
+
+    A request with a query string takes the ordinary way to the same function, which validates it.
+    """
+
+    PATH = re.compile(f"{API}/models/([^/]+)/predict")
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._route = next(route for route in router.routes if getattr(route, "endpoint", None) is predict)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if (
+            scope.get("method") == "POST"
+            and not scope["query_string"]
+            and (path := self.PATH.fullmatch(scope["path"]))
+        ):
+            scope["route"] = self._route
+            try:
+                app = await predict(Request(scope, receive), path[1], NO_OPTIONS)
+            except Exception as error:
+                app = translate(error).response()
+        await app(scope, receive, send)

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from fastapi import Body, Response
+from fastapi.openapi.models import Example
+from starlette.concurrency import run_in_threadpool
+
+from woodlot.training.plan import plan_training
+from woodlot_server.core.routing import BackendDep, api_router
+from woodlot_server.datasets.schemas import EXAMPLE_ID
+from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
+from woodlot_server.models.schemas import EXAMPLE_NAME
+from woodlot_server.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
+from woodlot_server.training.service import open_inputs
+from woodlot_server.training.tasks import TRAINING
+
+router = api_router("training")
+
+PENGUINS = {"name": EXAMPLE_NAME, "dataset_id": EXAMPLE_ID, "target": "species"}
+EXAMPLES = {
+    "default": Example(summary="Boosting, with nothing to choose", value=PENGUINS),
+    "tree": Example(
+        summary="A small tree", value=PENGUINS | {"algorithm": "tree", "params": {"max_depth": 3}}
+    ),
+    "tuned": Example(
+        summary="A pruned tree, tuned over a grid",
+        value=PENGUINS
+        | {"name": EXAMPLE_TUNED_TREE, "algorithm": "tree", "tune": {"grid": {"min_samples_leaf": [1, 5]}}},
+    ),
+    "forest": Example(
+        summary="A cross-validated forest for a number",
+        value=PENGUINS
+        | {
+            "name": "penguin-mass",
+            "target": "body_mass_g",
+            "ignore": ["year"],
+            "algorithm": "random_forest",
+            "params": {"n_estimators": 200, "min_samples_leaf": 3},
+            "validation": {"method": "cv", "folds": 5},
+        },
+    ),
+}
+
+
+@router.post("/models", **STARTS_JOB)
+async def train_model(
+    backend: BackendDep,
+    jobs: JobsDep,
+    request: Annotated[TrainingRequest, Body(openapi_examples=EXAMPLES)],
+    wait: Wait = 0,
+) -> Response:
+    """Start a job that adds the next version of `name`. Its `result` is `{model, version}`."""
+    # Whatever can be refused is refused now, not in the job.
+    inputs = await run_in_threadpool(open_inputs, backend, request)
+    await run_in_threadpool(plan_training, inputs.table, request, inputs.sources)
+    # Only what the caller gave: a parameter that was left out is the engine's to choose.
+    payload = request.model_dump(mode="json", exclude_unset=True) | inputs.pinned
+    return await jobs.start(TRAINING, payload, inputs.object_keys, wait)

@@ -1,0 +1,66 @@
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
+
+from woodlot.learn.boosting import PATIENCE
+from woodlot.learn.params import MAX_TREES
+from woodlot.training.spec import BaggingSpec, BoostingSpec, ForestSpec, TreeSpec
+from woodlot_server.core.database import PRINTABLE
+from woodlot_server.datasets.schemas import ID_HELP
+from woodlot_server.models.schemas import NAME
+
+EXAMPLE_TUNED_TREE = "penguin-tree"
+
+
+class Submission(BaseModel):
+    name: str = Field(pattern=f"^{NAME}$", description="The model that gets a new version.")
+    dataset_id: str = Field(pattern=PRINTABLE, description=ID_HELP)
+
+
+class TrainingResult(BaseModel):
+    model: str
+    version: int
+
+
+class TreeRequest(TreeSpec, Submission):
+    """One decision tree."""
+
+
+class BaggingRequest(BaggingSpec, Submission):
+    """Bagged trees."""
+
+
+class ForestRequest(ForestSpec, Submission):
+    """A random forest."""
+
+
+class EarlyStopping(BaseModel):
+    """Keep the round with the least loss on another dataset. `n_estimators` is then the most to try."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    dataset_id: str = Field(pattern=PRINTABLE, description="Rows to measure on, which are not learnt from.")
+    patience: int = Field(PATIENCE, ge=1, le=MAX_TREES, description="Rounds to go on for after the best one.")
+
+
+class BoostingRequest(BoostingSpec, Submission):
+    """Gradient-boosted trees."""
+
+    early_stopping: EarlyStopping | None = None
+    continue_from: str | None = Field(
+        None,
+        pattern=PRINTABLE,
+        min_length=1,
+        description="A boosted version to add `n_estimators` rounds to, such as `churn@3`.",
+    )
+
+
+def _boost_by_default(body: Any) -> Any:
+    return {"algorithm": "boosting", **body} if isinstance(body, dict) else body
+
+
+TrainingRequest = Annotated[
+    BoostingRequest | ForestRequest | BaggingRequest | TreeRequest,
+    Discriminator("algorithm"),
+    BeforeValidator(_boost_by_default),
+]

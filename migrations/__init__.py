@@ -1,1 +1,0 @@
-"""Alembic revisions. The service applies them when it starts."""

@@ -1,1 +1,0 @@
-"""Reads files into typed tables, and turns tables and requests into the numbers a model sees."""

@@ -1,0 +1,28 @@
+"""Training as work for a cluster. Every worker calls `train`, whose steps share the work among the peers."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from woodlot.compute.peers import Peers
+from woodlot.distributed.source import Source
+from woodlot.learn.examples import Progress
+from woodlot.training.plan import NO_SOURCES, Sources
+from woodlot.training.spec import Spec
+from woodlot.training.train import Trained, train
+from woodlot.training.warm import warm_up
+
+warm_up_once = cache(warm_up)
+
+
+@dataclass(frozen=True)
+class Training:
+    source: Source
+    spec: Spec
+    sources: Sources = NO_SOURCES  # An open table does not travel, so `watched` stands in for its own.
+    watched: Source | None = None
+
+    def __call__(self, peers: Peers, n_threads: int, report: Progress) -> Trained:
+        table = self.source.open_table()
+        sources = self.sources._replace(watched=self.watched.open_table() if self.watched else None)
+        warm_up_once()
+        return train(table, self.spec, n_threads, report, sources, peers)

@@ -1,0 +1,78 @@
+"""Score a stored model on another table."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.errors import InputError, WarningMessage
+from woodlot.evaluate.curve import MAX_CURVE_ROWS, trace_curve
+from woodlot.evaluate.metrics import Outcomes, check_magnitudes
+from woodlot.evaluate.objective import Objective
+from woodlot.evaluate.report import Report, make_report
+from woodlot.evaluate.validation import best_constant
+from woodlot.features.encode import Encoded, Encoder
+from woodlot.features.schema import Schema
+from woodlot.features.target import encode_target, read_weights
+from woodlot.io.cells import Label
+from woodlot.io.table import Table
+from woodlot.learn.folds import sample
+from woodlot.predict.predictor import Predictor
+from woodlot.trees.model import TreeModel
+
+
+class Truth(NamedTuple):
+    """The rows of a table that have a target and a weight above 0."""
+
+    rows: Array
+    target: Array
+    weight: Array
+    warnings: list[WarningMessage]
+
+
+def read_truth(
+    schema: Schema, classes: tuple[Label, ...] | None, table: Table, target_name: str, weight_name: str | None
+) -> Truth:
+    """Refuses whatever can be refused without reading every feature."""
+    for column in schema.columns:
+        table.require(column.name, "a feature of the model")
+    if retyped := [column for column in schema.columns if table.types[column.name] != column.type]:
+        _encode(Schema(columns=tuple(retyped), missing=schema.missing, decimal=schema.decimal), table)
+    target = encode_target(table, target_name, classes)
+    weight = np.ones(table.n_rows) if weight_name is None else read_weights(table, weight_name)
+    is_kept = weight[target.rows] > 0
+    if not is_kept.any():
+        raise InputError("bad_weight", f"Every row that has a target has a {weight_name!r} of 0.")
+    truth = Truth(target.rows[is_kept], target.values[is_kept], weight[target.rows[is_kept]], target.warnings)
+    check_magnitudes(target_name, truth.target, truth.weight)
+    return truth
+
+
+def evaluate(
+    model: TreeModel,
+    table: Table,
+    truth: Truth,
+    n_threads: int,
+    report: Callable[[float], None],
+    objective: Objective | None = None,
+) -> tuple[Report, list[WarningMessage]]:
+    """The baseline is the best constant for this table, as in the definition of R²."""
+    encoded = _encode(model.schema, table)
+    matrix, warnings = encoded.matrix, encoded.warnings
+    report(0.3)
+    outcomes = Outcomes(truth.target, Predictor(model).predict(matrix, n_threads)[truth.rows], truth.weight)
+    report(0.8)
+    constant = best_constant(truth.target, truth.weight, model.classes, objective)
+    baseline = outcomes._replace(predictions=constant.repeat(len(truth.rows), axis=0))
+    traced = sample(len(truth.rows), MAX_CURVE_ROWS)
+    curve = trace_curve(model, matrix[truth.rows[traced]], truth.target[traced], truth.weight[traced])
+    return make_report("dataset", [outcomes], baseline, model.classes, curve, objective), [
+        *truth.warnings,
+        *warnings,
+    ]
+
+
+def _encode(schema: Schema, table: Table) -> Encoded:
+    """Just as a request for predictions would be."""
+    return Encoder(schema).frame(table.read([column.name for column in schema.columns]))

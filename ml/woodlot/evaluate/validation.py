@@ -1,0 +1,159 @@
+"""Predict rows by models that have not seen them. Each fold learns everything afresh, its bins included."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.compute.peers import ALONE, Result
+from woodlot.evaluate.curve import MAX_CURVE_ROWS, LossCurve, average_curves, trace_curve
+from woodlot.evaluate.metrics import Method, Outcomes
+from woodlot.evaluate.objective import Objective
+from woodlot.evaluate.report import Report, make_report
+from woodlot.io.cells import Label
+from woodlot.learn.boost import losses
+from woodlot.learn.examples import Context, Examples, HeldOut
+from woodlot.learn.folds import Fold, k_fold, sample
+from woodlot.learn.stopping import encode
+from woodlot.predict.predictor import Predictor
+from woodlot.trees.model import TreeModel
+
+Learner = Callable[[Examples, Context], TreeModel]
+
+PIECE_CELLS = 1 << 23  # encoded at a time
+BASELINE_FOLDS = 5
+# A sample this large places any usual quantile of the errors well. Wide rows make it smaller.
+MIN_KEPT_ROWS, MAX_KEPT_ROWS, KEPT_CELLS = 1000, 20_000, 1 << 20
+
+
+class Estimate(NamedTuple):
+    held_out: list[HeldOut]
+    loss_curve: LossCurve | None = None
+    is_out_of_bag: bool = False
+    watched: Examples | None = None  # what `held_out` points into, if not the examples that were learnt
+
+
+class HeldOutRows(NamedTuple):
+    """Rows with the predictions of models that had not seen them."""
+
+    rows: Array  # ascending places in the dataset
+    features: Array  # [n_rows, n_features], encoded for the stored model
+    target: Array  # for classes, the index
+    predictions: Array  # as `Predictor.predict` gives them
+    weight: Array
+
+
+def cross_predict(
+    learn: Learner,
+    examples: Examples,
+    folds: list[Fold],
+    context: Context,
+    traces: bool,
+    at_once: int = 1,
+    apart: bool = False,
+) -> Estimate:
+    """Up to `at_once` folds run together, and share the threads out. If `apart`, each is one machine's."""
+    examples, dealer = (examples.alone(), examples.peers) if apart else (examples, ALONE)
+    at_once, progress = max(1, min(at_once, len(folds), context.n_threads)), [0.0] * len(folds)
+
+    def run(index: int) -> tuple[HeldOut, LossCurve | None, float]:
+        def report(fraction: float, point: object = None) -> None:
+            progress[index] = fraction
+            context.report(sum(progress) / len(folds))
+
+        fold, own = folds[index], replace(context, n_threads=context.n_threads // at_once, report=report)
+        model, tested = learn(examples.take(fold.learn), own), examples.take(fold.test)
+        predictions, curve = _predict(model, tested, own.n_threads, traces)
+        weight = len(tested) if tested.weight is None else tested.weight.sum()
+        return HeldOut(fold.test, predictions), curve, weight
+
+    results = list(dealer.map(run, range(len(folds)), at_once))
+    curve = average_curves([curve for _, curve, _ in results], [weight for *_, weight in results])
+    return Estimate([held_out for held_out, *_ in results], curve)
+
+
+def _predict(
+    model: TreeModel, tested: Examples, n_threads: int, traces: bool
+) -> tuple[Array, LossCurve | None]:
+    predictor, is_traced = Predictor(model), np.zeros(len(tested), bool)
+    is_traced[sample(len(tested), MAX_CURVE_ROWS)] = traces
+
+    def predict(which: Array, matrix: Array) -> tuple[Array, Array]:
+        return predictor.predict(matrix, n_threads), matrix.T[:, is_traced[which]]
+
+    pieces, traced_pieces = zip(*_in_pieces(predict, model, tested), strict=True)
+    traced, columns = tested.take(is_traced), np.concatenate(traced_pieces, axis=1)
+    curve = trace_curve(model, columns.T, traced.target, traced.weight) if traces else None
+    return np.concatenate(pieces), curve
+
+
+def _in_pieces(
+    use: Callable[[Array, Array], Result], model: TreeModel, examples: Examples
+) -> Iterator[Result]:
+    """`use` is given some examples' indices and their encoded rows."""
+    n_pieces = max(len(examples) * len(model.schema.features) // PIECE_CELLS + 1, examples.peers.size)
+    pieces = np.array_split(np.arange(len(examples)), min(n_pieces, len(examples)))
+    return examples.peers.map(lambda which: use(which, encode(model.schema, examples.take(which))), pieces, 1)
+
+
+def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | None) -> list[Outcomes]:
+    return [
+        Outcomes.of(examples.target[tested], predictions, None if weight is None else weight[tested])
+        for tested, predictions in held_out
+    ]
+
+
+def report_estimate(examples: Examples, estimate: Estimate, objective: Objective | None = None) -> Report:
+    method: Method = "cv" if len(estimate.held_out) > 1 else "holdout"
+    method = "oob" if estimate.is_out_of_bag else method if examples.time is None else "time"
+    method, tested = ("early_stopping", estimate.watched) if estimate.watched else (method, examples)
+    folds = outcomes_of(tested, estimate.held_out, tested.weight)
+    constants = _predict_constants(examples, estimate, objective)
+    baseline = Outcomes.join(outcomes_of(tested, constants, tested.weight))
+    return make_report(method, folds, baseline, examples.classes, estimate.loss_curve, objective)
+
+
+def keep_held_out(model: TreeModel, examples: Examples, estimate: Estimate) -> HeldOutRows:
+    """All of them if they are few, and else a random sample."""
+    indices, predictions = map(np.concatenate, zip(*estimate.held_out, strict=True))
+    n_cells = len(model.schema.features) + predictions[0].size
+    kept = sample(len(indices), min(MAX_KEPT_ROWS, max(MIN_KEPT_ROWS, KEPT_CELLS // n_cells)))
+    kept = kept[np.argsort(indices[kept])]
+    some = (estimate.watched or examples).take(indices[kept])
+    features = np.concatenate(list(_in_pieces(lambda _, matrix: matrix, model, some)))
+    return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
+
+
+def best_constant(
+    target: Array, weight: Array | None, classes: tuple[Label, ...] | None, objective: Objective | None = None
+) -> Array:
+    """The mean, a quantile, or the share of each class, shaped like the prediction of one row."""
+    if objective and objective.link == "identity":
+        return losses.best_constant(objective, target, weight)
+    if classes is None:
+        return np.array([target[0] + np.average(target - target[0], weights=weight)])  # exact if constant
+    totals = np.bincount(target.astype(np.intp), weight, len(classes))
+    return np.array([totals / totals.sum()])
+
+
+def _predict_constants(examples: Examples, estimate: Estimate, objective: Objective | None) -> list[HeldOut]:
+    """The same rows, predicted by a constant that was learnt from the same other rows."""
+    tests = [held_out.examples for held_out in estimate.held_out]
+    if estimate.watched:
+        constant = best_constant(examples.target, examples.weight, examples.classes, objective)
+        return [HeldOut(test, constant.repeat(len(test), axis=0)) for test in tests]
+    if estimate.is_out_of_bag:  # Leaving one row out would always favour the classes it is not in.
+        folds = k_fold(examples, BASELINE_FOLDS, seed=0)
+        tests = [fold.test[np.isin(fold.test, tests[0])] for fold in folds]
+    constants = []
+    for test in tests:
+        is_learnt = np.ones(len(examples), bool)
+        is_learnt[test] = False
+        if examples.time is not None:
+            is_learnt = examples.time < examples.time[test].min()
+        learnt = examples.take(is_learnt)
+        constant = best_constant(learnt.target, learnt.weight, learnt.classes, objective)
+        constants.append(HeldOut(test, constant.repeat(len(test), axis=0)))
+    return constants

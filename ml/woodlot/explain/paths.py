@@ -1,0 +1,54 @@
+"""The way that each row takes through one tree."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from woodlot.compute.jit import Array, kernel
+from woodlot.errors import InputError
+from woodlot.explain.outline import Outline
+from woodlot.explain.wording import condition, missing_words
+from woodlot.predict.predictor import Predictor
+from woodlot.predict.walk import Walk, goes_left
+
+MAX_ROWS = 1_000
+
+
+class RowPath(BaseModel):
+    nodes: list[int] = Field(description="The ids of the nodes, from the root to the leaf.")
+    conditions: list[str] = Field(description="What the row met at each split.")
+    value: float | list[float] = Field(description="The leaf's, as in the tree's JSON.")
+
+
+def row_paths(outline: Outline, predictor: Predictor, matrix: Array) -> list[RowPath]:
+    if len(matrix) > MAX_ROWS:
+        raise InputError(
+            "too_many_rows", f"Paths are traced for {MAX_ROWS:,} rows a request, not {len(matrix):,}."
+        )
+    schema, sides, paths = outline.model.schema, np.empty(outline.n_splits, np.int8), []
+    for row in np.ascontiguousarray(predictor.columns(matrix).T):
+        nodes, conditions = [outline.find(0)], []
+        for side in sides[: _trace(predictor.walk, outline.index, row, sides)].tolist():
+            feature = outline.tree.feature[nodes[-1]]
+            nodes.append(int(outline.tree.children[nodes[-1], side]))
+            met = condition(outline, nodes[-1])
+            if np.isnan(row[feature]):
+                column = schema.columns[schema.features[feature].column]
+                met = met._replace(
+                    test=f"is {missing_words(column)}"
+                    + " or unseen" * bool(column.levels and column.unseen_is_missing)
+                )
+            conditions.append(str(met))
+        ids = list(map(outline.id_of, nodes))
+        paths.append(RowPath(nodes=ids, conditions=conditions, value=outline.value(nodes[-1])))
+    return paths
+
+
+@kernel
+def _trace(walk: Walk, tree: int, row: Array, sides: Array) -> int:
+    """Write 0 for each step to the left and 1 for each to the right, and return how many there are."""
+    split, depth = walk.roots[tree], 0
+    while split >= 0:
+        node = walk.nodes[split]
+        sides[depth] = 0 if goes_left(walk, split, row[node.feature]) else 1
+        split, depth = node.right if sides[depth] else node.left, depth + 1
+    return depth

@@ -1,0 +1,1 @@
+"""How a model sees a table: its schema, and each column as numbers."""

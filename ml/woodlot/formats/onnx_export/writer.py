@@ -1,0 +1,75 @@
+"""Puts the graph together: inputs, features, trees, link and outputs."""
+
+import json
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from woodlot.errors import InputError
+from woodlot.formats.onnx_export.ensemble import sum_trees
+from woodlot.formats.onnx_export.features import encode, takes_text
+from woodlot.formats.onnx_export.graph import ML, Graph, Value
+from woodlot.trees.model import TreeModel
+
+OPSETS = {"": 21, ML: 5}
+IR_VERSION = 10
+MAX_MODEL_BYTES = 2**30  # a protobuf message ends at twice this
+
+
+def dumps(model: TreeModel) -> bytes:
+    n_vector_bytes = 8 * len(model.trees.value_row) * len(model.base)  # ONNX leaves share no values
+    if model.n_bytes + 4 * model.trees.levels.size + n_vector_bytes > MAX_MODEL_BYTES:
+        raise InputError("unsupported_model", "The model is too large for one ONNX file.")
+    names = {column.name for column in model.schema.columns}
+    graph = Graph(names)
+    scores = sum_trees(graph, model, encode(graph, model.schema, model.target_encoding))
+    if model.averaged:
+        scores = graph("Div", scores, float(model.n_trees))
+    scores = _link(graph, model, graph("Add", scores, model.base))
+
+    if model.classes is None:
+        results = {"prediction": (graph("Squeeze", scores, [1]), TensorProto.DOUBLE, ["N"])}
+    else:
+        if len(model.base) == 1:
+            scores = graph("Concat", graph("Sub", 1.0, scores), scores, axis=1)
+        labels = np.array(model.classes, object if isinstance(model.classes[0], str) else None)
+        # As NumPy does, ArgMax gives a tie to the first class.
+        chosen = graph("Gather", labels, graph("ArgMax", scores, axis=1, keepdims=0))
+        results = {
+            "prediction": (chosen, helper.np_dtype_to_tensor_dtype(labels.dtype), ["N"]),
+            "probabilities": (scores, TensorProto.DOUBLE, ["N", len(labels)]),  # type: ignore[list-item]
+        }
+    outputs = []
+    for name, (value, kind, shape) in results.items():
+        while name in names:  # ONNX has one namespace for inputs and outputs.
+            name += "_"
+        graph.rename(value, name)
+        outputs.append(helper.make_tensor_value_info(name, kind, shape))
+    inputs = [
+        helper.make_tensor_value_info(
+            column.name, TensorProto.STRING if takes_text(column) else TensorProto.DOUBLE, ["N", 1]
+        )
+        for column in model.schema.columns
+    ]
+    proto = helper.make_model(
+        helper.make_graph(graph.nodes, "woodlot", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        ir_version=IR_VERSION,
+        producer_name="woodlot",
+    )
+    if model.classes:
+        helper.set_model_props(proto, {"classes": json.dumps(model.classes)})
+    return bytes(proto.SerializeToString())
+
+
+def _link(graph: Graph, model: TreeModel, raw_scores: Value) -> Value:
+    """Ordinary nodes, because onnxruntime has ignored `post_transform`."""
+    match model.link:
+        case "identity":
+            return raw_scores
+        case "exp":
+            return graph("Exp", graph("Clip", raw_scores, -700.0, 700.0))
+        case "logistic":
+            return graph("Div", 1.0, graph("Add", 1.0, graph("Exp", graph("Neg", raw_scores))))
+        case "softmax":
+            return graph("Softmax", raw_scores, axis=1)

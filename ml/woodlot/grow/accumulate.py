@@ -1,0 +1,159 @@
+"""Sum a leaf's rows into its dense histogram: the loops that boosting spends most of its time in.
+
+Rows are added to a small buffer of a few stacks, which is then drained into the blocks of the histogram.
+"""
+
+from woodlot.compute import peers
+from woodlot.compute.jit import Array, inline, inner
+from woodlot.compute.lanes import Vector, load, splat, store
+from woodlot.compute.machine import prefetch, unsigned
+from woodlot.grow.dense import PACKED_ROWS, Histogram, combine, histogram, histogram_of, read, unpack, write
+from woodlot.grow.partition import rows_of
+from woodlot.grow.state import LANES, STACK_CELLS, STACKS_PER_PASS, SUM, State
+
+PREFETCH_ROWS = 48
+HALF = LANES // 2
+REPLACE, ADD, ADD_TO_SUMS = range(3)  # what draining does to the histogram
+
+
+@inner
+def sum_shard(state: State, part: int, shard: int) -> None:
+    n_stacks = len(state.dense.blocks.first_block) - 1
+    for first in range(0, n_stacks, STACKS_PER_PASS):
+        stacks = first, min(first + STACKS_PER_PASS, n_stacks)
+        _sum_rows(state, part, (shard, shard + 1), stacks, _partial_of(state, shard))
+
+
+@inner
+def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
+    """Make the summed leaf's histogram that of all this machine's rows, for these stacks of one pass."""
+    orders, (start, stop) = state.orders[0], _cells_of(state, first_stack, last_stack)
+    summed, n_shards = histogram_of(state, orders.summed), len(state.rows.spare)
+    if orders.by_shard:
+        combine(summed, _partial_of(state, 0), _partial_of(state, 1), False, start, stop)
+        for shard in range(2, n_shards):
+            combine(summed, summed, _partial_of(state, shard), False, start, stop)
+    else:
+        _sum_rows(state, part, (0, n_shards), (first_stack, last_stack), summed)
+
+
+@inline
+def add_other_machines(state: State) -> None:
+    """Whether a histogram is packed goes by the leaf's rows on all machines, so their words line up."""
+    summed = histogram_of(state, state.orders[0].summed)
+    peers.reduce(state.settings[0].hook, summed.planes[: 1 if summed.is_packed else 3], peers.ADD)
+
+
+@inner
+def subtract(state: State, first_stack: int, last_stack: int) -> None:
+    """Take the summed leaf's histogram from its parent's, which leaves the larger child's."""
+    orders, leaves, (start, stop) = (
+        state.orders[0],
+        state.frontier.leaves,
+        _cells_of(state, first_stack, last_stack),
+    )
+    larger = histogram_of(state, orders.parent)
+    parent = histogram(state, larger.planes, leaves[orders.parent].n_rows + leaves[orders.summed].n_rows)
+    combine(larger, parent, histogram_of(state, orders.summed), True, start, stop)
+
+
+@inline
+def _cells_of(state: State, first_stack: int, last_stack: int) -> tuple[int, int]:
+    blocks = state.dense.blocks
+    return blocks.first_cell[blocks.first_block[first_stack]], blocks.first_cell[
+        blocks.first_block[last_stack]
+    ]
+
+
+@inline
+def _partial_of(state: State, shard: int) -> Histogram:
+    return histogram(state, state.dense.partial[shard], len(rows_of(state, state.orders[0].summed, shard)))
+
+
+@inner
+def _sum_rows(
+    state: State, part: int, shards: tuple[int, int], stacks: tuple[int, int], target: Histogram
+) -> None:
+    """Make `target`, for these stacks, the histogram of the summed leaf's rows in these shards."""
+    words, buffer, action = state.dense.words, state.dense.buffer[part], REPLACE
+    for shard in range(shards[0], shards[1]):
+        rows = rows_of(state, state.orders[0].summed, shard)
+        for first in range(0, len(rows), PACKED_ROWS):
+            for word in range(len(words)):
+                _add_rows(state, rows[first : first + PACKED_ROWS], words[word], stacks, buffer)
+                if not target.is_packed:
+                    _drain(state, stacks, buffer, target, ADD_TO_SUMS if word else action)
+                    action = ADD
+    if action == REPLACE:
+        _drain(state, stacks, buffer, target, action)
+
+
+@inner
+def _add_rows(state: State, rows: Array, words: Array, stacks: tuple[int, int], buffer: Array) -> None:
+    """buffer[stack, byte, lane] += words[row]"""
+    blocks, n_rows = state.dense.blocks, len(rows)
+    codes, first_lane = blocks.codes[stacks[0] // STACKS_PER_PASS], stacks[0] % STACKS_PER_PASS * LANES
+    last_is_half = len(blocks.features) - blocks.first_block[stacks[1] - 1] * LANES <= HALF
+    n_halves = 2 * (stacks[1] - stacks[0]) - last_is_half
+    for i in range(n_rows):
+        ahead = rows[unsigned(min(i + PREFETCH_ROWS, n_rows - 1))]
+        prefetch(codes, ahead * codes.shape[1] + first_lane)
+        prefetch(words, ahead)
+        own, word = codes[rows[i], unsigned(first_lane) :], words[rows[i]]
+        # Written out, so that every offset is a constant.
+        _add_to_stack(buffer, own, 0, word, n_halves)
+        _add_to_stack(buffer, own, 1, word, n_halves)
+        _add_to_stack(buffer, own, 2, word, n_halves)
+        _add_to_stack(buffer, own, 3, word, n_halves)
+
+
+@inline
+def _add_to_stack(buffer: Array, codes: Array, stack: int, word: int, n_halves: int) -> None:
+    for half in range(2):
+        if 2 * stack + half < n_halves:
+            for step in range(HALF):
+                lane = half * HALF + step
+                byte = codes[unsigned(stack * LANES + lane)]
+                buffer[unsigned(stack * STACK_CELLS + byte * LANES + lane)] += word
+
+
+@inner
+def _drain(state: State, stacks: tuple[int, int], buffer: Array, target: Histogram, action: int) -> None:
+    """Sum each stack's bytes by their highest digit, fold that digit away, and repeat. Leaves zeros."""
+    blocks, zeros = state.dense.blocks, splat(0, LANES)
+    for stack in range(stacks[0], stacks[1]):
+        joint = buffer[(stack - stacks[0]) * STACK_CELLS :]
+        for block in range(blocks.first_block[stack + 1] - 1, blocks.first_block[stack] - 1, -1):
+            start, stop = (
+                blocks.first_cell[block] + blocks.lowest[block] * LANES,
+                blocks.first_cell[block + 1],
+            )
+            if block == blocks.first_block[stack]:
+                for cell in range(start, stop, LANES):
+                    _deliver(load(joint, cell - start, LANES), target, cell, action)
+                    store(joint, cell - start, zeros)
+                continue
+            scale = blocks.scale[block]
+            for cell in range(start, stop, LANES):
+                total, offset = zeros, (cell - start) * scale
+                for at in range(0, scale * LANES, LANES):
+                    words = load(joint, offset + at, LANES)
+                    store(joint, offset + at, zeros)
+                    store(joint, at, load(joint, at, LANES) + words)
+                    total += words
+                _deliver(total, target, cell, action)
+
+
+@inline
+def _deliver(words: Vector, target: Histogram, cell: int, action: int) -> None:
+    if target.is_packed:
+        store(target.planes, cell, words)
+    elif action == ADD_TO_SUMS:
+        at = SUM * target.planes.shape[1] + cell
+        store(target.planes, at, load(target.planes, at, LANES) + words)
+    else:
+        counts, weights, sums = unpack(words, target)
+        if action == ADD:
+            old_counts, old_weights, old_sums = read(target, cell)
+            counts, weights, sums = counts + old_counts, weights + old_weights, sums + old_sums
+        write(target, cell, counts, weights, sums)

@@ -1,0 +1,96 @@
+"""Arrange the byte-coded features for the dense histogram.
+
+LANES features make a block, whose cells are [code, lane]. Blocks with few codes are stacked: a row's codes in
+one lane of a stack become the digits of one byte, so that eight flags cost one update rather than eight.
+
+    block 0, codes 0..3 ┐
+    block 1, codes 0..2 ├ stack 0: byte = code₀ + 4 × code₁ + 12 × code₂
+    block 2, codes 0..1 ┘
+"""
+
+import numpy as np
+
+from woodlot.compute.jit import Array, aligned_zeros, kernel
+from woodlot.compute.machine import unsigned
+from woodlot.compute.peers import Peers
+from woodlot.compute.threads import over_ranges
+from woodlot.grow.binning import BYTE_CODES, Codes
+from woodlot.grow.state import LANES, STACKS_PER_PASS, Blocks
+
+RUN = 256  # rows transposed together
+FIRST_ROWS = 256
+
+
+def lay_out_blocks(codes: Codes, features: Array, n_threads: int, is_idle: Array | None = None) -> Blocks:
+    """Features with a like number of codes share a block, which is only as tall as they need.
+
+    Those that are idle are searched in no way at all.
+    """
+    is_sparse = np.ones(len(codes.features), bool)
+    is_sparse[features] = False
+    features = features if is_idle is None else features[~is_idle[features]]
+    own = codes.features[features]
+    order = np.lexsort((~own["has_missing"], -own["n_codes"]))
+    features, own = features[order].astype(np.int32), own[order]
+    heights = own["n_codes"][::LANES]
+    lowest = np.ones(len(heights), np.int64)
+    lowest[np.flatnonzero(own["has_missing"]) // LANES] = 0
+
+    first_block, scales, size = [], np.empty(len(heights), np.int64), BYTE_CODES + 1
+    for block, n_digits in enumerate((heights - lowest).tolist()):
+        if size * n_digits > BYTE_CODES:
+            first_block.append(block)
+            size = 1
+        scales[block], size = size, size * n_digits
+
+    n_passes = -(-len(first_block) // STACKS_PER_PASS)
+    width = LANES * (len(first_block) if len(first_block) <= 2 else STACKS_PER_PASS)  # divides a cache line
+    blocks = Blocks(
+        features=features,
+        is_sparse=is_sparse,
+        first_cell=np.concatenate([[0], np.cumsum(heights * LANES)]),
+        lowest=lowest,
+        scale=scales,
+        first_block=np.array([*first_block, len(heights)]),
+        codes=aligned_zeros((n_passes, codes.n_rows, width), np.uint8),
+    )
+    over_ranges(
+        lambda start, stop: _stack(blocks, codes.narrow, start, stop, np.empty(RUN, np.uint8)),
+        codes.n_rows,
+        n_threads,
+    )
+    return blocks
+
+
+def find_idle(codes: Codes, min_rows_leaf: int, peers: Peers) -> Array:
+    """Which features leave their lowest code too seldom to fill a leaf, as most of a sparse table's do."""
+    is_plain = ~(codes.features["is_wide"] | codes.features["has_missing"])
+    n_above = np.count_nonzero(codes.narrow[:, :FIRST_ROWS] > 1, axis=1)
+    for feature in np.flatnonzero(is_plain & (n_above < min_rows_leaf)).tolist():
+        n_above[feature] = np.count_nonzero(codes.narrow[feature] > 1)
+    return np.asarray(is_plain & (np.sum(peers.gather(n_above), axis=0) < min_rows_leaf))
+
+
+def no_blocks(codes: Codes) -> Blocks:
+    """Search every feature the sparse way."""
+    return lay_out_blocks(codes, np.empty(0, np.int32), n_threads=1)
+
+
+@kernel
+def _stack(blocks: Blocks, by_feature: Array, start: int, stop: int, joint: Array) -> None:
+    for first in range(start, stop, RUN):
+        n_rows = min(RUN, stop - first)
+        for stack in range(len(blocks.first_block) - 1):
+            by_row = blocks.codes[stack // STACKS_PER_PASS, first:]
+            for lane in range(LANES):
+                for i in range(n_rows):
+                    joint[i] = 0
+                for block in range(blocks.first_block[stack], blocks.first_block[stack + 1]):
+                    if block * LANES + lane < len(blocks.features):
+                        column = by_feature[blocks.features[block * LANES + lane], first:]
+                        lowest, scale = np.uint8(blocks.lowest[block]), np.uint8(blocks.scale[block])
+                        for i in range(n_rows):
+                            joint[i] += (column[i] - lowest) * scale
+                place = unsigned(stack % STACKS_PER_PASS * LANES + lane)
+                for i in range(n_rows):
+                    by_row[i, place] = joint[i]

@@ -1,0 +1,100 @@
+"""Histograms of all the byte-coded features at once, as boosting needs them.
+
+A row's statistics share one word, so that a cell is updated by one add:
+
+    | sum, signed | weight | count: 13 bits |
+                  ^ sum_shift  ^ weight_shift
+
+The fields have room for PACKED_ROWS rows. A histogram of no more rows stays packed in its first plane; a
+larger one has a plane for each statistic. Uneven weights need more bits than this: then the sum has a word of
+its own, and nothing stays packed. Every sum is below 2**51.
+"""
+
+from typing import NamedTuple
+
+from woodlot.compute.jit import Array, inline, inner
+from woodlot.compute.lanes import Vector, lane, load, splat, store
+from woodlot.grow.state import COUNT, LANES, SUM, WEIGHT, State
+
+COUNT_BITS = 13
+PACKED_ROWS = 2**COUNT_BITS - 1
+
+
+class Histogram(NamedTuple):
+    planes: Array  # int64[3, n_cells]
+    is_packed: bool
+    weight_shift: int
+    sum_shift: int
+
+
+@inline
+def histogram(state: State, planes: Array, n_rows: int) -> Histogram:
+    settings = state.settings[0]
+    is_packed = n_rows <= PACKED_ROWS and len(state.dense.words) == 1
+    return Histogram(planes, is_packed, settings.weight_shift, settings.sum_shift)
+
+
+@inline
+def slot_of(state: State, leaf: int) -> int:
+    return min(leaf, len(state.dense.pool) - 1)
+
+
+@inline
+def histogram_of(state: State, leaf: int) -> Histogram:
+    return histogram(state, state.dense.pool[slot_of(state, leaf)], state.frontier.leaves[leaf].n_rows)
+
+
+@inline
+def read(source: Histogram, cell: int) -> tuple[Vector, Vector, Vector]:
+    """The counts, weights and sums of one code, for the features of one block."""
+    planes, n_cells = source.planes, source.planes.shape[1]
+    first = load(planes, cell, LANES)
+    if source.is_packed:
+        return unpack(first, source)
+    return first, load(planes, WEIGHT * n_cells + cell, LANES), load(planes, SUM * n_cells + cell, LANES)
+
+
+@inline
+def unpack(words: Vector, layout: Histogram) -> tuple[Vector, Vector, Vector]:
+    weights = (words & ((1 << layout.sum_shift) - 1)) >> layout.weight_shift
+    return words & PACKED_ROWS, weights, words >> layout.sum_shift
+
+
+@inline
+def write(target: Histogram, cell: int, counts: Vector, weights: Vector, sums: Vector) -> None:
+    planes, n_cells = target.planes, target.planes.shape[1]
+    if target.is_packed:
+        store(planes, cell, counts + (weights << target.weight_shift) + (sums << target.sum_shift))
+    else:
+        store(planes, COUNT * n_cells + cell, counts)
+        store(planes, WEIGHT * n_cells + cell, weights)
+        store(planes, SUM * n_cells + cell, sums)
+
+
+@inner
+def combine(
+    target: Histogram, base: Histogram, other: Histogram, subtract: bool, start: int, stop: int
+) -> None:
+    """target = base ± other, over these cells. `target` may be `base`, packed or not."""
+    if target.is_packed and base.is_packed and other.is_packed:
+        for cell in range(start, stop, LANES):
+            ours, theirs = load(base.planes, cell, LANES), load(other.planes, cell, LANES)
+            store(target.planes, cell, ours - theirs if subtract else ours + theirs)
+        return
+    for cell in range(start, stop, LANES):
+        counts, weights, sums = read(base, cell)
+        other_counts, other_weights, other_sums = read(other, cell)
+        if subtract:
+            write(target, cell, counts - other_counts, weights - other_weights, sums - other_sums)
+        else:
+            write(target, cell, counts + other_counts, weights + other_weights, sums + other_sums)
+
+
+@inline
+def totals_of(state: State, source: Histogram, block: int) -> tuple[int, int, int]:
+    """The leaf's count, weight and sum, which any feature's cells add up to."""
+    counts = weights = sums = splat(0, LANES)
+    for cell in range(state.dense.blocks.first_cell[block], state.dense.blocks.first_cell[block + 1], LANES):
+        count, weight, total = read(source, cell)
+        counts, weights, sums = counts + count, weights + weight, sums + total
+    return lane(counts, 0), lane(weights, 0), lane(sums, 0)

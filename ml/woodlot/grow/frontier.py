@@ -1,0 +1,157 @@
+"""The leader's bookkeeping: which leaves can be split, which is next, and the tree so far."""
+
+from woodlot.compute.jit import Record, inline, inner
+from woodlot.compute.machine import signed
+from woodlot.compute.numeric import LARGEST, midpoint, sort_by_high_half
+from woodlot.compute.peers import ADD, reduce
+from woodlot.grow import draw
+from woodlot.grow.criterion import is_better
+from woodlot.grow.partition import has_passengers, rows_of
+from woodlot.grow.state import NONE, State
+
+
+@inner
+def plant(state: State) -> None:
+    """Start a tree whose root is leaf 0."""
+    orders, root = state.orders[0], state.frontier.leaves[0]
+    orders.n_leaves, orders.n_open = 1, 0
+    n_rows = state.scratch.keys[0, :1]
+    n_rows[0] = 0
+    for shard in range(len(state.rows.spare)):
+        n_rows[0] += state.rows.spans[0, shard, 1]
+    reduce(state.settings[0].hook, n_rows, ADD)
+    root.depth, root.n_rows, root.first_row, root.parent = 0, n_rows[0], 0, NONE
+    draw.start_tree(state)
+
+
+@inline
+def is_large_enough(state: State, leaf: int) -> bool:
+    settings, node = state.settings[0], state.frontier.leaves[leaf]
+    has_room = state.orders[0].n_leaves < settings.max_leaves and node.depth < settings.max_depth
+    return bool(has_room and node.n_rows >= max(settings.min_rows_split, 2 * settings.min_rows_leaf))
+
+
+@inner
+def may_split(state: State, leaf: int) -> bool:
+    if not is_large_enough(state, leaf):
+        return False
+    if not state.settings[0].is_cart:
+        return True
+    target, first, has_first = state.sparse.target, 0.0, False
+    for shard in range(len(state.rows.spare)):
+        rows = rows_of(state, leaf, shard)
+        for i in range(len(rows)):
+            if has_first and target[rows[i]] != first:
+                return True
+            first, has_first = target[rows[i]], True
+    return False
+
+
+@inner
+def open_leaf(state: State, side: int) -> bool:
+    """Queue the searched leaf with the best split that any part found, if there is one worth making."""
+    frontier, found, settings = state.frontier, state.scratch.best, state.settings[0]
+    winner = 0
+    for part in range(1, state.orders[0].n_parts):
+        offer = found[part, side]
+        if offer.feature != NONE and is_better(offer.merit, offer.rank, found[winner, side]):
+            winner = part
+    best, leaf = found[winner, side], frontier.searched[side]
+    if best.feature == NONE or (best.gain <= settings.min_gain and not settings.is_cart):
+        return False
+    frontier.candidates[leaf], node = best, frontier.leaves[leaf]
+    for i in range(best.n_levels):
+        frontier.levels[node.first_row + i] = state.scratch.levels[winner, side, i]
+    # Depth first keeps a subtree's rows in the cache.
+    node.priority = best.merit if settings.is_best_first else node.depth
+    _push(state, leaf)
+    return True
+
+
+@inner
+def split_leaf(state: State, parent: int) -> None:
+    """Add the leaf's candidate to the tree, and describe it in the orders. The rows have yet to follow."""
+    orders, frontier, splits = state.orders[0], state.frontier, state.splits
+    smaller, split = orders.n_leaves, orders.n_leaves - 1
+    best, node = frontier.candidates[parent], frontier.leaves[parent]
+    feature = state.codes.features[best.feature]
+    splits.feature[split], splits.gain[split] = best.feature, best.gain
+    splits.missing_left[split] = best.missing_left
+    if not state.settings[0].shuffles:
+        draw.promote(state, best.feature, best.gain)
+    splits.level_start[split + 1] = splits.level_start[split] + best.n_levels
+    if feature.is_categorical:
+        splits.threshold[split] = 0.0
+        _record_levels(state, split, best, node.first_row)
+    else:
+        splits.threshold[split], orders.cut = _choose_threshold(state, parent, feature, best)
+
+    n_left, n_right, first_row, depth = best.n_left, node.n_rows - best.n_left, node.first_row, node.depth + 1
+    orders.parent, orders.smaller, orders.smaller_is_left = parent, smaller, n_left <= n_right
+    orders.n_leaves += 1
+    for group in range(frontier.constant.shape[1]):
+        frontier.constant[smaller, group] = frontier.constant[parent, group]
+    if node.parent != NONE:
+        splits.children[node.parent, node.side] = split
+    for side in range(2):
+        leaf = smaller if (side == 0) == orders.smaller_is_left else parent
+        child = frontier.leaves[leaf]
+        child.depth, child.parent, child.side = depth, split, side
+        child.n_rows, child.first_row = n_right if side else n_left, first_row + side * n_left
+        splits.children[split, side] = ~leaf
+
+
+@inline
+def _choose_threshold(state: State, leaf: int, feature: Record, best: Record) -> tuple[float, int]:
+    """A threshold midway through the gap between the two sides, and the first code that it sends right."""
+    if best.last_left == 0:  # only the missing values go left
+        return -LARGEST, 1
+    marks = state.codes.marks[feature.first_mark :]
+    low, high = signed(best.last_left), signed(best.first_right) - 1  # the marks between the sides
+    middle = midpoint(marks[low - 1 if feature.is_exact else low], marks[high])
+    if feature.is_exact and not has_passengers(state, leaf):  # then no row lies in the gap
+        return middle, high + 1
+    while low < high:
+        probe = (low + high) >> 1
+        low, high = (low, probe) if marks[probe] >= middle else (probe + 1, high)
+    return middle if feature.is_exact else marks[low], low + 1
+
+
+@inline
+def _record_levels(state: State, split: int, best: Record, first_row: int) -> None:
+    goes_left, keys = state.rows.goes_left, state.scratch.keys[0]
+    for code in range(state.codes.features[best.feature].n_codes):
+        goes_left[code] = 0
+    goes_left[0] = best.missing_left
+    for i in range(best.n_levels):
+        code = state.frontier.levels[first_row + i]
+        goes_left[code], keys[i] = 1, (code - 1) << 32
+    sort_by_high_half(keys, best.n_levels, state.scratch.spare_keys[0])
+    for i in range(best.n_levels):
+        state.splits.levels[state.splits.level_start[split] + i] = keys[i] >> 32
+
+
+@inline
+def _push(state: State, leaf: int) -> None:
+    heap, leaves, orders = state.frontier.heap, state.frontier.leaves, state.orders[0]
+    at = orders.n_open
+    orders.n_open += 1
+    while at > 0 and leaves[heap[(at - 1) >> 1]].priority < leaves[leaf].priority:
+        heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
+    heap[at] = leaf
+
+
+@inline
+def pop_best_leaf(state: State) -> int:
+    heap, leaves, orders = state.frontier.heap, state.frontier.leaves, state.orders[0]
+    orders.n_open -= 1
+    top, moved, at = heap[0], heap[orders.n_open], 0
+    while 2 * at + 1 < orders.n_open:
+        child = 2 * at + 1
+        if child + 1 < orders.n_open and leaves[heap[child + 1]].priority > leaves[heap[child]].priority:
+            child += 1
+        if leaves[heap[child]].priority <= leaves[moved].priority:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = moved
+    return signed(top)

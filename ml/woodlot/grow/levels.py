@@ -1,0 +1,120 @@
+"""Find the best grouping of a category's levels, from its occupied sparse cells.
+
+Levels are sorted by their mean, among whose cuts lies the best of all groupings (Fisher, 1958). With more
+than two classes, each common class's share gives one order.
+"""
+
+import math
+
+from woodlot.compute.jit import Array, Record, inline, inner
+from woodlot.compute.numeric import sort_by_high_half, sortable_bits
+from woodlot.grow.classes import cell_width, class_totals
+from woodlot.grow.criterion import FREE_LEVELS, information, is_better, luck
+from woodlot.grow.cuts import best_cut, clear_cells, sum_cells
+from woodlot.grow.state import COUNT, FIRST_CLASS, NONE, SQUARE, SUM, TOTAL, WEIGHT, State
+
+SIGNAL_TO_NOISE = 4  # in the mean of a level that is ranked by it
+MIN_RANKED_ROWS = 4  # with fewer, the variance within levels is itself too uncertain
+COMMON_CLASS_SHARE = 0.25  # of the heaviest class's weight
+
+
+@inner
+def search_levels(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
+    """Offer the best grouping to `scratch.best[part, side]`, and clear the cells."""
+    if n_used > 1:
+        sum_cells(state, part, cells, n_used)
+        totals, classes = state.scratch.sums[part, TOTAL], class_totals(state, part)
+        n_classes, has_many = len(classes), state.codes.features[index].n_codes > FREE_LEVELS + 1
+        noise = _noise(state.settings[0], totals, classes) if has_many else 0.0
+        heaviest = 0
+        for k in range(n_classes):
+            heaviest = max(heaviest, classes[k])
+        for k in range(n_classes if n_classes > 2 else 1):
+            word = FIRST_CLASS + k if n_classes else SUM
+            if n_classes <= 2 or totals[word] >= COMMON_CLASS_SHARE * heaviest:
+                is_judged = has_many and state.settings[0].is_cart
+                fewest = (
+                    _reliable_rows(state, part, cells, n_used, word)
+                    if is_judged
+                    else state.settings[0].min_rows_level
+                )
+                n_ranked = _sort_levels(state, part, cells, n_used, word, fewest)
+                order = state.scratch.order[part, :n_used]
+                cut = best_cut(state, part, index, cells, order)
+                _offer_levels(state, part, side, index, order, cut, luck(n_ranked, noise))
+    clear_cells(state, part, cells, n_used)
+
+
+@inline
+def _offer_levels(
+    state: State, part: int, side: int, index: int, order: Array, cut: tuple[float, int, int], handicap: float
+) -> None:
+    """The side with fewer rows goes left, so a level that the node never saw follows the majority."""
+    best, rank = state.scratch.best[part, side], state.frontier.rank[side, index]
+    gain, last, n_first = cut
+    if last == NONE or not is_better(gain - handicap, rank, best):
+        return
+    n_rest = state.scratch.sums[part, TOTAL, COUNT] - n_first
+    codes = order[: last + 1] if n_first <= n_rest else order[last + 1 :]
+    best.merit, best.gain, best.feature, best.rank = gain - handicap, gain, index, rank
+    best.n_left, best.n_levels, best.missing_left = min(n_first, n_rest), 0, False
+    for i in range(len(codes)):
+        if codes[i] == 0:
+            best.missing_left = True
+        else:
+            state.scratch.levels[part, side, best.n_levels] = codes[i]
+            best.n_levels += 1
+
+
+@inline
+def _sort_levels(state: State, part: int, cells: Array, n_used: int, word: int, fewest: float) -> int:
+    """Sort `order` by this word's mean. Rare levels rank as average; returns how many others there are."""
+    scratch, settings = state.scratch, state.settings[0]
+    order, keys, width = scratch.order[part], scratch.keys[part], cell_width(state, part)
+    mean = scratch.sums[part, TOTAL, word] / max(scratch.sums[part, TOTAL, WEIGHT], 1)
+    n_ranked = 0
+    for i in range(n_used):
+        cell = cells[order[i] * width :]
+        is_ranked = cell[COUNT] >= fewest
+        excess = (
+            (cell[word] - mean * cell[WEIGHT]) / max(cell[WEIGHT] + settings.l2, 1.0) if is_ranked else 0.0
+        )
+        keys[i] = (sortable_bits(excess) & (-1 << 32)) | order[i]
+        n_ranked += is_ranked
+    sort_by_high_half(keys, n_used, scratch.spare_keys[part])
+    for i in range(n_used):
+        order[i] = keys[i] & 0xFFFFFFFF
+    return n_ranked
+
+
+@inline
+def _reliable_rows(state: State, part: int, cells: Array, n_used: int, word: int) -> float:
+    """The rows that a level needs for its mean to be trusted, from the variance within and between levels."""
+    scratch, settings = state.scratch, state.settings[0]
+    order, totals = scratch.order[part], scratch.sums[part, TOTAL]
+    n_rows, mean, between = totals[COUNT], totals[word] / totals[WEIGHT], 0.0
+    for i in range(n_used):
+        cell = cells[order[i] * cell_width(state, part) :]
+        between += (cell[word] - mean * cell[WEIGHT]) ** 2 / cell[WEIGHT]
+    squares = totals[SQUARE] * settings.square_scale if word == SUM else float(totals[word])
+    if n_rows == n_used:
+        return math.inf
+    within = max(squares - mean * totals[word] - between, 0.0) / (n_rows - n_used)
+    signal = (between - (n_used - 1) * within) / n_rows
+    return max(SIGNAL_TO_NOISE * within / signal, MIN_RANKED_ROWS) if signal > 0 else math.inf
+
+
+@inline
+def _noise(settings: Record, totals: Array, classes: Array) -> float:
+    """The gain that a split drawn at random expects: the node's impurity per degree of freedom."""
+    if not settings.is_cart:
+        return float(settings.noise)
+    weight, impurity = float(totals[WEIGHT]), 0.0
+    if not len(classes):
+        impurity = max(
+            totals[SQUARE] * settings.square_scale - float(totals[SUM]) * totals[SUM] / weight, 0.0
+        )
+    for k in range(len(classes)):
+        own = float(classes[k])
+        impurity += information(own, weight) if settings.is_entropy else own * (1 - own / weight)
+    return float(impurity / ((totals[COUNT] - 1) * max(len(classes) - 1, 1)))

@@ -1,0 +1,84 @@
+"""Choose where a numeric feature's bins begin."""
+
+import numpy as np
+
+from woodlot.compute.jit import Array, kernel
+from woodlot.compute.numeric import LARGEST, midpoint
+
+GAP_CUT_SHARE = 16  # up to one cut in this many goes to a wide gap rather than a quantile
+PROBES_PER_BIN = 16
+
+
+def find_marks(values: Array, max_bins: int | None) -> tuple[Array, bool]:
+    """The lower end of each bin, and whether every distinct value got a bin of its own.
+
+    The whole column is sorted, which costs little: a sample would lose rare values and thin tails.
+    """
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type(np.nan))]
+    if not len(ordered):
+        return np.zeros(1), True
+    is_new = np.empty(len(ordered) + 1, bool)
+    is_new[0] = is_new[-1] = True
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:-1])
+    n_distinct = np.count_nonzero(is_new) - 1
+    if max_bins is None or n_distinct <= max_bins:
+        return ordered[is_new[:-1]].astype(np.float64), True
+    n_probes = PROBES_PER_BIN * max_bins
+    starts = np.flatnonzero(is_new) if n_distinct <= 8 * n_probes else _some_starts(ordered, n_probes)
+    below, above = ordered[starts[1:-1] - 1].astype(np.float64), ordered[starts[1:-1]].astype(np.float64)
+    marks = np.empty(max_bins)
+    return marks[: _place_marks(below, above, starts, _wide_gaps(below, above, max_bins), marks)], False
+
+
+def _some_starts(ordered: Array, n_probes: int) -> Array:
+    """Where runs of equal values begin and end: around evenly spaced rows, and at the widest gaps between."""
+    step = len(ordered) // n_probes
+    probes = np.append(ordered[::step], ordered[-1])
+    widest = np.argsort(np.diff(probes / 2), kind="stable")[
+        -n_probes // PROBES_PER_BIN // GAP_CUT_SHARE - 2 :
+    ]
+    stretches = ordered[np.minimum(widest[:, None] * step + np.arange(step + 1), len(ordered) - 1)]
+    probes = np.concatenate(
+        [probes, np.take_along_axis(stretches, np.diff(stretches / 2).argmax(1)[:, None], 1)[:, 0]]
+    )
+    starts = np.sort(np.append(np.searchsorted(ordered, probes), np.searchsorted(ordered, probes, "right")))
+    return np.compress(np.append(True, starts[1:] != starts[:-1]), starts)  # `np.unique` hashes, slowly
+
+
+def _wide_gaps(below: Array, above: Array, max_bins: int) -> Array:
+    """Which boundaries lie in a wide gap. Quantiles alone would merge a tail into the bulk."""
+    gaps = above / 2 - below / 2  # halved, so that they cannot overflow
+    bulk = above[len(above) * 9 // 10] / 2 - below[len(below) // 10] / 2
+    wide = np.flatnonzero(gaps > bulk / 4)
+    return np.sort(wide[np.argsort(-gaps[wide], kind="stable")[: max_bins // GAP_CUT_SHARE]]) + 1
+
+
+@kernel
+def _place_marks(below: Array, above: Array, starts: Array, forced: Array, marks: Array) -> int:
+    """Cut before each `forced` run of rows, and elsewhere so that the bins hold about equally many."""
+    n_runs, n_bins = len(starts) - 1, len(marks) - len(forced)
+    # A frequent value fills one bin however frequent it is. Find the size at which the bins then add up.
+    size = total = starts[n_runs] / n_bins
+    for _ in range(20):
+        n_frequent = n_other_rows = 0
+        for i in range(n_runs):
+            count = starts[i + 1] - starts[i]
+            n_frequent += count > size
+            n_other_rows += 0 if count > size else count
+        previous, size = size, n_other_rows / max(n_bins - n_frequent, 1)
+        total = n_other_rows + n_frequent * size
+        if size >= previous:
+            break
+
+    marks[0] = -LARGEST
+    n_marks, n_forced, n_passed, filled, step = 1, 0, 0, 0.0, total / n_bins
+    for i in range(n_runs):
+        weight = min(float(starts[i + 1] - starts[i]), size)
+        is_forced = n_forced < len(forced) and forced[n_forced] == i
+        is_due = i > 0 and n_passed < n_bins - 1 and filled + weight / 2 >= (n_passed + 1) * step
+        if is_forced or is_due:
+            marks[n_marks] = midpoint(below[i - 1], above[i - 1])
+            n_marks, n_forced, n_passed = n_marks + 1, n_forced + is_forced, n_passed + is_due
+        filled += weight
+    return n_marks

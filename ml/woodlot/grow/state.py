@@ -1,0 +1,224 @@
+"""Everything that the grower reads and writes, as arrays.
+
+Each row brings integer statistics: a count of 1, a weight and a sum. For CART the sum is the weighted,
+centred target; for boosting the weight is the hessian and the sum the gradient. Integers add up the same in
+any order, so the tree does not depend on how the rows are shared out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.grow.binning import BYTE_CODES, Codes
+
+# The words of a row's statistics and of a sparse cell. With labels, a cell has a further word
+# for each class of the node.
+COUNT, WEIGHT, SUM, SQUARE, FIRST_CLASS = 0, 1, 2, 3, 4
+LABEL = SQUARE  # a row with a label has no square
+TOTAL, LEFT = 0, 1  # the rows of `Scratch.sums`
+CELL = 4  # words added at once
+LANES = 8  # features in a block of the dense histogram
+STACK_CELLS = BYTE_CODES * LANES
+STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
+SMALL_ROWS = 28  # see `small.py`
+GROUP = 64  # bytes compared at once
+RUN = 256  # cuts judged together
+NONE = -1
+
+SETTINGS = np.dtype(
+    [
+        ("key", np.int64),  # the tree's stream of random draws
+        ("hook", np.int64),  # of the `Peers` that hold the other rows; 0 when all are here
+        ("max_depth", np.int64),
+        ("max_leaves", np.int64),
+        ("min_rows_split", np.int64),
+        ("min_rows_leaf", np.int64),
+        ("min_rows_level", np.int64),  # a level with fewer rows in a node is not ranked by its own mean
+        ("n_usable", np.int64),  # features drawn for the tree
+        ("n_drawn", np.int64),  # those of them tried at a node
+        ("n_classes", np.int64),  # 0 unless the rows have labels
+        ("weight_shift", np.int64),  # see `dense.py`
+        ("sum_shift", np.int64),
+        ("min_weight_leaf", np.float64),
+        ("min_gain", np.float64),  # boosting: what rounding alone can gain
+        ("l1", np.float64),
+        ("l2", np.float64),
+        ("jitter", np.float64),  # see `symmetric.py`
+        ("noise", np.float64),  # boosting: the gain that one split of pure noise can expect
+        ("square_scale", np.float64),  # CART: turns a SQUARE word into the units of sum² / weight
+        ("is_cart", np.bool_),  # splits until the leaves are pure, even through splits that gain nothing
+        ("is_entropy", np.bool_),
+        ("is_best_first", np.bool_),
+        ("is_symmetric", np.bool_),
+        ("is_constrained", np.bool_),  # by an L1 penalty or a direction
+        ("shuffles", np.bool_),  # tries the features in random order, which also breaks ties
+        ("has_passengers", np.bool_),  # rows outside the sample are carried to their leaves too
+    ],
+    align=True,
+)
+
+CANDIDATE = np.dtype(
+    [
+        ("merit", np.float64),  # the gain, less what choosing among many levels gains by luck
+        ("gain", np.float64),
+        ("feature", np.int32),  # NONE when no split was found
+        ("rank", np.int32),  # the feature's place in the draw; the earliest wins a tie
+        ("last_left", np.uint32),  # the occupied codes on each side of a numeric cut
+        ("first_right", np.uint32),
+        ("n_left", np.int32),
+        ("n_levels", np.int32),
+        ("missing_left", np.bool_),
+    ],
+    align=True,
+)
+
+LEVEL_CUT = np.dtype(
+    [
+        ("merit", np.float64),
+        ("gain", np.float64),
+        ("feature", np.int64),  # NONE when no cut was found
+        ("block", np.int64),
+        ("lane", np.int64),
+        ("last_left", np.int64),  # the last code on the left; of a category, the only one
+        ("missing_left", np.bool_),
+    ],
+    align=True,
+)
+
+LEAF = np.dtype(
+    [
+        ("priority", np.float64),
+        ("depth", np.int32),
+        ("n_rows", np.int32),  # on all machines
+        ("first_row", np.int32),  # how many of the sample's rows lie in leaves to the left
+        ("parent", np.int32),
+        ("side", np.int32),
+    ],
+    align=True,
+)
+
+# The step at hand: what the leader tells its helpers, and its own counts.
+ORDERS = np.dtype(
+    [
+        ("step", np.int64),
+        ("n_parts", np.int64),
+        ("parent", np.int64),  # the leaf being split; it lives on as the larger child
+        ("smaller", np.int64),  # the new leaf
+        ("cut", np.int64),  # the first code that goes right
+        ("first_drawn", np.int64),  # the range of the draw to search
+        ("last_drawn", np.int64),
+        ("summed", np.int64),  # the leaf whose histogram is summed from its rows, or NONE
+        ("n_leaves", np.int64),
+        ("n_open", np.int64),
+        ("n_draws", np.int64),
+        ("subtracts", np.bool_),  # the parent's histogram becomes the larger child's
+        ("by_shard", np.bool_),  # shards sum their own rows, rather than parts their own features
+        ("smaller_is_left", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Rows(NamedTuple):
+    """Shard s has list s of sampled rows, and list n_shards + s of passengers. A leaf is a span of each."""
+
+    in_sample: Array  # uint8[n_rows]
+    lists: Array  # uint32[2 * n_shards, capacity]
+    spans: Array  # uint32[max_leaves, 2 * n_shards, 2]
+    spare: Array  # uint32[n_shards, capacity]
+    goes_left: Array  # uint8[max_codes], for the categorical split at hand
+    leaf_of_row: Array  # uint32[n_rows]
+
+
+class Blocks(NamedTuple):
+    """The features of the dense histogram, and their codes row by row. See `blocks.py`."""
+
+    features: Array  # int32[n_dense]
+    is_sparse: Array  # bool[n_features]: searched the sparse way instead
+    first_cell: Array  # int64[n_blocks + 1]
+    lowest: Array  # int64[n_blocks]: the code that is digit 0; it is 1 where no value is missing
+    scale: Array  # int64[n_blocks]: the place value of the block's digit
+    first_block: Array  # int64[n_stacks + 1]
+    codes: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
+
+
+class Dense(NamedTuple):
+    blocks: Blocks
+    words: Array  # int64[1 or 2, n_rows]: each row's statistics, packed
+    pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, the last slot shared by the rest
+    partial: Array  # int64[n_shards, 3, n_cells]
+    buffer: Array  # int64[n_parts, STACKS_PER_PASS * STACK_CELLS], all zero between sums
+    direction: Array  # float64[n_blocks * LANES]: as `State.direction`
+    is_numeric: Array  # int64[n_blocks * LANES]: all ones, or 0
+    level_gain: Array  # float64[2, n_cells]: with the missing values left, and right
+    level_cut: Array  # LEVEL_CUT[1]
+    normals: Array  # float64: standard normal noise
+
+
+class Sparse(NamedTuple):
+    by_row: Array  # uint8[n_rows, n_features]: `codes.narrow` transposed, or empty
+    statistics: Array  # int64[n_rows, CELL]
+    target: Array  # float64[n_rows]; CART leaves a node alone when these are all equal
+
+
+class Scratch(NamedTuple):
+    """Working space for searching one feature: the first axis is the part."""
+
+    cells: Array  # int64[max_codes * width], all zero between searches
+    seen: Array  # uint8[max_codes], likewise
+    seen_groups: Array  # uint8[max_codes / 64], likewise
+    order: Array  # int64[max_codes + 1]: the occupied codes
+    sums: Array  # int64[2, width]: the node's, and those left of a cut (at first, weights by label)
+    n_classes: Array  # int64[1]: how many the node has; 0 without labels
+    slots: Array  # int32[n_classes]: each one's place among those
+    keys: Array  # int64[max_levels]
+    spare_keys: Array  # int64[max_levels + 256]
+    running: Array  # int64[2 * RUN * CELL]: left sums after each cut of a run, then those of some classes
+    imbalances: Array  # float64[RUN]
+    batch: Array  # int32[LANES]: features searched together
+    small_rows: Array  # uint32[SMALL_ROWS]
+    small_sums: Array  # int64[SMALL_ROWS * LANES]: for sorting the rows by class, then for weights by class
+    small_codes: Array  # int64[SMALL_ROWS * LANES]
+    small_statistics: Array  # int64[SMALL_ROWS * CELL]
+    best: Array  # CANDIDATE[2], per child
+    levels: Array  # int32[2, max_levels]: the codes that `best` sends left
+
+
+class Frontier(NamedTuple):
+    leaves: Array  # LEAF[max_leaves]
+    candidates: Array  # CANDIDATE[max_leaves]
+    levels: Array  # int32[n_rows]: a leaf's candidate keeps its codes from `first_row` on
+    heap: Array  # int32[max_leaves]: the leaves that have a candidate
+    searched: Array  # int64[2]: the leaves being searched, or NONE
+    draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
+    rank: Array  # int32[2, n_features]: the inverse
+    n_live: Array  # int64[2]: the draw ends here; features found constant are moved beyond
+    constant: Array  # int64[max_leaves, n_features / GROUP]: a bit for each feature; empty without `by_row`
+    gain_by_feature: Array  # float64[n_features], so far
+
+
+class Splits(NamedTuple):
+    """The tree so far, laid out as in `Trees`."""
+
+    feature: Array
+    threshold: Array
+    missing_left: Array
+    children: Array
+    gain: Array
+    level_start: Array
+    levels: Array
+
+
+class State(NamedTuple):
+    codes: Codes
+    direction: Array  # float64[n_features]: 1 where predictions may only rise with it, −1 fall, else 0
+    settings: Array  # SETTINGS[1]
+    orders: Array  # ORDERS[1]
+    board: Array
+    rows: Rows
+    dense: Dense
+    sparse: Sparse
+    scratch: Scratch
+    frontier: Frontier
+    splits: Splits

@@ -1,0 +1,144 @@
+"""The rows below a header, as blocks of text. What is not data is left out, and ragged rows are refused."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from woodlot.errors import InputError
+from woodlot.io.cells import PADDING, first_true, looks_like_value
+from woodlot.io.header import Header, Record
+from woodlot.io.source import Source
+
+# A block has a text column for each cell, named by its position, and these two.
+LINE, N_CELLS = "line", "n_cells"
+
+Dtype = type[pl.DataType] | pl.DataType
+
+BLOCK_CELLS = 2**19
+MAX_FOOTER_ROWS = 20
+_TOTAL = re.compile(r"(grand |overall )?(totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Header
+    raw_blocks: Callable[[Sequence[Dtype]], Iterator[pl.DataFrame]]  # reads from the start at each call
+    source: Source
+    # A request gets one prediction for each row, so rows that could be data are never left out of it.
+    is_request: bool
+
+    def blocks(self, dtypes: Sequence[Dtype]) -> Iterator[pl.DataFrame]:
+        """A block is all text, or has the `dtypes` of the moment, which the caller may change as it goes."""
+        tail = pl.DataFrame()
+        for raw in self.raw_blocks(dtypes):
+            if any(dtype != pl.String for dtype in raw.dtypes[:-2]):
+                yield from (self._checked(tail), raw) if tail.height else (raw,)
+                tail = pl.DataFrame()
+                continue
+            block = tail.vstack(self._without_clutter(raw))
+            # The last rows wait, since only the end of the file shows whether they are a footer.
+            cut = max(0, block.height - MAX_FOOTER_ROWS)
+            body, tail = block[:cut], block[cut:]
+            if body.height:
+                yield self._checked(body)
+        if tail.height:
+            yield self._checked(self._without_footer(tail))
+
+    def _without_clutter(self, block: pl.DataFrame) -> pl.DataFrame:
+        """Leave out empty rows, and the headers inside files that were joined together."""
+        names = self.header.cells
+        first = block.to_series().str.strip_chars(PADDING)
+        if self.is_request or not (first.has_nulls() or (first == "").any() or (first == names[0]).any()):
+            return block
+        cells = [pl.nth(index).str.strip_chars(PADDING).fill_null("") for index in range(len(names))]
+        is_empty, is_header = block.select(
+            empty=pl.all_horizontal(cell == "" for cell in cells),
+            header=pl.all_horizontal(cell == name for cell, name in zip(cells, names, strict=True)),
+        )
+        if (row := first_true(is_header)) is not None:
+            message = f"Line {block[LINE][row]} repeats the column names. Such lines were left out."
+            self.source.warn("repeated_header", message)
+        is_title = is_header.shift(-1, fill_value=False) & (block[N_CELLS] == 1) & (len(names) > 1)
+        return block.filter(~(is_empty | is_header | is_title))
+
+    def _without_footer(self, tail: pl.DataFrame) -> pl.DataFrame:
+        rows = [
+            Record(line, [(cell or "").strip(PADDING) for cell in cells[:n_cells]])
+            for *cells, line, n_cells in tail.rows()
+        ]
+        starts = (start for start in range(1, len(rows)) if self._is_footer(rows[:start], rows[start:]))
+        if len(self.header.cells) == 1 or (start := next(starts, None)) is None:
+            return tail
+        message = f"Line {rows[start].line} and any below it look like totals or notes, and were left out."
+        self.source.warn("footer", message)
+        return tail[:start]
+
+    def _is_footer(self, above: list[Record], rows: list[Record]) -> bool:
+        width = len(self.header.cells)
+        is_set_apart = rows[0].line > above[-1].line + 1
+        if self.is_request and not is_set_apart:
+            return False
+        numbers_above = 2 * sum(looks_like_value(row.cells[0]) for row in above) > len(above)
+        for _, cells in rows:
+            label, *others = [cell for cell in cells if cell] or [""]
+            is_total = _TOTAL.fullmatch(label) and not any(label in row.cells for row in above)
+            if is_total and not self.is_request:
+                continue
+            if looks_like_value(label) or label != cells[0]:
+                return False
+            # A name such as "Ann Lee" with nothing after it is rather a row with missing values.
+            is_odd = numbers_above or ":" in label or not label[:1].isalnum()
+            if len(cells) < width:
+                is_note = 2 * len(others) < width if is_set_apart else is_odd and not others
+            else:
+                is_note = " " in label and not others and (is_set_apart or is_odd) and not self.is_request
+            if not is_note:
+                return False
+        return True
+
+    def _checked(self, block: pl.DataFrame) -> pl.DataFrame:
+        n_named = max(position for position, name in enumerate(self.header.cells, 1) if name)
+        if (row := first_true(block[N_CELLS] < n_named)) is not None:
+            raise _ragged(block[LINE][row], block[N_CELLS][row], n_named)
+        return block
+
+
+def to_blocks(records: Iterable[Record], header: Header) -> Iterator[pl.DataFrame]:
+    """Blocks of the records that lie below the header and are not blank lines."""
+    width = len(header.cells)
+    below = (
+        record
+        for record in records
+        # In a file of one column, a blank line is a row with a missing value.
+        if record.line >= header.first_line
+        and (len(record.cells) > 1 or width == 1 or "".join(record.cells).strip())
+    )
+    while batch := list(islice(below, max(1, BLOCK_CELLS // width))):
+        yield to_block(batch, header)
+
+
+def to_block(records: list[Record], header: Header) -> pl.DataFrame:
+    width = len(header.cells)
+    flat: list[str] = []
+    for line, cells in records:
+        if len(cells) > width and "".join(cells[width:]).strip(PADDING):
+            raise _ragged(line, len(cells), width)
+        flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+    text = pl.Series(flat, dtype=pl.String).replace("", None)
+    return pl.DataFrame(
+        {str(index): text.gather_every(width, index) for index in range(width)}
+        | {LINE: pl.Series([record.line for record in records], dtype=pl.Int64)}
+        | {N_CELLS: pl.Series([min(max(1, len(cells)), width) for _, cells in records], dtype=pl.Int32)}
+    )
+
+
+def _ragged(line: int, n_cells: int, width: int) -> InputError:
+    return InputError(
+        "ragged_row",
+        f"Line {line} has {n_cells} {'cell' if n_cells == 1 else 'cells'}, but the header has {width}. "
+        "Correct the line (a cell that holds the separator needs quotes), "
+        "or set the option `separator` or `header_row`.",
+    )

@@ -1,0 +1,153 @@
+"""Describe large categories by their targets, which trees use better than thousands of levels.
+
+A row that is learnt from never sees its own target: it gets the means of the other nine tenths of the rows.
+"""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.compute.peers import Peers
+from woodlot.compute.threads import in_order
+from woodlot.features.target_encoding import ALONE, CODE_BITS, LAST_KEY, TargetEncoding
+from woodlot.grow.binning import Codes, bin_features
+from woodlot.learn.examples import Examples
+from woodlot.learn.folds import k_fold
+from woodlot.trees.trees import Trees
+
+MIN_LEVELS = 65  # smaller categories lose more by being reduced to a mean than they gain
+MAX_OUTPUTS = 10
+MAX_PAIRED = 10  # categories, the largest first
+MAX_PAIR_ROWS = 2e7  # pairs × rows
+MAX_DISTINCT_SHARE = 0.9  # beyond it, keys hardly repeat
+MIN_ROWS_PER_LEVEL = 200  # on average, for the category itself to be split on as well
+PRIOR_ROWS = 2  # a mean is drawn towards the overall one as if by this many rows
+N_PARTS = 10
+MAX_BINS = 48  # finer bins would let trees tell the parts apart, and so read a row's own target
+
+
+class Table(NamedTuple):
+    sources: tuple[int, int]
+    keys: Array
+    entry_of_row: Array
+    counts: Array
+
+
+class TargetEncoder:
+    def __init__(
+        self, examples: Examples, codes: Codes, weight: Array | None, n_outputs: int, n_threads: int
+    ) -> None:
+        self._examples, self._codes, self._n_threads = examples, codes, n_threads
+        sources = _choose_sources(codes, len(examples)) if n_outputs <= MAX_OUTPUTS else []
+        wanted = sorted({index for own in sources for index in own} - {ALONE})
+        columns = {index: _of_all_rows(codes, index, examples.peers) for index in wanted}
+        tables = in_order(lambda own: _tabulate(columns, own), sources, n_threads)
+        self.tables = [table for table in tables if len(table.keys) <= MAX_DISTINCT_SHARE * len(examples)]
+        self.width = n_outputs + 1
+        if self.tables:
+            self._weight = np.ones(len(examples)) if weight is None else weight / np.median(weight)
+            self._targets = np.array(
+                [examples.target] if n_outputs == 1 else [examples.target == k for k in range(n_outputs)],
+                float,
+            )
+
+    def extend(self, learners: Array, seed: int) -> Codes:
+        """The table's codes and those of the statistics, for a booster that learns from these rows."""
+        folds = k_fold(replace(self._examples.take(learners), time=None), N_PARTS, seed)
+        parts = [learners[fold.test] for fold in folds] or [learners]
+
+        def describe(table: Table) -> list[Array]:
+            prior, sums = self._prior(learners), self._sums(table, learners)
+            means = _means(sums, prior).take(table.entry_of_row, axis=1)
+            for rows in parts:
+                means[:, rows] = _means(
+                    (sums - self._sums(table, rows)).take(table.entry_of_row[rows], axis=1), prior
+                )
+            return [*means, table.counts[table.entry_of_row] - 1.0]  # as a new row would find it
+
+        columns = (column for own in in_order(describe, self.tables, self._n_threads) for column in own)
+        n_levels = [None] * (len(self.tables) * self.width)
+        derived = bin_features(enumerate(columns), n_levels, len(self._examples), MAX_BINS, self._n_threads)
+        own = derived.narrow[:, self._examples.peers.share(derived.n_rows)]
+        return _beside(self._codes, derived._replace(narrow=own), derived.n_rows)
+
+    def finish(self, trees: Trees) -> tuple[Trees, TargetEncoding]:
+        """The tables that these trees use, from all the rows; and the trees, numbered to match."""
+        n_given, rows = len(self._codes.features), np.arange(len(self._examples))
+        is_derived, feature = trees.feature >= n_given, trees.feature.copy()
+        table_of_split, measure = np.divmod(feature[is_derived] - n_given, self.width)
+        used, place = np.unique(table_of_split, return_inverse=True)
+        if not len(used):
+            return trees, TargetEncoding()
+        feature[is_derived] = n_given + place * self.width + measure
+        tables, prior = [self.tables[index] for index in used], self._prior(rows)
+        values = [np.vstack([_means(self._sums(table, rows), prior), table.counts]).T for table in tables]
+        return trees._replace(feature=feature), TargetEncoding(
+            sources=np.array([table.sources for table in tables], np.int32),
+            entry_start=np.cumsum([0] + [len(table.keys) + 1 for table in tables]),
+            keys=np.concatenate([np.append(table.keys, LAST_KEY) for table in tables]),
+            values=np.ascontiguousarray(
+                np.concatenate([np.vstack([own, np.append(prior, 0)]) for own in values])
+            ),
+        )
+
+    def _prior(self, rows: Array) -> Array:
+        return np.asarray(np.average(self._targets[:, rows], axis=1, weights=self._weight[rows])[:, None])
+
+    def _sums(self, table: Table, rows: Array) -> Array:
+        """[n_outputs + 1, n_keys]: the weighted targets, and last the weight."""
+        entries, weight = table.entry_of_row[rows], self._weight[rows]
+        return np.array(
+            [np.bincount(entries, own, len(table.keys)) for own in (*self._targets[:, rows] * weight, weight)]
+        )
+
+
+def _means(sums: Array, prior: Array) -> Array:
+    return np.asarray((sums[:-1] + PRIOR_ROWS * prior) / (sums[-1] + PRIOR_ROWS))
+
+
+def _choose_sources(codes: Codes, n_rows: int) -> list[tuple[int, int]]:
+    n_levels = (codes.features["n_codes"] - 1) * codes.features["is_categorical"]
+    by_size = [index for index in np.argsort(-n_levels, kind="stable").tolist() if n_levels[index] > 1]
+    repeated = [index for index in by_size if n_levels[index] <= MAX_DISTINCT_SHARE * n_rows]
+    pairs = [pair for pair in combinations(repeated[:MAX_PAIRED], 2) if n_levels[pair[0]] >= MIN_LEVELS]
+    # The last pairs have the fewest keys, and so the most rows to each.
+    pairs = pairs[::-1][: int(MAX_PAIR_ROWS // n_rows)]
+    return [(index, ALONE) for index in repeated if n_levels[index] >= MIN_LEVELS] + pairs
+
+
+def _of_all_rows(codes: Codes, index: int, peers: Peers) -> Array:
+    feature = codes.features[index]
+    return np.concatenate(
+        peers.gather((codes.wide if feature["is_wide"] else codes.narrow)[feature["column"]])
+    )
+
+
+def _tabulate(columns: dict[int, Array], sources: tuple[int, int]) -> Table:
+    keys = columns[sources[0]].astype(np.int64) << CODE_BITS | columns.get(sources[1], 0)
+    distinct, entry_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return Table(sources, distinct, entry_of_row.astype(np.int32), counts)
+
+
+def _beside(given: Codes, derived: Codes, n_rows: int) -> Codes:
+    """Categories with too few rows to each level stay in their places, but as constants."""
+    features, narrow = (
+        np.concatenate([given.features, derived.features]),
+        np.concatenate([given.narrow, derived.narrow]),
+    )
+    own = features[len(given.features) :]
+    own["first_mark"] += len(given.marks)
+    own["column"] += len(given.features)
+    n_levels = (features["n_codes"] - 1) * features["is_categorical"]
+    for index in np.flatnonzero((n_levels >= MIN_LEVELS) & (n_levels * MIN_ROWS_PER_LEVEL > n_rows)):
+        feature, narrow[index] = features[index], 1
+        feature["n_codes"], feature["column"], feature["is_wide"], feature["has_missing"] = (
+            2,
+            index,
+            False,
+            False,
+        )
+    return Codes(features, narrow, given.wide, np.concatenate([given.marks, derived.marks]))

@@ -1,0 +1,130 @@
+"""The passes over a shard's rows before and after each tree. Each is a plain loop, so that it vectorises."""
+
+import numpy as np
+
+from woodlot.compute.draws import random_fraction
+from woodlot.compute.jit import Array, inline, inner
+from woodlot.compute.machine import float_to_bits, signed
+from woodlot.grow.dense import COUNT_BITS
+from woodlot.grow.partition import CHUNK
+from woodlot.grow.state import CELL, COUNT, SUM, WEIGHT
+from woodlot.grow.steps import N_STEPS
+from woodlot.learn.boost.losses import differentiate
+from woodlot.learn.boost.state import COVER, HESSIANS, MAX_GRADIENT, MAX_HESSIAN, SQUARES, Boosting
+
+SAMPLE, DERIVE, PACK, TALLY, ADD = range(N_STEPS, N_STEPS + 5)
+
+
+@inner
+def pass_over(work: Boosting, shard: int) -> None:
+    step, n_rows, n_shards = work.tree.orders[0].step, len(work.rows.target), len(work.tallies)
+    for tally in range(HESSIANS + 1):
+        work.tallies[shard, tally] = 0
+    for leaf in range(work.tree.orders[0].n_leaves if step == TALLY else 0):
+        for word in range(CELL):
+            work.leaves.sums[shard, leaf, word] = 0
+    for start in range(shard * CHUNK, n_rows, n_shards * CHUNK):
+        stop = min(start + CHUNK, n_rows)
+        if step == SAMPLE:
+            _sample(work, start, stop)
+        elif step == DERIVE:
+            _derive(work, start, stop, work.tallies[shard])
+        elif step == PACK:
+            _pack(work, start, stop, work.tallies[shard])
+        elif step == TALLY:
+            _tally(work, start, stop, work.leaves.sums[shard])
+        else:
+            _add(work, start, stop)
+
+
+@inner
+def _sample(work: Boosting, start: int, stop: int) -> None:
+    """The trees of one round share their rows."""
+    is_learner, in_sample = work.rows.is_learner[start:stop], work.tree.rows.in_sample[start:stop]
+    key, share = ~work.plan[0].seed ^ (work.plan[0].round << 32), work.plan[0].subsample
+    row = work.plan[0].first_row + start
+    for i in range(len(in_sample)):
+        in_sample[i] = is_learner[i] & (random_fraction(key, row + i) < share)
+
+
+@inner
+def _derive(work: Boosting, start: int, stop: int, tallies: Array) -> None:
+    rows, plan = work.rows, work.plan[0]
+    gradient, hessian, weight = rows.gradient[start:stop], rows.hessian[start:stop], rows.weight[start:stop]
+    differentiate(plan, rows.scores[plan.output, start:stop], rows.target[start:stop], gradient, hessian)
+    for i in range(len(weight)):
+        gradient[i] *= weight[i]
+        hessian[i] *= weight[i]
+    tallies[MAX_GRADIENT] = max(tallies[MAX_GRADIENT], _largest(gradient))
+    tallies[MAX_HESSIAN] = max(tallies[MAX_HESSIAN], _largest(hessian))
+
+
+@inline
+def _largest(values: Array) -> int:
+    """As bits, which order like positive floats and need no care for NaN."""
+    bits = 0
+    for i in range(len(values)):
+        bits = max(bits, float_to_bits(abs(values[i])))
+    return bits
+
+
+@inner
+def _pack(work: Boosting, start: int, stop: int, tallies: Array) -> None:
+    """Round the derivatives into the grower's two forms, and sum gradient² and hessian for its noise."""
+    plan, settings, words = work.plan[0], work.tree.settings[0], work.tree.dense.words
+    gradient, hessian = work.rows.gradient[start:stop], work.rows.hessian[start:stop]
+    in_sample = work.tree.rows.in_sample[start:stop]
+    square_scale, total_scale, squares, hessians = 2**15 / plan.max_gradient, 2**30 / plan.max_hessian, 0, 0
+    for i in range(len(gradient)):
+        squares += int(np.int32((gradient[i] * square_scale) ** 2)) * in_sample[i]
+        hessians += int(np.int32(hessian[i] * total_scale)) * in_sample[i]
+    tallies[SQUARES] += squares
+    tallies[HESSIANS] += hessians
+
+    scales = plan.gradient_room / plan.max_gradient, plan.hessian_room / plan.max_hessian
+    key, dither, sum_shift, row = ~settings.key, plan.dither, settings.sum_shift, plan.first_row + start
+    first, last = words[0, start:stop], words[-1, start:stop]
+    if len(words) == 1:
+        for i in range(len(first)):
+            total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, row + i)
+            first[i] = (total << sum_shift) + (weight << COUNT_BITS) + 1
+    else:
+        for i in range(len(first)):
+            total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, row + i)
+            first[i], last[i] = (weight << COUNT_BITS) + 1, total
+    statistics = work.tree.sparse.statistics[start:stop]
+    for i in range(len(statistics)):
+        total, weight = _rounded(gradient[i], hessian[i], scales, dither, key, row + i)
+        statistics[i, COUNT], statistics[i, WEIGHT], statistics[i, SUM] = 1, weight, total
+
+
+@inline
+def _rounded(
+    gradient: float, hessian: float, scales: tuple[float, float], dither: float, key: int, row: int
+) -> tuple[int, int]:
+    """Few bits are rounded up or down at random, so that the errors cancel in a sum."""
+    offset = 0.5 + dither * (random_fraction(key, row) - 0.5)
+    return signed(np.floor(gradient * scales[0] + offset)), signed(hessian * scales[1] + offset)
+
+
+@inner
+def _tally(work: Boosting, start: int, stop: int, sums: Array) -> None:
+    rows, plan, tree_rows = work.rows, work.plan[0], work.tree.rows
+    gradient, hessian, weight = rows.gradient[start:stop], rows.hessian[start:stop], rows.weight[start:stop]
+    leaf_of_row, in_sample = tree_rows.leaf_of_row[start:stop], tree_rows.in_sample[start:stop]
+    gradient_scale, hessian_scale = plan.sum_room / plan.max_gradient, plan.sum_room / plan.max_hessian
+    for i in range(len(gradient)):
+        leaf, counts = leaf_of_row[i], signed(in_sample[i])
+        sums[leaf, COUNT] += counts
+        sums[leaf, WEIGHT] += counts * signed(hessian[i] * hessian_scale)
+        sums[leaf, SUM] += counts * signed(gradient[i] * gradient_scale)
+    for i in range(len(weight)):
+        sums[leaf_of_row[i], COVER] += in_sample[i] * signed(weight[i] * plan.weight_scale)
+
+
+@inner
+def _add(work: Boosting, start: int, stop: int) -> None:
+    raw_score, value = work.rows.raw_scores[work.plan[0].output, start:stop], work.leaves.value
+    leaf_of_row = work.tree.rows.leaf_of_row[start:stop]
+    for i in range(len(raw_score)):
+        raw_score[i] += value[leaf_of_row[i]]

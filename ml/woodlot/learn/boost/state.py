@@ -1,0 +1,79 @@
+"""Everything that the rounds of a booster read and write, as arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.grow.state import State
+from woodlot.trees.trees import Trees
+
+COVER = 3  # the word of a leaf's sums that holds its weight
+MAX_GRADIENT, MAX_HESSIAN, SQUARES, HESSIANS = range(4)  # a shard's tallies
+DIGIT_BITS = 8
+
+PLAN = np.dtype(
+    [
+        ("loss", np.int64),
+        ("shape", np.float64),
+        ("n_outputs", np.int64),
+        ("seed", np.int64),
+        ("first_row", np.int64),  # how many rows lie on machines before this one: draws are keyed by row
+        ("learning_rate", np.float64),
+        ("subsample", np.float64),
+        ("l1", np.float64),
+        ("l2", np.float64),
+        ("max_step", np.float64),  # the most that one leaf may add
+        ("min_hessian", np.float64),  # in a leaf
+        ("gradient_room", np.float64),  # the largest integers that a row's derivatives are scaled to
+        ("hessian_room", np.float64),
+        ("sum_room", np.float64),  # the same for the sums that give the leaves their values
+        ("weight_scale", np.float64),
+        ("dither", np.float64),  # 1 to round up or down at random, 0 to round to the nearest
+        # The tree at hand.
+        ("round", np.int64),
+        ("output", np.int64),
+        ("huber_limit", np.float64),
+        ("max_gradient", np.float64),
+        ("max_hessian", np.float64),
+    ],
+    align=True,
+)
+
+
+class Rows(NamedTuple):
+    target: Array
+    weight: Array  # empty when all are 1
+    is_learner: Array  # uint8; the other rows are only scored
+    raw_scores: Array  # float64[n_outputs, n_rows]
+    scores: Array  # the same array, or with many classes their probabilities
+    gradient: Array
+    hessian: Array
+
+
+class Leaves(NamedTuple):
+    sums: Array  # int64[n_shards, max_leaves, CELL]
+    value: Array  # float64[max_leaves]
+    stiffness: Array  # float64[max_leaves]: the hessian
+    order: Array  # int32[3, max_leaves], for `enforce_directions`
+
+
+class Selection(NamedTuple):
+    """Working space for quantiles; empty for the losses that need none."""
+
+    rows: Array  # uint32[n_rows]: those still in the running
+    weights: Array  # int64[max_leaves, 2**DIGIT_BITS]
+    wanted: Array  # int64[max_leaves]: the weight still to pass
+    prefix: Array  # int64[max_leaves]: the digits settled so far
+    found: Array  # float64[max_leaves]
+
+
+class Boosting(NamedTuple):
+    tree: State
+    plan: Array  # PLAN[1]
+    jobs: Array  # int64[n_trees, 2]: each tree's round and output
+    rows: Rows
+    tallies: Array  # int64[n_shards, 16]
+    leaves: Leaves
+    selection: Selection
+    grown: Trees  # room for the trees of one call

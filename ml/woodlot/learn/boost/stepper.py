@@ -1,0 +1,186 @@
+"""The memory in which a booster's trees are grown, and the number of bits that its derivatives get."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute import team
+from woodlot.compute.jit import Array, aligned_zeros
+from woodlot.compute.peers import Peers
+from woodlot.grow.binning import Codes
+from woodlot.grow.dense import COUNT_BITS
+from woodlot.grow.grower import Grower, Limits
+from woodlot.grow.state import CELL, Blocks, Splits
+from woodlot.learn.boost import rounds
+from woodlot.learn.boost.losses import BINARY, HUBER, MULTICLASS, QUANTILE, TWEEDIE, Loss
+from woodlot.learn.boost.state import DIGIT_BITS, PLAN, Boosting, Leaves, Rows, Selection
+from woodlot.learn.params import BoostingParams
+from woodlot.trees.trees import PER_SPLIT, Trees
+
+MIN_HESSIAN = 1e-3  # in a leaf of log loss, relative to one row's weight
+# A rare class or count has hessians near 0, and Newton's step would overshoot without bound.
+MAX_STEPS = {BINARY: 4.0, MULTICLASS: 4.0, TWEEDIE: 1.0}
+MAX_EVEN_WEIGHT_RATIO = 8
+MIN_LEVEL_ROWS = 10
+NODES_PER_CALL = 1 << 18  # splits and listed levels
+
+
+class Problem(NamedTuple):
+    """What all the trees of a booster share. The codes are of this machine's rows, the rest of all rows."""
+
+    codes: Codes
+    blocks: Blocks
+    limits: Limits
+    params: BoostingParams
+    loss: Loss
+    target: Array
+    weight: Array | None
+    peers: Peers
+
+    @property
+    def own_rows(self) -> slice:
+        return self.peers.share(len(self.target))
+
+
+class Precision(NamedTuple):
+    """The largest integers that a row's derivatives are scaled to, and where they lie in its word."""
+
+    gradient: float
+    hessian: float
+    sum_shift: int
+    n_words: int
+
+
+def choose_precision(problem: Problem) -> Precision:
+    """As many bits as fit. Rounding can only move a split, since the leaves' values are summed afresh."""
+    n_rows, weight, kind = len(problem.target), problem.weight, problem.loss.kind
+    is_dense = len(problem.blocks.features) > 0
+    room = 2.0 ** ((50 if is_dense else 61) - n_rows.bit_length())
+    if kind <= QUANTILE and weight is None:  # every hessian is 1
+        return Precision(min(room, 2.0**24 - 2) if is_dense else room, 1.0, 2 * COUNT_BITS, 1)
+    is_even = weight is None or weight.max() <= MAX_EVEN_WEIGHT_RATIO * np.median(weight)
+    if is_dense and is_even and kind >= BINARY:  # the derivatives of log loss are bounded
+        return Precision(4094.0, 4094.0, 38, 1)
+    return Precision(room, min(room, 2.0**36) if is_dense else room, 63, 2)
+
+
+class Stepper:
+    """Adds trees to `raw_scores`, one at a time, on `n_threads` threads."""
+
+    def __init__(
+        self, problem: Problem, seed: int, is_learner: Array, raw_scores: Array, scores: Array, n_threads: int
+    ) -> None:
+        precision, params, n_rows = choose_precision(problem), problem.params, problem.codes.n_rows
+        grower = Grower(
+            problem.codes,
+            problem.blocks,
+            problem.limits,
+            n_threads,
+            precision.n_words,
+            n_rows_elsewhere=len(problem.target) - n_rows,
+        )
+        grower.configure(
+            hook=problem.peers.hook,
+            weight_shift=COUNT_BITS,
+            sum_shift=precision.sum_shift,
+            min_rows_level=min(MIN_LEVEL_ROWS, problem.limits.min_rows_leaf),
+            min_gain=5 if precision.hessian == 1 else 0,
+            has_passengers=True,
+        )
+        if params.l1_regularization:
+            grower.configure(is_constrained=True)
+        state, target = grower.state, problem.target[problem.own_rows]
+        weight = np.empty(0) if problem.weight is None else problem.weight[problem.own_rows]
+        n_shards, max_leaves = len(state.rows.spare), len(state.frontier.leaves)
+        self._trees_per_call = max(1, NODES_PER_CALL // (max_leaves + len(state.splits.levels)))
+        self._work = Boosting(
+            tree=state,
+            plan=_new_plan(problem, precision, seed),
+            jobs=np.empty((0, 2), np.int64),
+            rows=Rows(target, weight, is_learner, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)),
+            tallies=aligned_zeros((n_shards, 16), np.int64),
+            leaves=Leaves(
+                sums=aligned_zeros((n_shards, max_leaves + 2, CELL), np.int64),
+                value=np.empty(max_leaves),
+                stiffness=np.empty(max_leaves),
+                order=np.empty((3, max_leaves), np.int32),
+            ),
+            selection=_new_selection(
+                *(n_rows, max_leaves) if problem.loss.kind in (HUBER, QUANTILE) else (0, 0)
+            ),
+            grown=_room_for(self._trees_per_call, state.splits),
+        )
+
+    def grow(self, jobs: Array) -> list[Trees]:
+        """Grow a tree for each (round, output), and return them in one or more parts."""
+        parts = []
+        for start in range(0, len(jobs), self._trees_per_call):
+            own = np.ascontiguousarray(jobs[start : start + self._trees_per_call])
+            team.run(rounds.work, self._work._replace(jobs=own), self._work.tree.board)
+            parts.append(_copy_first(self._work.grown, len(own)))
+        return parts
+
+
+def _new_plan(problem: Problem, precision: Precision, seed: int) -> Array:
+    params, loss, plan = problem.params, problem.loss, np.zeros(1, PLAN)
+    weight = np.ones(1) if problem.weight is None else problem.weight
+    sum_room = 2.0 ** (62 - len(problem.target).bit_length())
+    fields = {
+        "loss": loss.kind,
+        "shape": loss.shape,
+        "n_outputs": loss.n_outputs,
+        "seed": seed,
+        "first_row": problem.own_rows.start,
+        "learning_rate": params.learning_rate,
+        "subsample": params.subsample,
+        "l1": params.l1_regularization,
+        "l2": params.l2_regularization,
+        "max_step": MAX_STEPS.get(loss.kind, np.inf),
+        "min_hessian": MIN_HESSIAN * weight.mean() * (loss.kind >= BINARY),
+        "gradient_room": precision.gradient,
+        "hessian_room": precision.hessian,
+        "sum_room": sum_room,
+        "weight_scale": sum_room / weight.max(),
+        "dither": len(problem.blocks.features) > 0,
+        "huber_limit": np.inf,
+    }
+    for name, value in fields.items():
+        plan[name] = value
+    return plan
+
+
+def _new_selection(n_rows: int, max_leaves: int) -> Selection:
+    return Selection(
+        rows=np.empty(n_rows + 1, np.uint32),
+        weights=np.zeros((max_leaves, 1 << DIGIT_BITS), np.int64),
+        wanted=np.empty(max_leaves, np.int64),
+        prefix=np.empty(max_leaves, np.int64),
+        found=np.empty(max_leaves),
+    )
+
+
+def _room_for(n_trees: int, splits: Splits) -> Trees:
+    n_leaves = n_trees * (len(splits.feature) + 1)
+    arrays = {name: getattr(splits, name) for name in (*PER_SPLIT, "levels")}
+    return Trees(
+        split_start=np.zeros(n_trees + 1, np.int64),
+        output=np.empty(n_trees, np.int32),
+        level_start=np.zeros(n_leaves, np.int64),
+        value=np.empty((n_leaves, 1)),
+        cover=np.empty(n_leaves),
+        n_samples=np.empty(n_leaves, np.int32),
+        **{name: np.empty((n_trees * len(one), *one.shape[1:]), one.dtype) for name, one in arrays.items()},
+    )
+
+
+def _copy_first(trees: Trees, n_trees: int) -> Trees:
+    n_splits = trees.split_start[n_trees]
+    sizes = {
+        "split_start": n_trees + 1,
+        "output": n_trees,
+        "level_start": n_splits + 1,
+        "levels": trees.level_start[n_splits],
+        **dict.fromkeys(PER_SPLIT, n_splits),
+        **dict.fromkeys(("value", "cover", "n_samples"), n_splits + n_trees),
+    }
+    return Trees(**{name: getattr(trees, name)[:size].copy() for name, size in sizes.items()})

@@ -1,0 +1,38 @@
+"""Levels and bins depend on whole columns. So machines divide the columns first, and only then the rows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.compute.peers import Peers
+from woodlot.compute.threads import in_order
+from woodlot.features.encode import Encoder
+from woodlot.features.schema import Column, Schema
+from woodlot.grow.binning import Codes, bin_features
+from woodlot.grow.marks import find_marks
+from woodlot.io.table import Table
+
+
+def learn_schema(table: Table, names: list[str], categorical: list[str], rows: Array, peers: Peers) -> Schema:
+    columns = peers.divide(lambda own: Schema.learn(table, own, categorical, rows).columns, names)
+    return Schema(columns=tuple(columns), missing=table.header.missing, decimal=table.header.decimal)
+
+
+def bin_own_rows(
+    table: Table, schema: Schema, rows: Array, max_bins: int | None, peers: Peers, n_threads: int
+) -> Codes:
+    def marks_of(own: Sequence[Column]) -> Iterator[tuple[Array, bool]]:
+        columns = Encoder(Schema(columns=tuple(own), missing=schema.missing)).features(table, rows)
+        return in_order(lambda column: find_marks(column[1], max_bins), columns, n_threads)
+
+    n_levels = [None if feature.levels is None else len(feature.levels) for feature in schema.features]
+    own_rows, found = rows[peers.share(len(rows))], None
+    if peers.size > 1:  # One machine finds a column's marks while it has the column at hand.
+        numbers = [index for index, n in enumerate(n_levels) if n is None]
+        marks = peers.divide(marks_of, [column for column in schema.columns if column.levels is None])
+        found = dict(zip(numbers, marks, strict=True))
+    columns = Encoder(schema).features(table, own_rows)
+    codes = bin_features(columns, n_levels, len(own_rows), max_bins, n_threads, found)
+    codes.features["has_missing"] = np.any(peers.gather(codes.features["has_missing"]), axis=0)
+    return codes

@@ -1,0 +1,92 @@
+"""Bagging and random forests: a tree per bootstrap sample, a thread of some machine per tree."""
+
+import numpy as np
+
+from woodlot.compute.draws import random_below, stream_key
+from woodlot.compute.jit import Array, kernel
+from woodlot.learn.cart import Cart
+from woodlot.learn.examples import Context, Examples, Fit, HeldOut
+from woodlot.learn.memory import available_memory, check_leaves
+from woodlot.learn.params import BaggingParams
+from woodlot.learn.pruning import prune, survivors, weakest_links
+from woodlot.predict.links import to_predictions
+from woodlot.trees.trees import Joiner, Trees
+
+SAMPLE, FEATURES = range(2)  # each tree's streams of random draws
+# This much of every leaf is the classes' overall shares. That no tree votes for a class does not make it
+# impossible, and a probability of 0 that turns out wrong has an infinite log loss.
+PRIOR_SHARE = 0.001
+SPARE_ROOM = 1.25  # for trees larger than the first
+
+
+def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> Fit:
+    """The estimate predicts each row by the trees that did not draw it. Rows that all drew are left out."""
+    cart = Cart(examples.alone(), params, context.n_threads, shuffles=True)
+    n_classes = len(examples.classes or ())
+    if n_classes:
+        totals = np.bincount(examples.target.astype(np.intp), cart.weight, n_classes)
+        prior = (totals / totals.sum())[-cart.width :]
+
+    def grow(index: int) -> tuple[Trees, Array, Array]:
+        counts = np.zeros(len(examples), np.uint8)
+        _draw_bootstrap(stream_key(params.random_state, index, SAMPLE), counts)
+        key = stream_key(params.random_state, index, FEATURES)
+        tree, leaf_of_row = cart.grow(key, counts, routes_all=context.wants_estimate)
+        out_of_bag = np.flatnonzero(counts == 0) if context.wants_estimate else np.empty(0, np.int64)
+        leaves = leaf_of_row[out_of_bag].astype(np.int64)
+        if params.ccp_alpha:
+            tree, new_leaf = prune(tree, survivors(weakest_links(tree), params.ccp_alpha))
+            leaves = new_leaf[leaves]
+        if n_classes:
+            tree.value[:] += PRIOR_SHARE * (prior - tree.value)
+        return tree, out_of_bag, leaves
+
+    sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
+    errors, curve = np.zeros(len(examples)), []
+    grown = examples.peers.map(grow, range(params.n_estimators), context.n_threads)
+    for n_done, (tree, out_of_bag, leaves) in enumerate(grown, 1):
+        if n_done == 1:
+            check_leaves(params, examples, len(tree.cover), len(tree.value), available_memory())
+            forest = Joiner([tree], SPARE_ROOM * params.n_estimators)
+        if context.wants_estimate:
+            _vote(tree.value, out_of_bag, tree.value_rows()[leaves], examples.target, sums, n_votes, errors)
+            curve.append(_mean_error(errors, n_votes, cart.weight))
+        forest.add(tree)
+        context.report(n_done / params.n_estimators)
+
+    voted = np.flatnonzero(n_votes)
+    held_out = HeldOut(voted, to_predictions(sums[voted].T / n_votes[voted], "identity", examples.classes))
+    chosen = {"max_features": cart.limits.n_drawn, "criterion": cart.criterion}
+    return Fit(
+        cart.model(forest.trees()), chosen, [held_out] if len(voted) else [], loss_curve=np.array(curve)
+    )
+
+
+@kernel
+def _draw_bootstrap(key: int, counts: Array) -> None:
+    for draw in range(len(counts)):
+        counts[random_below(key, draw, len(counts))] += 1
+
+
+@kernel
+def _vote(
+    value: Array, rows: Array, value_rows: Array, target: Array, sums: Array, n_votes: Array, errors: Array
+) -> None:
+    """Also renews the rows' squared errors, which for classes are Brier scores."""
+    for i in range(len(rows)):
+        row = rows[i]
+        n_votes[row] += 1
+        errors[row] = 0.0
+        for k in range(value.shape[1]):
+            sums[row, k] += value[value_rows[i], k]
+            truth = target[row] if value.shape[1] == 1 else 1.0 * (k == target[row])
+            errors[row] += (sums[row, k] / n_votes[row] - truth) ** 2
+
+
+@kernel
+def _mean_error(errors: Array, n_votes: Array, weight: Array) -> float:
+    total = voted_weight = 0.0
+    for row in range(len(errors)):
+        total += weight[row] * errors[row]
+        voted_weight += weight[row] * (n_votes[row] > 0)
+    return total / voted_weight

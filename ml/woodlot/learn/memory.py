@@ -1,0 +1,72 @@
+"""Refuse a forest that cannot fit in memory."""
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from woodlot.errors import InputError
+from woodlot.learn.examples import Examples
+from woodlot.learn.params import BaggingParams
+
+IN_BAG = 1 - 1 / math.e  # the share of the rows that a bootstrap sample draws
+BYTES_PER_LEAF = 49  # with its split, and without its values
+COPIES = 3  # a forest is held this often: by its job, and by a server as it is stored and as it predicts
+
+
+def available_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """A container sees all of its host's memory, whatever its own limit."""
+    files = (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes")  # cgroup v2, then v1
+    limits = [int(text) for file in files if file.exists() and (text := file.read_text().strip()) != "max"]
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *limits])
+
+
+def check_memory(params: BaggingParams, examples: Examples, available: int) -> None:
+    """Before any tree is grown. It guesses low, since the first tree will tell."""
+    if _needed(params, examples, most := _most_leaves(params, len(examples)), most) > available:
+        n_leaves = min(most, _likely_leaves(params, examples))
+        shares_values = len(examples.classes or ()) > 2
+        check_leaves(params, examples, n_leaves, 0 if shares_values else n_leaves, available)
+
+
+def check_leaves(
+    params: BaggingParams, examples: Examples, n_leaves: float, n_values: float, available: int
+) -> None:
+    """`n_values` is fewer than `n_leaves` where leaves share theirs."""
+    if (needed := _needed(params, examples, n_leaves, n_values)) > available:
+        message = (
+            f"{params.n_estimators:,} trees of about {n_leaves:,.0f} leaves would need about "
+            f"{needed / 2**30:,.1f} GiB of memory, and there are {available / 2**30:,.1f} GiB. "
+            "Lower n_estimators, or bound the trees by max_leaf_nodes, max_depth or min_samples_leaf."
+        )
+        raise InputError("forest_too_large", message)
+
+
+def _needed(params: BaggingParams, examples: Examples, n_leaves: float, n_values: float) -> float:
+    n_classes = len(examples.classes or ())
+    bytes_per_value = 8 * (n_classes if n_classes > 2 else 1)
+    return COPIES * params.n_estimators * (n_leaves * BYTES_PER_LEAF + n_values * bytes_per_value)
+
+
+def _most_leaves(params: BaggingParams, n_rows: int) -> float:
+    leaf, split = (
+        limit if isinstance(limit, int) else limit * n_rows
+        for limit in (params.min_samples_leaf, params.min_samples_split)
+    )
+    by_rows = IN_BAG * n_rows / max(1, leaf, split / 4)
+    return min(by_rows, params.max_leaf_nodes or math.inf, 2.0 ** min(params.max_depth or 64, 64))
+
+
+def _likely_leaves(params: BaggingParams, examples: Examples) -> float:
+    """A tree stops at nodes that are pure, or whose rows it cannot tell apart."""
+    shares = np.unique_counts(examples.target).counts / len(examples)
+    # Rows of one class lie together, and the more so the better the features are.
+    by_purity = IN_BAG * len(examples) * (1 - (shares**2).sum()) / (1 if examples.classes is None else 4)
+    n_cells = 1.0
+    for series in examples.table.series(examples.columns):
+        is_binned = series.dtype.is_numeric() and series.name not in examples.categorical
+        n_bins = params.max_bins if is_binned and params.max_bins != "exact" else math.inf
+        if (n_cells := n_cells * min(series.n_unique(), n_bins)) > by_purity:
+            break
+    return float(max(1, min(by_purity, n_cells)))

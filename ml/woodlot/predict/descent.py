@@ -1,0 +1,161 @@
+"""Walk many rows down deep trees. Memory sets the pace, so rows and splits are made small.
+
+A row becomes a 16-bit rank for each feature. All the rows of a large tile then go down one tree, a block at
+a time, while the next block and the next tree are fetched.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.compute.jit import Array, aligned_zeros, inline, kernel
+from woodlot.compute.lanes import lane, load
+from woodlot.compute.machine import bits_to_float, prefetch, signed, unsigned
+from woodlot.predict.crown import Crowns, find_crowns, sweep_crown
+from woodlot.predict.ranks import BLOCK, Marks, find_marks, rank_values, ranks_going_right
+from woodlot.predict.walk import Walk, add_leaves
+from woodlot.trees.trees import Trees
+
+MAX_RANK = 2**16 - 1
+MAX_LEVEL_BITS = 1 << 28
+STEPS_AT_ONCE = 3  # between looks at who has arrived
+MAX_FETCHED_FEATURES = 64  # of a wider block, a tree reads too little to fetch it all
+LINE = 64  # bytes
+
+FORK = np.dtype(
+    [
+        ("children", np.int32, 2),  # as in `Walk`
+        ("test", np.uint32),  # right if rank − lowest > test, unsigned; for a category, its first bit
+        ("used", np.uint16),
+        ("lowest", np.uint8),  # 1 wraps a missing value round to the right
+        ("is_categorical", np.bool_),
+    ]
+)
+
+
+class Descent(NamedTuple):
+    marks: Marks
+    crowns: Crowns
+    forks: Array  # FORK[n_splits]
+    split_start: Array
+    goes_right: Array  # uint8: for each split on a category, a bit for each rank
+
+
+def lay_out_descent(trees: Trees, walk: Walk, is_categorical: Array) -> Descent | None:
+    """None when the features have too many thresholds or levels for this layout."""
+    if not len(trees.feature):
+        return None
+    marks, groups = find_marks(trees, is_categorical)
+    n_ranks, has_levels = np.diff(marks.start) + 2, is_categorical[marks.features]
+    n_bits = sum(n_ranks[used] * len(groups[used]) for used in np.flatnonzero(has_levels))
+    if max(n_ranks.max(), len(groups)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
+        return None
+    forks, bits = aligned_zeros(trees.feature.shape, FORK), [np.empty(0, np.uint8)]
+    _fill_forks(walk, marks, np.searchsorted(marks.features, np.arange(len(is_categorical))), forks)
+    for used in np.flatnonzero(has_levels).tolist():
+        splits = groups[used]
+        forks["test"][splits] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(splits))
+        bits.append(np.packbits(ranks_going_right(trees, splits, marks.of(used)), None, "little"))
+    return Descent(marks, find_crowns(trees, walk), forks, trees.split_start, np.concatenate(bits))
+
+
+@kernel
+def _fill_forks(walk: Walk, marks: Marks, used_as: Array, forks: Array) -> None:
+    for split in range(len(forks)):
+        node, fork = walk.nodes[split], forks[split]
+        fork.children[0], fork.children[1] = node.left, node.right
+        fork.used, fork.is_categorical = used_as[node.feature], node.is_categorical
+        fork.lowest = not node.missing_left
+        n_below = np.searchsorted(
+            marks.values[marks.start[fork.used] : marks.start[fork.used + 1]], bits_to_float(node.test)
+        )
+        fork.test = n_below + 1 - fork.lowest  # n_below + 1 is the highest rank below the threshold
+
+
+def new_ranks(descent: Descent, n_rows: int) -> Array:
+    """uint16[block, used feature, row]"""
+    return np.empty((-(-n_rows // BLOCK), len(descent.marks.features), BLOCK), np.uint16)
+
+
+def fill_ranks(descent: Descent, columns: Array, ranks: Array) -> None:
+    """Rank columns[n_features, n_rows] into the first blocks of `ranks`."""
+    _fill_ranks(descent.marks, columns, ranks, np.empty(BLOCK, np.uint32))
+
+
+@kernel
+def _fill_ranks(marks: Marks, columns: Array, ranks: Array, spare: Array) -> None:
+    for used in range(len(marks.features)):
+        for start in range(0, columns.shape[1], BLOCK):
+            values, own = columns[marks.features[used], start : start + BLOCK], ranks[start // BLOCK, used]
+            rank_values(marks, used, values, spare)
+            for row in range(len(values)):
+                own[row] = spare[row]
+
+
+def add_by_descending(descent: Descent, walk: Walk, ranks: Array, raw_scores: Array) -> None:
+    """raw_scores[n_outputs, n_rows] += each tree in turn."""
+    _descend(descent, walk, ranks, raw_scores, np.empty((3, BLOCK), np.int32), np.empty(BLOCK, np.uint16))
+
+
+@kernel
+def _descend(
+    descent: Descent, walk: Walk, ranks: Array, raw_scores: Array, scratch: Array, slots: Array
+) -> None:
+    splits, rows, reached = scratch[0], scratch[1], scratch[2]
+    for tree in range(len(walk.roots)):
+        for start in range(0, raw_scores.shape[1], BLOCK):
+            block, n_rows = start // BLOCK, min(BLOCK, raw_scores.shape[1] - start)
+            _fetch_ahead(descent, walk, ranks, tree, block)
+            sweep_crown(descent.crowns, tree, descent.forks, ranks[block], slots, splits[:n_rows])
+            for row in range(n_rows):
+                rows[row] = row
+            n_walking = n_rows
+            while n_walking:
+                for _ in range(STEPS_AT_ONCE):
+                    _step(descent, ranks[block], splits[:n_walking], rows)
+                n_walking = _drop_arrivals(splits[:n_walking], rows, reached)
+            add_leaves(walk, tree, reached[:n_rows], raw_scores, start)
+
+
+@inline
+def _step(descent: Descent, ranks: Array, splits: Array, rows: Array) -> None:
+    """Move each walker down one split. One that is at a leaf stays there."""
+    forks, goes_right = descent.forks, descent.goes_right
+    for i in range(len(splits)):
+        fork = forks[unsigned(max(splits[i], 0))]
+        rank = unsigned(lane(load(ranks, fork.used * BLOCK + rows[i], 1), 0))
+        side = unsigned(rank - unsigned(fork.lowest) > fork.test)
+        if len(goes_right):
+            bit = (rank + unsigned(fork.test)) * unsigned(fork.is_categorical)
+            by_level = (goes_right[bit >> unsigned(3)] >> (bit & unsigned(7))) & unsigned(1)
+            side = by_level if fork.is_categorical else side
+        child = fork.children[side]
+        splits[i] = child if splits[i] >= 0 else splits[i]
+
+
+@inline
+def _drop_arrivals(splits: Array, rows: Array, reached: Array) -> int:
+    n_kept = 0
+    for i in range(len(splits)):
+        split, row = splits[i], rows[i]
+        reached[unsigned(row)] = splits[unsigned(n_kept)] = split
+        rows[unsigned(n_kept)] = row
+        n_kept += split >= 0
+    return n_kept
+
+
+@inline
+def _fetch_ahead(descent: Descent, walk: Walk, ranks: Array, tree: int, block: int) -> None:
+    """The next block, and this block's share of the next tree."""
+    size = ranks.shape[1] * BLOCK
+    for at in range(0, size if ranks.shape[1] <= MAX_FETCHED_FEATURES else 0, LINE // ranks.itemsize):
+        prefetch(ranks, (block + 1) * size + at)
+    first, last = descent.split_start[tree + 1], descent.split_start[min(tree + 2, len(walk.roots))]
+    # With fewer rows than splits, most of the tree will not be visited.
+    share = signed((last - first) // len(ranks) + 1) if len(ranks) * BLOCK > (last - first) // 4 else 0
+    for split in range(first + block * share, first + (block + 1) * share, LINE // descent.forks.itemsize):
+        prefetch(descent.forks, split)
+        if len(walk.value_row):
+            prefetch(walk.value_row, split + tree)
+        else:
+            prefetch(walk.value, split + tree)

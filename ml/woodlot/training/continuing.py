@@ -1,0 +1,89 @@
+"""What a booster takes over from the model that it adds rounds to, and what it may not change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from woodlot.errors import InputError, WarningMessage
+from woodlot.evaluate.objective import DEFINING
+from woodlot.evaluate.tuning import changed, searched_names
+from woodlot.features.levels import UNSEEN, Levels
+from woodlot.features.schema import Schema, count_levels
+from woodlot.learn.boost.losses import loss_for
+from woodlot.learn.examples import Examples
+from woodlot.learn.params import BoostingParams
+from woodlot.training.spec import BoostingSpec
+from woodlot.trees.model import TreeModel
+
+NOT_INHERITED = ("n_estimators", "time_limit")
+FIXED = (*DEFINING, "monotonic_cst", "init")  # the earlier trees cannot be made to obey other values
+
+
+class Parent(NamedTuple):
+    model: TreeModel
+    params: Mapping[str, Any]  # as its training reported them
+
+
+@dataclass(frozen=True)
+class Inherited(Examples):
+    """Rows that are encoded as an earlier model's were, so that its trees keep their meaning."""
+
+    given_schema: Schema = field(kw_only=True)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.given_schema
+
+
+def inherit(spec: BoostingSpec, parent: Parent, stops_early: bool) -> BoostingSpec:
+    """The request, with the parent's parameters wherever it gives none."""
+    before = BoostingParams.model_validate(
+        {name: value for name, value in parent.params.items() if name in BoostingParams.model_fields}
+    )
+    searched = searched_names(spec.tune, spec.params) if spec.tune else []
+    given = spec.params.model_dump(exclude_unset=True)
+    params = changed(BoostingParams(), before.model_dump(exclude={*NOT_INHERITED, *searched}) | given)
+    n_classes = len(parent.model.classes or ())
+    if fault := _column_fault(spec, parent.model):
+        raise InputError("cannot_continue", fault)
+    is_same_loss = params.loss == before.loss and loss_for(params, n_classes) == loss_for(before, n_classes)
+    for name in FIXED:
+        is_same = (getattr(params, name) or None) == (getattr(before, name) or None)
+        if name in searched or not (is_same or (name in DEFINING and is_same_loss)):
+            message = f"The model to continue has {name} {getattr(before, name)!r}, which cannot change."
+            raise InputError("cannot_continue", f"{message} Leave it out.")
+    if params.n_estimators is None and "n_estimators" not in searched and not stops_early:
+        raise InputError("cannot_continue", "Give the rounds to add as n_estimators, or give early_stopping.")
+    return spec.model_copy(update={"params": params})
+
+
+def unseen_warnings(examples: Inherited) -> list[WarningMessage]:
+    warnings = []
+    for column in examples.schema.columns:
+        if column.levels is not None:
+            found, _ = count_levels(examples.table.coded(column.name, examples.rows))
+            if n_new := np.count_nonzero(Levels(column.levels).codes(pl.Series(found)) == UNSEEN):
+                message = (
+                    f"The continued model does not know {n_new:,} of the levels of {column.name!r}, "
+                    "and treats them as missing. Only a new model can learn them."
+                )
+                warnings.append(WarningMessage("unseen_level", message, column.name))
+    return warnings
+
+
+def _column_fault(spec: BoostingSpec, model: TreeModel) -> str | None:
+    columns = {column.name: column for column in model.schema.columns}
+    if spec.task not in (None, model.task):
+        return f"The model to continue is for {model.task}. Leave task out."
+    if spec.features is not None and set(spec.features) - set(spec.ignore) != set(columns):
+        return "A continued model keeps its features. Leave features out."
+    for name, column in columns.items():
+        if name in spec.ignore or name == spec.target:
+            return f"A continued model keeps its features, and {name!r} is one."
+        if name in spec.categorical and column.type == "numeric":
+            return f"The model to continue reads {name!r} as a number. Take it out of categorical."
+    return None

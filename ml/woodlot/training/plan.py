@@ -1,0 +1,173 @@
+"""Check a request against its table. Whatever can be refused before training is refused here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from woodlot.compute.jit import Array
+from woodlot.compute.peers import ALONE, Peers
+from woodlot.errors import InputError, WarningMessage
+from woodlot.evaluate.evaluation import read_truth
+from woodlot.evaluate.metrics import check_magnitudes
+from woodlot.evaluate.tuning import check_tune
+from woodlot.features.target import Target, read_target, read_weights
+from woodlot.io.table import Table
+from woodlot.learn.boost.losses import loss_for
+from woodlot.learn.boosting import PATIENCE, Aids
+from woodlot.learn.checks import check_params, check_targets
+from woodlot.learn.examples import Examples
+from woodlot.learn.memory import available_memory, check_memory
+from woodlot.learn.params import MAX_TREES, BaggingParams, BoostingParams, Params
+from woodlot.training.continuing import Inherited, Parent, inherit, unseen_warnings
+from woodlot.training.spec import BoostingSpec, Spec
+from woodlot.training.splits import check_validation
+
+MIN_WATCHED_ROWS = 10
+
+
+class Sources(NamedTuple):
+    """What a request for boosting refers to, beside its table."""
+
+    parent: Parent | None = None
+    watched: Table | None = None  # to stop early by
+    patience: int = PATIENCE
+
+
+NO_SOURCES = Sources()
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Spec  # with what it inherits
+    examples: Examples
+    aids: Aids
+    warnings: list[WarningMessage]
+
+
+def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers: Peers = ALONE) -> Plan:
+    start = sources.parent.model if sources.parent else None
+    if sources.parent and isinstance(spec, BoostingSpec):
+        spec = inherit(spec, sources.parent, sources.watched is not None)
+    weights = None if spec.weight is None else read_weights(table, spec.weight)
+    if start:
+        truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight)
+        target = Target(start.task, start.classes, truth.rows, truth.target, truth.warnings)
+    else:
+        target = read_target(table, spec.target, spec.task, None if weights is None else weights > 0)
+    validation = spec.validation
+    examples = Examples(
+        table=table,
+        columns=[column.name for column in start.schema.columns] if start else _choose_columns(table, spec),
+        categorical=spec.categorical,
+        classes=target.classes,
+        rows=target.rows,
+        target=np.require(target.values, np.float64, ["C", "W"]),
+        weight=None if weights is None else weights[target.rows],
+        group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
+        time=_times(table, spec, target.rows),
+        peers=peers,
+    )
+    warnings = list(target.warnings)
+    if start:
+        examples = Inherited(**vars(examples), given_schema=start.schema)
+        warnings += unseen_warnings(examples)
+    settings = [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params)
+    aids = Aids(start, None, sources.patience)
+    for params in settings:
+        check_params(params, examples)
+        _check_sizes(spec, params, examples, aids.n_rounds_before)
+    if sources.watched:
+        aids = replace(aids, watched=_read_watched(sources.watched, spec, examples, settings))
+    check_validation(spec, examples, aids)
+    if weights is not None and (n_dropped := np.count_nonzero(weights == 0)):
+        message = f"Left out {n_dropped:,} of the rows, where the weight {spec.weight!r} is 0."
+        warnings.append(WarningMessage("zero_weight", message, spec.weight))
+    return Plan(spec, examples, aids, warnings)
+
+
+def _read_watched(table: Table, spec: Spec, examples: Examples, settings: Sequence[Params]) -> Examples:
+    try:
+        rows, target, weight, _ = read_truth(
+            examples.schema, examples.classes, table, spec.target, spec.weight
+        )
+        if len(rows) < MIN_WATCHED_ROWS:
+            message = f"At least {MIN_WATCHED_ROWS} rows need a target, and {len(rows)} have one."
+            raise InputError("bad_validation", message)
+        watched = replace(
+            examples, table=table, rows=rows, target=target, weight=weight, group=None, time=None
+        )
+        for params in settings:
+            check_targets(params, watched)
+    except InputError as error:
+        raise InputError(error.code, f"In the dataset of early_stopping: {error.message}") from None
+    return watched
+
+
+def _choose_columns(table: Table, spec: Spec) -> list[str]:
+    for role, names in (
+        ("a feature", spec.features),
+        ("ignored", spec.ignore),
+        ("categorical", spec.categorical),
+    ):
+        for name in names or ():
+            table.require(name, role)
+    if spec.weight == spec.target or spec.target in (spec.features or ()):
+        raise InputError(
+            "target_as_input", f"The target {spec.target!r} cannot also be a feature or the weight."
+        )
+    if spec.target in spec.categorical:
+        raise InputError(
+            "target_as_input", 'To treat the target as categories, set task to "classification".'
+        )
+    if spec.features is None:
+        has_role = {spec.target, spec.weight, spec.validation.group, *spec.ignore}
+        columns = [name for name in table.types if name not in has_role]
+    else:
+        columns = [name for name in dict.fromkeys(spec.features) if name not in spec.ignore]
+    if not columns:
+        raise InputError("no_features", "No column is left to learn from. Check features and ignore.")
+    for name in set(spec.categorical).intersection(columns):
+        if table.types[name] == "datetime":
+            message = f"Column {name!r} holds dates. To use them as categories, upload it as categorical."
+            raise InputError("bad_column_type", message)
+    return columns
+
+
+def _times(table: Table, spec: Spec, rows: Array) -> Array | None:
+    name = spec.validation.time
+    if name is None:
+        return np.arange(len(rows)) if spec.validation.method == "time" else None
+    ranks = _ranks(table, name, "the time", rows)
+    if table.types[name] not in ("numeric", "datetime"):
+        raise InputError(
+            "bad_validation", f"The time {name!r} must hold dates or numbers, but is {table.types[name]}."
+        )
+    return ranks
+
+
+def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
+    table.require(name, role)
+    values = table.column(name).gather(rows)
+    if values.has_nulls():
+        row = rows[values.is_null().arg_max()] + 1
+        raise InputError(
+            "bad_validation", f"Row {row} has no value in {name!r}, which is {role}. Every row needs one."
+        )
+    return (values.rank("dense").cast(pl.Int64) - 1).to_numpy()
+
+
+def _check_sizes(spec: Spec, params: Params, examples: Examples, n_rounds_before: int) -> None:
+    check_magnitudes(spec.target, examples.target, examples.fitting_weight(params))
+    if isinstance(params, BaggingParams):
+        check_memory(params, examples, available_memory())
+    if isinstance(params, BoostingParams):
+        per_round = loss_for(params, len(examples.classes or ())).n_outputs
+        if (n_trees := (n_rounds_before + (params.n_estimators or 1)) * per_round) > MAX_TREES:
+            message = (
+                f"Each round adds {per_round} trees, making {n_trees:,}, and a model holds {MAX_TREES:,} "
+                "at most. Lower n_estimators."
+            )
+            raise InputError("too_many_trees", message)
