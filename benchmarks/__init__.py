@@ -1,1 +1,1 @@
-"""Woodlot beside its peers. docs/performance.md has the method and the figures."""
+"""Woodlot beside its peers. docs/reference/performance.md has the method and the figures."""

@@ -1,4 +1,4 @@
-"""python -m benchmarks.chart draws the summary table of docs/performance.md, for the README."""
+"""python -m benchmarks.chart draws the summary table of docs/reference/performance.md, for the README."""
 
 from html import escape
 from pathlib import Path
@@ -39,5 +39,5 @@ def draw(summary: str) -> str:
 
 
 if __name__ == "__main__":
-    page = (DOCS / "performance.md").read_text()
+    page = (DOCS / "reference/performance.md").read_text()
     (DOCS / "images/speed.svg").write_text(draw(page.split("## Summary")[1].split("\n## ")[0]))

@@ -1,1 +1,1 @@
-"""Breaks a live Woodlot on purpose, and checks what it promises. docs/deploying.md describes each trial."""
+"""Breaks a live Woodlot on purpose, and checks what it promises. See docs/how-to/deploying.md."""

@@ -44,7 +44,7 @@ def run_page(settings, penguins_file, tmp_path, pytestconfig):
     return run
 
 
-@pytest.mark.parametrize("page", ["client.md", "cli.md"])
+@pytest.mark.parametrize("page", ["reference/client.md", "reference/cli.md"])
 def test_the_examples(page, run_page):
     run_page(page)
 
@@ -56,7 +56,7 @@ def test_the_examples(page, run_page):
 def test_a_generated_typescript_client(run_page, tmp_path):
     for name in ("node_modules", "package.json"):
         (tmp_path / name).symlink_to(NODE / name)
-    run_page("typescript.md")
+    run_page("how-to/typescript.md")
 
 
 def test_the_lock_file_names_no_registry():

@@ -12,7 +12,7 @@ from woodlot.compute.threads import available_threads
 
 
 class Settings(BaseSettings):
-    """docs/operations.md describes each of these."""
+    """docs/reference/operations.md describes each of these."""
 
     model_config = SettingsConfigDict(env_prefix="WOODLOT_", env_ignore_empty=True, frozen=True)
 
