@@ -45,7 +45,7 @@ def create_app(runs_jobs: bool = True) -> ASGIApp:
     routes = [(m, route.path or "") for route in iter_route_contexts(api.routes) for m in route.methods or ()]
     folder = os.environ.get(FOLDER_VARIABLE)
     api.state.counters = Counters(routes, Path(folder) if folder else None)
-    return Observer(Guard(PredictShortcut(Idempotency(api))), api.state.counters)
+    return Observer(Guard(PredictShortcut(Idempotency(api)), api.routes), api.state.counters)
 
 
 def create_app_without_worker() -> ASGIApp:

@@ -2,6 +2,7 @@ import re
 import stat
 
 import pytest
+from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import text
 
@@ -10,6 +11,7 @@ from tests.api.stores import from_another_host, open_backend, stores
 from woodlot_server.access import service
 from woodlot_server.access.key import stored_key
 from woodlot_server.access.schemas import KeyRequest
+from woodlot_server.core.scopes import needs, scope_finder
 from woodlot_server.core.settings import Settings
 from woodlot_server.main import create_api
 
@@ -95,7 +97,7 @@ def test_each_scope_opens_only_its_routes(closed):
     assert refused("admin") == set()
     api_routes = {route for route in ROUTES if route[1].startswith(("/api/", "/v1", "/v2", "/mlflow"))}
     assert by_train & api_routes == {route for route in api_routes if is_for_admins(*route)}, (
-        "declare a new route in app/access/scopes.py"
+        "a new route declares its scope with @needs"
     )
     assert {route for route in api_routes - by_predict if route[1].startswith("/api/")} <= {
         ("GET", "/api/v1/models"),
@@ -109,6 +111,16 @@ def test_each_scope_opens_only_its_routes(closed):
         "protocols are for predicting"
     )
     problem(closed.api.get("/added-later", headers=closed.as_["train"]), 403, "insufficient_scope")
+
+
+def test_a_route_that_declares_no_scope_needs_admin_even_where_an_open_route_matches_too():
+    api = FastAPI()
+    api.get("/things/secret")(lambda: None)
+    api.get("/things/{name}")(needs("nothing")(lambda name: None))
+    scope_needed = scope_finder(api.routes)
+    assert scope_needed("GET", "/things/a") == scope_needed("HEAD", "/things/a") == "nothing"
+    for request in [("GET", "/things/secret"), ("POST", "/things/a"), ("GET", "/things/a/b")]:
+        assert scope_needed(*request) == "admin"
 
 
 def test_a_revoked_key_stops_working_and_the_last_admin_key_stays(closed):

@@ -1,5 +1,6 @@
 """Decides, before routing, whether a request gets in. Routes added later are therefore closed too."""
 
+import re
 from base64 import b64decode
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,18 +8,27 @@ from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from woodlot_server.access.keyring import LOCAL
-from woodlot_server.access.scopes import RANK, is_docs, scope_needed
 from woodlot_server.access.service import digest
 from woodlot_server.access.session import session
 from woodlot_server.core.errors import ApiError
+from woodlot_server.core.scopes import RANK, scope_finder
 
 RawHeaders = dict[bytes, bytes]
 # Finds one kind of credential in a request, and gives the digest of the key that it stands for.
 # A kind that browsers send by themselves, such as a cookie, must check that our own page sent the request.
 Credential = Callable[[Scope, RawHeaders], str | None]
+
+
+# The pages of /docs. FastAPI defines their routes, so they cannot declare a scope.
+DOCS = re.compile(r"/docs|/openapi\.json|/static-offline-docs/[^/]+")
+
+
+def is_docs(scope: Scope) -> bool:
+    return bool(DOCS.fullmatch(scope["path"])) and scope["method"] in ("GET", "HEAD")
 
 
 def bearer_key(headers: RawHeaders) -> bytes | None:
@@ -34,20 +44,21 @@ def bearer(scope: Scope, headers: RawHeaders) -> str | None:
 def docs_password(scope: Scope, headers: RawHeaders) -> str | None:
     """A browser asks for it and then sends it unasked, for any site. So it opens only the pages of /docs."""
     scheme, _, pair = headers.get(b"authorization", b"").partition(b" ")
-    if scheme.lower() == b"basic" and is_docs(scope["method"], scope["path"]):
+    if scheme.lower() == b"basic" and is_docs(scope):
         with suppress(ValueError):
             return digest(b64decode(pair).partition(b":")[2])
     return None
 
 
-class Guard:
-    """Leaves the `Caller` in the request as its `user`."""
+CREDENTIALS: tuple[Credential, ...] = (bearer, session, docs_password)
 
-    def __init__(
-        self, app: ASGIApp, credentials: Sequence[Credential] = (bearer, session, docs_password)
-    ) -> None:
+
+class Guard:
+    """Leaves the `Caller` in the request as its `user`, and the route's scope as `needs`."""
+
+    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
         self._app = app
-        self._credentials = credentials
+        self._scope_needed = scope_finder(routes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -56,11 +67,12 @@ class Guard:
         await app(scope, receive, send)
 
     async def _check(self, scope: Scope) -> ApiError | None:
-        need = scope_needed(scope["method"], scope["path"])
+        need = "predict" if is_docs(scope) else self._scope_needed(scope["method"], scope["path"])
+        scope["needs"] = need
         if need == "nothing":
             return None
         headers, key_digest = dict(scope["headers"]), None
-        for credential in self._credentials:
+        for credential in CREDENTIALS:
             if key_digest := credential(scope, headers):
                 break
         caller = await scope["state"]["keyring"].identify(key_digest)
@@ -77,7 +89,7 @@ class Guard:
 
 def _unauthorized(scope: Scope) -> ApiError:
     detail, challenge = "Send a valid API key in the header `Authorization: Bearer KEY`.", "Bearer"
-    if is_docs(scope["method"], scope["path"]):
+    if is_docs(scope):
         detail += " In a browser, give the key as the password, with any user name."
         challenge = 'Basic realm="Woodlot: give an API key as the password", Bearer'
     return ApiError(401, "unauthorized", detail, {"WWW-Authenticate": challenge})

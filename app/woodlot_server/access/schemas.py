@@ -2,8 +2,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from woodlot_server.access.scopes import KeyScope
 from woodlot_server.core.database import PRINTABLE
+from woodlot_server.core.scopes import KeyScope
 
 
 class KeyRequest(BaseModel):

@@ -6,11 +6,13 @@ from woodlot_server.access.guard import bearer_key
 from woodlot_server.access.keyring import LOCAL, Caller
 from woodlot_server.access.session import COOKIE, session, split_key
 from woodlot_server.core.errors import ApiError
+from woodlot_server.core.scopes import needs
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/session")
+@needs("nothing")
 async def get_session(request: Request, response: Response) -> dict[str, str | bool | None]:
     """Open to all, so that the page can learn that it must ask for a key."""
     key_digest = session(request.scope, dict(request.headers.raw))
@@ -24,6 +26,7 @@ async def get_session(request: Request, response: Response) -> dict[str, str | b
 
 
 @router.post("/session")
+@needs("train")
 async def sign_in(request: Request, response: Response) -> dict[str, str]:
     """The guard has checked the key. It comes in a header, so another site cannot sign a browser in."""
     key = bearer_key(dict(request.headers.raw))
@@ -38,5 +41,6 @@ async def sign_in(request: Request, response: Response) -> dict[str, str]:
 
 
 @router.delete("/session", status_code=204)
+@needs("train")
 async def sign_out(response: Response) -> None:
     response.delete_cookie(COOKIE, httponly=True, samesite="strict")

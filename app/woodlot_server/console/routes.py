@@ -3,6 +3,8 @@ from pathlib import Path
 from fastapi import APIRouter, Request, Response
 from fastapi.staticfiles import StaticFiles
 
+from woodlot_server.core.scopes import needs
+
 router = APIRouter(include_in_schema=False)
 
 FILES = StaticFiles(directory=Path(__file__).with_name("static"))
@@ -26,11 +28,13 @@ HEADERS = {
 
 
 @router.get("/")
+@needs("nothing")
 async def open_console(request: Request) -> Response:
     return await get_console_file(request, "index.html")
 
 
 @router.get("/console/{path:path}")
+@needs("nothing")
 async def get_console_file(request: Request, path: str) -> Response:
     response = await FILES.get_response(path, request.scope)
     response.headers.update(HEADERS)

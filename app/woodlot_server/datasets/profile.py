@@ -5,6 +5,7 @@ from pydantic import BaseModel
 
 from woodlot.features.profile import ColumnProfile, profile
 from woodlot_server.core.routing import BackendDep, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.routes import DatasetId
 from woodlot_server.datasets.service import open_table
 
@@ -17,6 +18,7 @@ class Profile(BaseModel):
 
 
 @router.get("/datasets/{id}/profile")
+@needs("train")
 def get_profile(
     backend: BackendDep,
     dataset_id: DatasetId,

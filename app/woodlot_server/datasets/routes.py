@@ -7,6 +7,7 @@ from woodlot_server.core.database import PRINTABLE, new_id
 from woodlot_server.core.openapi import BINARY, example, request_body, text
 from woodlot_server.core.paging import Page
 from woodlot_server.core.routing import API, BackendDep, PagingQuery, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.datasets import service
 from woodlot_server.datasets.schemas import EXAMPLE_ID, ID_HELP, Dataset, Rows, UploadOptions
 from woodlot_server.datasets.upload import receive_file
@@ -25,6 +26,7 @@ UPLOAD = {
 
 
 @router.post("/datasets", status_code=201, openapi_extra=request_body(UPLOAD))
+@needs("train")
 async def upload_dataset(
     backend: BackendDep, request: Request, response: Response, options: Annotated[UploadOptions, Query()]
 ) -> Dataset:
@@ -39,17 +41,20 @@ async def upload_dataset(
 
 
 @router.get("/datasets")
+@needs("train")
 def list_datasets(backend: BackendDep, paging: PagingQuery) -> Page[Dataset]:
     """Newest first."""
     return service.list_datasets(backend, paging)
 
 
 @router.get("/datasets/{id}")
+@needs("train")
 def get_dataset(backend: BackendDep, dataset_id: DatasetId) -> Dataset:
     return service.get_dataset(backend, dataset_id)
 
 
 @router.get("/datasets/{id}/rows")
+@needs("train")
 def get_rows(
     backend: BackendDep,
     dataset_id: DatasetId,
@@ -61,6 +66,7 @@ def get_rows(
 
 
 @router.delete("/datasets/{id}", status_code=204)
+@needs("admin")
 def delete_dataset(backend: BackendDep, dataset_id: DatasetId) -> None:
     """Models trained on it stay. Refused while a job uses it."""
     service.delete_dataset(backend, dataset_id)

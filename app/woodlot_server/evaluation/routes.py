@@ -7,6 +7,7 @@ from woodlot.evaluate.report import Report
 from woodlot.evaluate.tuning import Tuning
 from woodlot_server.core.openapi import example
 from woodlot_server.core.routing import BackendDep, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
 from woodlot_server.datasets.service import object_key
 from woodlot_server.evaluation import service
@@ -25,24 +26,28 @@ TunedTree = Annotated[
 
 
 @router.get("/models/{ref}/validation")
+@needs("train")
 def get_validation(backend: BackendDep, ref: Reference) -> Report:
     """The full report on the rows that were held out in training."""
     return service.get_report(backend, ref)
 
 
 @router.get("/models/{ref}/trials")
+@needs("train")
 def get_trials(backend: BackendDep, ref: TunedTree) -> Tuning:
     """Every setting that `tune` tried, in order, with its scores."""
     return service.get_tuning(backend, ref)
 
 
 @router.get("/models/{ref}/pruning-path", response_model=PruningSteps)
+@needs("train")
 def get_pruning_path(backend: BackendDep, ref: TunedTree) -> Response:
     """Every size that cost-complexity pruning can give a `tree`, with its cross-validated error."""
     return Response(service.pruning_path_json(backend, ref), media_type="application/json")
 
 
 @router.post("/models/{ref}/evaluate", **STARTS_JOB)
+@needs("train")
 async def evaluate_model(
     backend: BackendDep,
     jobs: JobsDep,

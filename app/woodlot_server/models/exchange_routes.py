@@ -11,6 +11,7 @@ from woodlot_server.core.bodies import media_type, read_body
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.openapi import BINARY, example, request_body, text
 from woodlot_server.core.routing import API, BackendDep, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.models import exchange
 from woodlot_server.models.registry import RegistryDep
 from woodlot_server.models.schemas import NAME, Reference, Version
@@ -55,6 +56,7 @@ class ImportQuery(ImportOptions, frozen=True):
     status_code=201,
     openapi_extra=request_body({"text/plain": text(LIGHTGBM_EXAMPLE), OCTETS: BINARY}),
 )
+@needs("train")
 async def import_model(
     request: Request,
     response: Response,
@@ -75,6 +77,7 @@ async def import_model(
 
 
 @router.get("/models/{ref}/export", response_class=Response, responses={200: {"content": {OCTETS: BINARY}}})
+@needs("train")
 async def export_model(
     backend: BackendDep, registry: RegistryDep, ref: Reference, format: Literal["woodlot", "onnx"] = "woodlot"
 ) -> Response:

@@ -6,6 +6,7 @@ from woodlot_server.access.keyring import CallerDep
 from woodlot_server.core.openapi import example
 from woodlot_server.core.paging import Page
 from woodlot_server.core.routing import BackendDep, PagingQuery, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.models import aliases, service
 from woodlot_server.models.schemas import (
     Alias,
@@ -22,29 +23,34 @@ router = api_router("models")
 
 
 @router.get("/models")
+@needs("predict")
 def list_models(backend: BackendDep, paging: PagingQuery) -> Page[ModelSummary]:
     """By name."""
     return service.list_models(backend, paging)
 
 
 @router.get("/models/{ref}")
+@needs("predict")
 def get_model(backend: BackendDep, ref: Reference) -> Version:
     return service.get_version(backend, ref)
 
 
 @router.delete("/models/{ref}", status_code=204)
+@needs("admin")
 def delete_model(backend: BackendDep, ref: Reference) -> None:
     """Delete the one version that the reference means. Refused while an alias or a job uses it."""
     service.delete_version(backend, ref)
 
 
 @router.get("/models/{name}/versions")
+@needs("predict")
 def list_versions(backend: BackendDep, name: Name, paging: PagingQuery) -> Page[Version]:
     """Oldest first."""
     return service.list_versions(backend, name, paging)
 
 
 @router.put("/models/{name}/aliases/{alias}")
+@needs("admin")
 def set_alias(
     backend: BackendDep,
     caller: CallerDep,
@@ -57,6 +63,7 @@ def set_alias(
 
 
 @router.get("/models/{name}/aliases/{alias}/history")
+@needs("train")
 def list_alias_moves(
     backend: BackendDep, name: Name, alias: AliasName, paging: PagingQuery
 ) -> Page[AliasMove]:
@@ -65,11 +72,13 @@ def list_alias_moves(
 
 
 @router.post("/models/{name}/aliases/{alias}/rollback")
+@needs("admin")
 def roll_back_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> Alias:
     """Undo the alias's last move, or its deletion. Each further call goes one more step back."""
     return aliases.roll_back(backend, name, alias, caller.name)
 
 
 @router.delete("/models/{name}/aliases/{alias}", status_code=204)
+@needs("admin")
 def delete_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> None:
     aliases.delete_alias(backend, name, alias, caller.name)

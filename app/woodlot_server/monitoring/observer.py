@@ -8,7 +8,6 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from woodlot_server.access.scopes import scope_needed
 from woodlot_server.core.counters import UNROUTED, Counters
 from woodlot_server.core.logs import fields, request_id
 
@@ -44,7 +43,7 @@ class Observer:
             seconds = perf_counter() - started
             route = getattr(scope.get("route"), "path", UNROUTED[1])
             self._counters.observe(scope["method"], route, status, seconds)
-            need = scope_needed(scope["method"], scope["path"])
+            need = scope.get("needs")
             # These come thousands a second, and a line of log would cost as much as a prediction.
             is_routine = not given and (need == "nothing" or (need == "predict" and status < 400))
             if log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from woodlot_server.core.counters import Counters
 from woodlot_server.core.routing import from_state
+from woodlot_server.core.scopes import needs
 from woodlot_server.core.snapshots import SnapshotReader
 from woodlot_server.jobs.service import count_jobs
 from woodlot_server.jobs.waiting import JobsDep
@@ -31,11 +32,13 @@ class Readiness(BaseModel):
 
 
 @router.get("/health/live")
+@needs("nothing")
 async def get_liveness() -> Liveness:
     return Liveness()
 
 
 @router.get("/health/ready", responses={503: {"model": Readiness, "description": "Still starting"}})
+@needs("nothing")
 async def get_readiness(
     kernels: Annotated[Task[None], from_state("kernels")],
     jobs: JobsDep,
@@ -52,6 +55,7 @@ async def get_readiness(
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
+@needs("predict")
 async def get_metrics(counters: Annotated[Counters, from_state("counters")], reader: ReaderDep) -> Response:
     """For Prometheus: the totals of all this server's processes."""
     jobs = await reader.read(count_jobs) if reader.database_is_up else None

@@ -6,6 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from woodlot.training.plan import plan_training
 from woodlot_server.core.routing import BackendDep, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.schemas import EXAMPLE_NAME
@@ -42,6 +43,7 @@ EXAMPLES = {
 
 
 @router.post("/models", **STARTS_JOB)
+@needs("train")
 async def train_model(
     backend: BackendDep,
     jobs: JobsDep,

@@ -6,6 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from woodlot_server.core.openapi import BINARY, example
 from woodlot_server.core.routing import BackendDep, Id, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
 from woodlot_server.datasets.service import object_key, open_table
 from woodlot_server.jobs.service import output_key
@@ -25,6 +26,7 @@ EXAMPLE = example({"dataset_id": EXAMPLE_ID, "keep": ["island", "species"]})
 
 
 @router.post("/models/{ref}/batch-predictions", **STARTS_JOB)
+@needs("train")
 async def predict_batch(
     backend: BackendDep,
     jobs: JobsDep,
@@ -51,6 +53,7 @@ async def predict_batch(
     response_class=FileResponse,
     responses={200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}},
 )
+@needs("train")
 def get_job_output(backend: BackendDep, id: Id) -> FileResponse:
     """The kept columns, `prediction` and `probability_<class>`. It stays until the job is deleted."""
     path = backend.storage.path(output_key(backend.database, id))

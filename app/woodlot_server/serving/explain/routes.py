@@ -20,6 +20,7 @@ from woodlot.features.schema import Schema
 from woodlot_server.core.bodies import read_body
 from woodlot_server.core.openapi import example
 from woodlot_server.core.routing import BackendDep, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.core.settings import Settings
 from woodlot_server.datasets.routes import DatasetId
 from woodlot_server.datasets.service import open_table
@@ -60,6 +61,7 @@ TreeIndex = Annotated[int, Path(ge=0, description="Counted from 0.", openapi_exa
 
 
 @router.get("/models/{ref}/schema", response_model=Schema)
+@needs("train")
 async def get_schema(registry: RegistryDep, ref: Reference) -> Response:
     """The type of each column that a prediction needs, and its levels, the commonest first."""
     schema = (await registry.get(ref)).model.schema
@@ -71,6 +73,7 @@ async def get_schema(registry: RegistryDep, ref: Reference) -> Response:
     response_model=TreeNode | TreeList,
     responses={200: {"content": {TEXT: STRING, SVG: STRING}}},
 )
+@needs("train")
 async def get_tree(
     registry: RegistryDep,
     ref: Reference,
@@ -88,6 +91,7 @@ async def get_tree(
 
 
 @router.post("/models/{ref}/trees/{index}/paths", response_model=Paths, openapi_extra=ROWS_BODY)
+@needs("train")
 async def trace_rows(
     backend: BackendDep,
     registry: RegistryDep,
@@ -108,6 +112,7 @@ async def trace_rows(
 
 
 @router.post("/models/{ref}/explain", response_model=Explanation, openapi_extra=ROWS_BODY)
+@needs("predict")
 async def explain(
     backend: BackendDep,
     registry: RegistryDep,
@@ -123,6 +128,7 @@ async def explain(
 
 
 @router.get("/models/{ref}/importance", response_model=GainImportance | PermutationImportance)
+@needs("train")
 async def get_importance(
     backend: BackendDep, registry: RegistryDep, ref: Reference, query: Annotated[ImportanceQuery, Query()]
 ) -> Response:
@@ -132,6 +138,7 @@ async def get_importance(
 
 
 @router.get("/models/{ref}/partial-dependence", response_model=Dependence)
+@needs("train")
 async def get_partial_dependence(
     backend: BackendDep, registry: RegistryDep, ref: Reference, query: Annotated[DependenceQuery, Query()]
 ) -> Response:
@@ -143,6 +150,7 @@ async def get_partial_dependence(
 @router.post(
     "/datasets/{id}/bootstrap", response_model=Bootstrap, responses={200: {"content": {SVG: STRING}}}
 )
+@needs("train")
 async def bootstrap_column(
     backend: BackendDep,
     dataset_id: DatasetId,

@@ -13,6 +13,7 @@ from woodlot_server.core.bodies import header, read_body
 from woodlot_server.core.errors import ApiError, translate
 from woodlot_server.core.openapi import BINARY
 from woodlot_server.core.routing import API, api_router
+from woodlot_server.core.scopes import needs
 from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
 from woodlot_server.models.schemas import Reference
@@ -47,6 +48,7 @@ TABLE_REPLIES: dict[str, Any] = {
     responses={200: TABLE_REPLIES},
     openapi_extra=ROWS_BODY,
 )
+@needs("predict")
 async def predict(request: Request, ref: Reference, options: Annotated[PredictOptions, Query()]) -> Response:
     """Columns are matched by name. CSV and Arrow replies have `prediction` and `probability_<class>`.
 

@@ -10,6 +10,7 @@ from woodlot.features.schema import Column
 from woodlot_server.core.bodies import media_type
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.openapi import BINARY, described, example, request_body
+from woodlot_server.core.scopes import needs
 from woodlot_server.models.registry import Loaded, RegistryDep
 from woodlot_server.models.schemas import Name, Reference
 from woodlot_server.serving.predict.requests import PENGUIN, ROWS_BODY
@@ -51,16 +52,19 @@ INSTANCES = {JSON: described(Instances) | {"examples": example({"instances": [PE
 
 
 @v2.get("")
+@needs("predict")
 async def v2_server_metadata() -> ServerMetadata:
     return ServerMetadata(version=installed_version("woodlot"))
 
 
 @v2.get("/health/live")
+@needs("predict")
 async def v2_server_live() -> ServerLive:
     return ServerLive()
 
 
 @v2.get("/health/ready")
+@needs("predict")
 async def v2_server_ready(request: Request) -> ServerReady:
     if not request.state.kernels.done() or request.state.kernels.exception():
         raise ApiError(503, "not_ready", "The prediction kernels are not compiled yet.")
@@ -68,11 +72,13 @@ async def v2_server_ready(request: Request) -> ServerReady:
 
 
 @v2.get("/models/{ref}")
+@needs("predict")
 async def v2_model_metadata(registry: RegistryDep, ref: Reference) -> ModelMetadata:
     return _metadata(await registry.get(ref))
 
 
 @v2.get("/models/{name}/versions/{version}")
+@needs("predict")
 async def v2_version_metadata(registry: RegistryDep, name: Name, version: Version) -> ModelMetadata:
     return _metadata(await registry.get(f"{name}@{version}"))
 
@@ -81,28 +87,33 @@ async def v2_version_metadata(registry: RegistryDep, name: Name, version: Versio
 @v1.get("/models/{ref}", name="v1_model_ready")
 @mlflow.get("/{ref}/ping", name="mlflow_ping")
 @mlflow.get("/{ref}/health", name="mlflow_health")
+@needs("predict")
 async def model_ready(registry: RegistryDep, ref: Reference) -> ModelReady:
     """Loads the model, so that the first prediction need not."""
     return ModelReady(name=(await registry.get(ref)).name)
 
 
 @v2.get("/models/{name}/versions/{version}/ready")
+@needs("predict")
 async def v2_version_ready(registry: RegistryDep, name: Name, version: Version) -> ModelReady:
     return await model_ready(registry, f"{name}@{version}")
 
 
 @v2.post("/models/{ref}/infer", **INFER)
+@needs("predict")
 async def v2_infer(request: Request, ref: Reference) -> Response:
     """JSON or, with the header `Inference-Header-Content-Length`, JSON followed by binary tensors."""
     return await serve(request, ref, partial(Inference, request.headers.get(JSON_LENGTH)))
 
 
 @v2.post("/models/{name}/versions/{version}/infer", **INFER)
+@needs("predict")
 async def v2_version_infer(request: Request, name: Name, version: Version) -> Response:
     return await v2_infer(request, f"{name}@{version}")
 
 
 @v1.post("/models/{ref}:predict", response_model=InstancePredictions, openapi_extra=request_body(INSTANCES))
+@needs("predict")
 async def v1_predict(request: Request, ref: Reference, output: Output = "predict") -> Response:
     return await serve(request, ref, partial(InstancesCall.from_json, output))
 
@@ -112,6 +123,7 @@ async def v1_predict(request: Request, ref: Reference, output: Output = "predict
     response_model=InstancePredictions,
     openapi_extra=request_body(INSTANCES | {CSV: ROWS_BODY["requestBody"]["content"][CSV]}),
 )
+@needs("predict")
 async def mlflow_invocations(request: Request, ref: Reference, output: Output = "predict") -> Response:
     is_csv = media_type(request.headers.get("content-type", "")) == CSV
     return await serve(
