@@ -120,7 +120,7 @@ def test_each_machine_bins_only_its_own_rows_of_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(
         stepper,
         "Grower",
-        lambda codes, *rest, **more: n_held.append(codes.n_rows) or grower(codes, *rest, **more),
+        lambda binned, *rest, **more: n_held.append(binned.n_rows) or grower(binned, *rest, **more),
     )
     assert outcome(check(lambda: Table.open(path), {"params": SAMPLED} | NONE, [3])) == outcome(expected)
     assert n_held == [2940, 980, 980, 980]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.ml.engine import encode, fit, naive_leaves, predict
-from woodlot.grow.binning import assign_codes
-from woodlot.grow.marks import find_marks
+from woodlot.grow.binning import assign_bins
+from woodlot.grow.edges import find_edges
 
 N_ROWS = 60_000
 COLUMNS = {
@@ -21,12 +21,12 @@ COLUMNS = {
 
 @pytest.mark.parametrize("max_bins", [16, 255, 4000, None])
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_a_code_is_the_number_of_marks_at_or_below_the_value(kind, max_bins):
-    values, codes = COLUMNS[kind](np.random.default_rng(0)), np.empty(N_ROWS, np.uint32)
-    marks, _ = find_marks(values, max_bins)
-    assign_codes(values, marks, False, codes)
-    np.testing.assert_array_equal(codes, np.searchsorted(marks, values, "right") * ~np.isnan(values))
-    sizes = np.bincount(codes)[1:]
+def test_a_bin_index_is_the_number_of_edges_at_or_below_the_value(kind, max_bins):
+    values, bins = COLUMNS[kind](np.random.default_rng(0)), np.empty(N_ROWS, np.uint32)
+    edges, _ = find_edges(values, max_bins)
+    assign_bins(values, edges, False, bins)
+    np.testing.assert_array_equal(bins, np.searchsorted(edges, values, "right") * ~np.isnan(values))
+    sizes = np.bincount(bins)[1:]
     assert sizes.min() > 0
     assert len(sizes) <= (max_bins or N_ROWS)
     if kind == "normal" and max_bins:
@@ -37,9 +37,9 @@ def test_a_code_is_the_number_of_marks_at_or_below_the_value(kind, max_bins):
 def test_a_wide_gap_is_cut_wherever_it_lies(n_far):
     rng = np.random.default_rng(n_far)
     values = np.concatenate([rng.random(200_000), 1e6 + rng.random(n_far), -1e6 - rng.random(n_far)])
-    marks, _ = find_marks(values, 255)
-    assert ((marks > 1) & (marks < 1e6)).any()
-    assert ((marks < 0) & (marks > -1e6)).any()
+    edges, _ = find_edges(values, 255)
+    assert ((edges > 1) & (edges < 1e6)).any()
+    assert ((edges < 0) & (edges > -1e6)).any()
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -53,7 +53,7 @@ def test_it_beats_a_plain_booster_and_reports_an_honest_error():
     assert sum(member["n_estimators"] for member in members) == recipe.model.n_trees
 
 
-def test_a_symmetric_tree_has_one_cut_for_each_level():
+def test_a_symmetric_tree_has_one_cut_for_each_depth():
     trained = run(*mixed_table(600), "boosting", **FAST)
     first, n_checked = 0, 0
     for member in trained.params["members"]:

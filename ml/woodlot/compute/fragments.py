@@ -1,7 +1,7 @@
 """Make Numba compile a deep tree of calls quickly. This reaches into its internals, so its version is capped.
 
 Left alone, Numba optimises every function together with all that it calls, so the innermost loops are
-unrolled again at each level: the grower then takes over ten minutes. It also compiles a function anew for
+unrolled again in each caller: the grower then takes over ten minutes. It also compiles a function anew for
 each constant or integer width passed to it. A fragment is compiled once, and optimised only in its kernel.
 """
 

@@ -39,8 +39,8 @@ def midpoint(low: float, high: float) -> float:
 
 
 @inline
-def count_at_most(marks: Array, span: int, values: Array, counts: Array) -> None:
-    """Add to counts[i] how many of the `span` sorted marks from there on are <= values[i]; none for NaN.
+def count_at_most(edges: Array, span: int, values: Array, counts: Array) -> None:
+    """Add to counts[i] how many of the `span` sorted edges from there on are <= values[i]; none for NaN.
 
     All the binary searches take each step together, so they neither branch nor wait for each other.
     """
@@ -48,7 +48,7 @@ def count_at_most(marks: Array, span: int, values: Array, counts: Array) -> None
     while remaining > 1:
         half = remaining >> 1
         for i in range(len(values)):
-            counts[i] += half * (marks[unsigned(counts[i] + half - 1)] <= values[i])
+            counts[i] += half * (edges[unsigned(counts[i] + half - 1)] <= values[i])
         remaining -= half
 
 

@@ -11,7 +11,7 @@ from woodlot.evaluate.intervals import Calibration, noise_features, noise_model
 from woodlot.evaluate.validation import HeldOutRows
 from woodlot.grow.binning import bin_features
 from woodlot.grow.blocks import lay_out_blocks
-from woodlot.grow.grower import Limits
+from woodlot.grow.grower import TreeLimits
 from woodlot.learn.boost.booster import Booster
 from woodlot.learn.boost.losses import loss_for, row_losses
 from woodlot.learn.boost.stepper import Problem
@@ -78,22 +78,22 @@ def _learn_noise(
 def _pose(model: TreeModel, rows: HeldOutRows, errors: Array, n_threads: int) -> Problem:
     columns = np.ascontiguousarray(noise_features(rows.features, rows.predictions).T)
     n_levels = [None if feature.levels is None else len(feature.levels) for feature in model.schema.features]
-    codes = bin_features(enumerate(columns), [*n_levels, None], len(errors), NOISE_BINS, n_threads)
-    limits = Limits(
+    binned = bin_features(enumerate(columns), [*n_levels, None], len(errors), NOISE_BINS, n_threads)
+    limits = TreeLimits(
         max_depth=None,
         max_leaves=NOISE_LEAVES,
         min_rows_split=2,
         min_rows_leaf=max(MIN_NOISE_LEAF_ROWS, len(errors) // 100),
         n_usable=len(columns),
         n_drawn=len(columns),
-        direction=np.zeros(len(columns)),
+        monotone=np.zeros(len(columns)),
         is_symmetric=False,
         jitter=0.0,
     )
     sizes = (errors / np.average(errors, weights=rows.weight) + SMALLEST_ERROR) / (1 + SMALLEST_ERROR)
     return Problem(
-        codes=codes,
-        blocks=lay_out_blocks(codes, np.flatnonzero(~codes.features["is_wide"]), 1),
+        binned=binned,
+        blocks=lay_out_blocks(binned, np.flatnonzero(~binned.features["is_wide"]), 1),
         limits=limits,
         params=NOISE,
         loss=loss_for(NOISE, n_classes=0),

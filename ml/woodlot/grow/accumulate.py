@@ -27,9 +27,9 @@ def sum_shard(state: State, part: int, shard: int) -> None:
 @inner
 def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
     """Make the summed leaf's histogram that of all this machine's rows, for these stacks of one pass."""
-    orders, (start, stop) = state.orders[0], _cells_of(state, first_stack, last_stack)
-    summed, n_shards = histogram_of(state, orders.summed), len(state.rows.spare)
-    if orders.by_shard:
+    control, (start, stop) = state.control[0], _cells_of(state, first_stack, last_stack)
+    summed, n_shards = histogram_of(state, control.summed), len(state.rows.spare)
+    if control.by_shard:
         combine(summed, _partial_of(state, 0), _partial_of(state, 1), False, start, stop)
         for shard in range(2, n_shards):
             combine(summed, summed, _partial_of(state, shard), False, start, stop)
@@ -40,21 +40,21 @@ def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
 @inline
 def add_other_machines(state: State) -> None:
     """Whether a histogram is packed goes by the leaf's rows on all machines, so their words line up."""
-    summed = histogram_of(state, state.orders[0].summed)
+    summed = histogram_of(state, state.control[0].summed)
     peers.reduce(state.settings[0].hook, summed.planes[: 1 if summed.is_packed else 3], peers.ADD)
 
 
 @inner
 def subtract(state: State, first_stack: int, last_stack: int) -> None:
     """Take the summed leaf's histogram from its parent's, which leaves the larger child's."""
-    orders, leaves, (start, stop) = (
-        state.orders[0],
+    control, leaves, (start, stop) = (
+        state.control[0],
         state.frontier.leaves,
         _cells_of(state, first_stack, last_stack),
     )
-    larger = histogram_of(state, orders.parent)
-    parent = histogram(state, larger.planes, leaves[orders.parent].n_rows + leaves[orders.summed].n_rows)
-    combine(larger, parent, histogram_of(state, orders.summed), True, start, stop)
+    larger = histogram_of(state, control.parent)
+    parent = histogram(state, larger.planes, leaves[control.parent].n_rows + leaves[control.summed].n_rows)
+    combine(larger, parent, histogram_of(state, control.summed), True, start, stop)
 
 
 @inline
@@ -67,7 +67,7 @@ def _cells_of(state: State, first_stack: int, last_stack: int) -> tuple[int, int
 
 @inline
 def _partial_of(state: State, shard: int) -> Histogram:
-    return histogram(state, state.dense.partial[shard], len(rows_of(state, state.orders[0].summed, shard)))
+    return histogram(state, state.dense.partial[shard], len(rows_of(state, state.control[0].summed, shard)))
 
 
 @inner
@@ -77,7 +77,7 @@ def _sum_rows(
     """Make `target`, for these stacks, the histogram of the summed leaf's rows in these shards."""
     words, buffer, action = state.dense.words, state.dense.buffer[part], REPLACE
     for shard in range(shards[0], shards[1]):
-        rows = rows_of(state, state.orders[0].summed, shard)
+        rows = rows_of(state, state.control[0].summed, shard)
         for first in range(0, len(rows), PACKED_ROWS):
             for word in range(len(words)):
                 _add_rows(state, rows[first : first + PACKED_ROWS], words[word], stacks, buffer)
@@ -92,14 +92,14 @@ def _sum_rows(
 def _add_rows(state: State, rows: Array, words: Array, stacks: tuple[int, int], buffer: Array) -> None:
     """buffer[stack, byte, lane] += words[row]"""
     blocks, n_rows = state.dense.blocks, len(rows)
-    codes, first_lane = blocks.codes[stacks[0] // STACKS_PER_PASS], stacks[0] % STACKS_PER_PASS * LANES
+    bins, first_lane = blocks.bins[stacks[0] // STACKS_PER_PASS], stacks[0] % STACKS_PER_PASS * LANES
     last_is_half = len(blocks.features) - blocks.first_block[stacks[1] - 1] * LANES <= HALF
     n_halves = 2 * (stacks[1] - stacks[0]) - last_is_half
     for i in range(n_rows):
         ahead = rows[unsigned(min(i + PREFETCH_ROWS, n_rows - 1))]
-        prefetch(codes, ahead * codes.shape[1] + first_lane)
+        prefetch(bins, ahead * bins.shape[1] + first_lane)
         prefetch(words, ahead)
-        own, word = codes[rows[i], unsigned(first_lane) :], words[rows[i]]
+        own, word = bins[rows[i], unsigned(first_lane) :], words[rows[i]]
         # Written out, so that every offset is a constant.
         _add_to_stack(buffer, own, 0, word, n_halves)
         _add_to_stack(buffer, own, 1, word, n_halves)
@@ -108,12 +108,12 @@ def _add_rows(state: State, rows: Array, words: Array, stacks: tuple[int, int], 
 
 
 @inline
-def _add_to_stack(buffer: Array, codes: Array, stack: int, word: int, n_halves: int) -> None:
+def _add_to_stack(buffer: Array, bins: Array, stack: int, word: int, n_halves: int) -> None:
     for half in range(2):
         if 2 * stack + half < n_halves:
             for step in range(HALF):
                 lane = half * HALF + step
-                byte = codes[unsigned(stack * LANES + lane)]
+                byte = bins[unsigned(stack * LANES + lane)]
                 buffer[unsigned(stack * STACK_CELLS + byte * LANES + lane)] += word
 
 

@@ -1,11 +1,11 @@
-"""Arrange the byte-coded features for the dense histogram.
+"""Arrange the one-byte features for the dense histogram.
 
-LANES features make a block, whose cells are [code, lane]. Blocks with few codes are stacked: a row's codes in
+LANES features make a block, whose cells are [bin, lane]. Blocks with few bins are stacked: a row's bins in
 one lane of a stack become the digits of one byte, so that eight flags cost one update rather than eight.
 
-    block 0, codes 0..3 ┐
-    block 1, codes 0..2 ├ stack 0: byte = code₀ + 4 × code₁ + 12 × code₂
-    block 2, codes 0..1 ┘
+    block 0, bins 0..3 ┐
+    block 1, bins 0..2 ├ stack 0: byte = bin₀ + 4 × bin₁ + 12 × bin₂
+    block 2, bins 0..1 ┘
 """
 
 import numpy as np
@@ -14,31 +14,33 @@ from woodlot.compute.jit import Array, aligned_zeros, kernel
 from woodlot.compute.machine import unsigned
 from woodlot.compute.peers import Peers
 from woodlot.compute.threads import over_ranges
-from woodlot.grow.binning import BYTE_CODES, Codes
+from woodlot.grow.binning import BYTE_BINS, BinnedData
 from woodlot.grow.state import LANES, STACKS_PER_PASS, Blocks
 
 RUN = 256  # rows transposed together
 FIRST_ROWS = 256
 
 
-def lay_out_blocks(codes: Codes, features: Array, n_threads: int, is_idle: Array | None = None) -> Blocks:
-    """Features with a like number of codes share a block, which is only as tall as they need.
+def lay_out_blocks(
+    binned: BinnedData, features: Array, n_threads: int, is_idle: Array | None = None
+) -> Blocks:
+    """Features with a like number of bins share a block, which is only as tall as they need.
 
     Those that are idle are searched in no way at all.
     """
-    is_sparse = np.ones(len(codes.features), bool)
+    is_sparse = np.ones(len(binned.features), bool)
     is_sparse[features] = False
     features = features if is_idle is None else features[~is_idle[features]]
-    own = codes.features[features]
-    order = np.lexsort((~own["has_missing"], -own["n_codes"]))
+    own = binned.features[features]
+    order = np.lexsort((~own["has_missing"], -own["n_bins"]))
     features, own = features[order].astype(np.int32), own[order]
-    heights = own["n_codes"][::LANES]
+    heights = own["n_bins"][::LANES]
     lowest = np.ones(len(heights), np.int64)
     lowest[np.flatnonzero(own["has_missing"]) // LANES] = 0
 
-    first_block, scales, size = [], np.empty(len(heights), np.int64), BYTE_CODES + 1
+    first_block, scales, size = [], np.empty(len(heights), np.int64), BYTE_BINS + 1
     for block, n_digits in enumerate((heights - lowest).tolist()):
-        if size * n_digits > BYTE_CODES:
+        if size * n_digits > BYTE_BINS:
             first_block.append(block)
             size = 1
         scales[block], size = size, size * n_digits
@@ -52,28 +54,28 @@ def lay_out_blocks(codes: Codes, features: Array, n_threads: int, is_idle: Array
         lowest=lowest,
         scale=scales,
         first_block=np.array([*first_block, len(heights)]),
-        codes=aligned_zeros((n_passes, codes.n_rows, width), np.uint8),
+        bins=aligned_zeros((n_passes, binned.n_rows, width), np.uint8),
     )
     over_ranges(
-        lambda start, stop: _stack(blocks, codes.narrow, start, stop, np.empty(RUN, np.uint8)),
-        codes.n_rows,
+        lambda start, stop: _stack(blocks, binned.narrow, start, stop, np.empty(RUN, np.uint8)),
+        binned.n_rows,
         n_threads,
     )
     return blocks
 
 
-def find_idle(codes: Codes, min_rows_leaf: int, peers: Peers) -> Array:
-    """Which features leave their lowest code too seldom to fill a leaf, as most of a sparse table's do."""
-    is_plain = ~(codes.features["is_wide"] | codes.features["has_missing"])
-    n_above = np.count_nonzero(codes.narrow[:, :FIRST_ROWS] > 1, axis=1)
+def find_idle(binned: BinnedData, min_rows_leaf: int, peers: Peers) -> Array:
+    """Which features leave their lowest bin too seldom to fill a leaf, as most of a sparse table's do."""
+    is_plain = ~(binned.features["is_wide"] | binned.features["has_missing"])
+    n_above = np.count_nonzero(binned.narrow[:, :FIRST_ROWS] > 1, axis=1)
     for feature in np.flatnonzero(is_plain & (n_above < min_rows_leaf)).tolist():
-        n_above[feature] = np.count_nonzero(codes.narrow[feature] > 1)
+        n_above[feature] = np.count_nonzero(binned.narrow[feature] > 1)
     return np.asarray(is_plain & (np.sum(peers.gather(n_above), axis=0) < min_rows_leaf))
 
 
-def no_blocks(codes: Codes) -> Blocks:
+def no_blocks(binned: BinnedData) -> Blocks:
     """Search every feature the sparse way."""
-    return lay_out_blocks(codes, np.empty(0, np.int32), n_threads=1)
+    return lay_out_blocks(binned, np.empty(0, np.int32), n_threads=1)
 
 
 @kernel
@@ -81,7 +83,7 @@ def _stack(blocks: Blocks, by_feature: Array, start: int, stop: int, joint: Arra
     for first in range(start, stop, RUN):
         n_rows = min(RUN, stop - first)
         for stack in range(len(blocks.first_block) - 1):
-            by_row = blocks.codes[stack // STACKS_PER_PASS, first:]
+            by_row = blocks.bins[stack // STACKS_PER_PASS, first:]
             for lane in range(LANES):
                 for i in range(n_rows):
                     joint[i] = 0

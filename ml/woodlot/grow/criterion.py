@@ -60,7 +60,7 @@ def score(imbalances: Vector, left_weight: Vector, total_weight: float) -> Vecto
 
 
 @inline
-def judge(node: Node, left_count: Vector, left_weight: Vector, left_sum: Vector, direction: Vector) -> Vector:
+def judge(node: Node, left_count: Vector, left_weight: Vector, left_sum: Vector, monotone: Vector) -> Vector:
     """The score of a cut, or −1 if it is not allowed."""
     left_weight = left_weight + node.l2
     allowed = allows(node, left_count, left_weight)
@@ -71,7 +71,7 @@ def judge(node: Node, left_count: Vector, left_weight: Vector, left_sum: Vector,
     both, alone = left + _shrink(node.sum - left_sum, node.l1), _shrink(node.sum, node.l1)
     penalised = score(imbalance(left, left_weight, both, node.weight), left_weight, node.weight)
     rise = both * left_weight - left * node.weight
-    return where(allowed & (rise * direction >= 0.0), penalised + both * both - alone * alone, -1.0)
+    return where(allowed & (rise * monotone >= 0.0), penalised + both * both - alone * alone, -1.0)
 
 
 @inline
@@ -107,7 +107,7 @@ def information(part: float, whole: float) -> float:
 
 
 @inline
-def luck(n_levels: int, noise: float) -> float:
+def cardinality_penalty(n_levels: int, noise: float) -> float:
     """What grouping this many levels gains on pure noise. If not charged, identifiers win every node."""
     return max(n_levels - 1, 0) * noise
 

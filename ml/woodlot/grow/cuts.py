@@ -62,9 +62,9 @@ def best_cut(state: State, part: int, index: int, cells: Array, order: Array) ->
     node = node_of(state.settings[0], (totals[COUNT], totals[WEIGHT], totals[SUM]))
     for word in range(0, width, CELL):
         store(left, word, splat(0, CELL))
-    direction, n_cuts = state.direction[index], len(order) - 1
+    monotone, n_cuts = state.monotone[index], len(order) - 1
     if state.settings[0].is_entropy:
-        return _best_cut_by_entropy(state, part, cells, order, node, direction)
+        return _best_cut_by_entropy(state, part, cells, order, node, monotone)
     scores, places, counts = splat(-1.0, LANES), splat(NONE, LANES), splat(0, LANES)
     # A run's left sides are added up one by one, and then judged LANES at a time.
     for start in range(0, n_cuts, RUN):
@@ -77,7 +77,7 @@ def best_cut(state: State, part: int, index: int, cells: Array, order: Array) ->
             if width > CELL:
                 own = judge_classes(node, count, as_float(weight), load(scratch.imbalances[part], i, LANES))
             else:
-                own = judge(node, count, as_float(weight), as_float(total), direction)
+                own = judge(node, count, as_float(weight), as_float(total), monotone)
             place = lane_numbers(LANES) + (start + i)
             better = (own > scores) & (n_cuts > place)
             scores, places = where(better, own, scores), where(better, place, places)
@@ -123,7 +123,7 @@ def _add_imbalances(state: State, part: int, cells: Array, run: Array, node: Nod
 
 @inline
 def _best_cut_by_entropy(
-    state: State, part: int, cells: Array, order: Array, node: Node, direction: float
+    state: State, part: int, cells: Array, order: Array, node: Node, monotone: float
 ) -> tuple[float, int, int]:
     totals, left, width = (
         class_totals(state, part),
@@ -140,7 +140,7 @@ def _best_cut_by_entropy(
             gain += information(float(totals[k]), node.weight) - information(float(left[k]), float(weight))
             gain -= information(float(totals[k] - left[k]), node.weight - weight)
         rise = float(left[0]) * node.weight - float(totals[0]) * weight
-        better = allows(node, count, weight) & (rise * direction >= 0) & (max(gain, 0.0) > best_gain)
+        better = allows(node, count, weight) & (rise * monotone >= 0) & (max(gain, 0.0) > best_gain)
         best_gain = max(gain, 0.0) if better else best_gain
         best_place, best_count = place if better else best_place, count if better else best_count
     return best_gain, best_place, best_count

@@ -1,4 +1,4 @@
-"""Histograms of all the byte-coded features at once, as boosting needs them.
+"""Histograms of all the one-byte features at once, as boosting needs them.
 
 A row's statistics share one word, so that a cell is updated by one add:
 
@@ -46,7 +46,7 @@ def histogram_of(state: State, leaf: int) -> Histogram:
 
 @inline
 def read(source: Histogram, cell: int) -> tuple[Vector, Vector, Vector]:
-    """The counts, weights and sums of one code, for the features of one block."""
+    """The counts, weights and sums of one bin, for the features of one block."""
     planes, n_cells = source.planes, source.planes.shape[1]
     first = load(planes, cell, LANES)
     if source.is_packed:

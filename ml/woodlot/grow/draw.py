@@ -10,33 +10,33 @@ from woodlot.compute.draws import random_below
 from woodlot.compute.jit import Array, inline, inner
 from woodlot.compute.lanes import load, mask_bits
 from woodlot.compute.machine import unsigned
-from woodlot.grow.binning import Codes
+from woodlot.grow.binning import BinnedData
 from woodlot.grow.partition import rows_of
 from woodlot.grow.state import GROUP, State
 
 ROWS_PER_CHECK = 8
 
 
-def transposed(codes: Codes) -> Array:
-    """The byte codes row by row, with room to read a whole GROUP from any of them."""
-    n_features, n_rows = codes.narrow.shape
+def transposed(binned: BinnedData) -> Array:
+    """The byte bins row by row, with room to read a whole GROUP from any of them."""
+    n_features, n_rows = binned.narrow.shape
     by_row = np.zeros(n_rows * n_features + GROUP, np.uint8)[:-GROUP].reshape(n_rows, n_features)
-    by_row[:] = codes.narrow.T
+    by_row[:] = binned.narrow.T
     return by_row
 
 
 @inner
 def start_tree(state: State) -> None:
     """Put the tree's usable features first in both draws."""
-    orders, frontier, settings = state.orders[0], state.frontier, state.settings[0]
-    orders.n_draws, n_features = 0, len(frontier.gain_by_feature)
+    control, frontier, settings = state.control[0], state.frontier, state.settings[0]
+    control.n_draws, n_features = 0, len(frontier.gain_by_feature)
     for feature in range(n_features):
         frontier.gain_by_feature[feature] = 0.0
         for side in range(2):
             frontier.draw[side, feature] = frontier.rank[side, feature] = feature
     for place in range(settings.n_usable if settings.n_usable < n_features else 0):
-        other = place + random_below(settings.key, orders.n_draws, n_features - place)
-        orders.n_draws += 1
+        other = place + random_below(settings.key, control.n_draws, n_features - place)
+        control.n_draws += 1
         for side in range(2):
             _swap(frontier.draw[side], frontier.rank[side], place, other)
     for group in range(frontier.constant.shape[1]):
@@ -57,11 +57,11 @@ def _constant_bits(state: State, leaf: int, first: int, known: int) -> int:
     """Most features soon show a second value, so few rows are read."""
     by_row, rows, same = state.sparse.by_row, rows_of(state, leaf, 0), -1
     width, last = by_row.shape[1], len(rows) - 1
-    codes = load(by_row, rows[0] * width + first, GROUP)
+    bins = load(by_row, rows[0] * width + first, GROUP)
     for start in range(1, len(rows), ROWS_PER_CHECK):
         for step in range(ROWS_PER_CHECK):
             same &= mask_bits(
-                load(by_row, rows[unsigned(min(start + step, last))] * width + first, GROUP) == codes
+                load(by_row, rows[unsigned(min(start + step, last))] * width + first, GROUP) == bins
             )
         if not same & ~known:
             break
@@ -71,12 +71,12 @@ def _constant_bits(state: State, leaf: int, first: int, known: int) -> int:
 @inner
 def draw_features(state: State, side: int, leaf: int, first: int, last: int) -> None:
     """Continue a Fisher–Yates shuffle over places `first:last` of the draw."""
-    orders, frontier, key = state.orders[0], state.frontier, state.settings[0].key
+    control, frontier, key = state.control[0], state.frontier, state.settings[0].key
     draw, rank, constant = frontier.draw[side], frontier.rank[side], frontier.constant[leaf]
     place, n_live = first, frontier.n_live[side]
     while place < min(last, n_live):
-        other = place + random_below(key, orders.n_draws, n_live - place)
-        orders.n_draws += 1
+        other = place + random_below(key, control.n_draws, n_live - place)
+        control.n_draws += 1
         is_dead = len(constant) > 0 and _is_constant(state, constant, draw[unsigned(other)])
         n_live -= is_dead
         _swap(draw, rank, n_live if is_dead else place, other)
@@ -87,7 +87,7 @@ def draw_features(state: State, side: int, leaf: int, first: int, last: int) -> 
 @inline
 def _is_constant(state: State, constant: Array, feature: int) -> bool:
     is_marked = (constant[unsigned(feature // GROUP)] >> (feature % GROUP)) & 1 == 1
-    return bool(is_marked & (not state.codes.features[unsigned(feature)].is_wide))  # `by_row` lacks those
+    return bool(is_marked & (not state.binned.features[unsigned(feature)].is_wide))  # `by_row` lacks those
 
 
 @inline

@@ -6,15 +6,15 @@ from woodlot.compute.numeric import LARGEST, midpoint, sort_by_high_half
 from woodlot.compute.peers import ADD, reduce
 from woodlot.grow import draw
 from woodlot.grow.criterion import is_better
-from woodlot.grow.partition import has_passengers, rows_of
+from woodlot.grow.partition import has_out_of_bag, rows_of
 from woodlot.grow.state import NONE, State
 
 
 @inner
-def plant(state: State) -> None:
+def start_root(state: State) -> None:
     """Start a tree whose root is leaf 0."""
-    orders, root = state.orders[0], state.frontier.leaves[0]
-    orders.n_leaves, orders.n_open = 1, 0
+    control, root = state.control[0], state.frontier.leaves[0]
+    control.n_leaves, control.n_open = 1, 0
     n_rows = state.scratch.keys[0, :1]
     n_rows[0] = 0
     for shard in range(len(state.rows.spare)):
@@ -27,7 +27,7 @@ def plant(state: State) -> None:
 @inline
 def is_large_enough(state: State, leaf: int) -> bool:
     settings, node = state.settings[0], state.frontier.leaves[leaf]
-    has_room = state.orders[0].n_leaves < settings.max_leaves and node.depth < settings.max_depth
+    has_room = state.control[0].n_leaves < settings.max_leaves and node.depth < settings.max_depth
     return bool(has_room and node.n_rows >= max(settings.min_rows_split, 2 * settings.min_rows_leaf))
 
 
@@ -52,7 +52,7 @@ def open_leaf(state: State, side: int) -> bool:
     """Queue the searched leaf with the best split that any part found, if there is one worth making."""
     frontier, found, settings = state.frontier, state.scratch.best, state.settings[0]
     winner = 0
-    for part in range(1, state.orders[0].n_parts):
+    for part in range(1, state.control[0].n_parts):
         offer = found[part, side]
         if offer.feature != NONE and is_better(offer.merit, offer.rank, found[winner, side]):
             winner = part
@@ -71,10 +71,10 @@ def open_leaf(state: State, side: int) -> bool:
 @inner
 def split_leaf(state: State, parent: int) -> None:
     """Add the leaf's candidate to the tree, and describe it in the orders. The rows have yet to follow."""
-    orders, frontier, splits = state.orders[0], state.frontier, state.splits
-    smaller, split = orders.n_leaves, orders.n_leaves - 1
+    control, frontier, splits = state.control[0], state.frontier, state.splits
+    smaller, split = control.n_leaves, control.n_leaves - 1
     best, node = frontier.candidates[parent], frontier.leaves[parent]
-    feature = state.codes.features[best.feature]
+    feature = state.binned.features[best.feature]
     splits.feature[split], splits.gain[split] = best.feature, best.gain
     splits.missing_left[split] = best.missing_left
     if not state.settings[0].shuffles:
@@ -84,17 +84,17 @@ def split_leaf(state: State, parent: int) -> None:
         splits.threshold[split] = 0.0
         _record_levels(state, split, best, node.first_row)
     else:
-        splits.threshold[split], orders.cut = _choose_threshold(state, parent, feature, best)
+        splits.threshold[split], control.cut = _choose_threshold(state, parent, feature, best)
 
     n_left, n_right, first_row, depth = best.n_left, node.n_rows - best.n_left, node.first_row, node.depth + 1
-    orders.parent, orders.smaller, orders.smaller_is_left = parent, smaller, n_left <= n_right
-    orders.n_leaves += 1
+    control.parent, control.smaller, control.smaller_is_left = parent, smaller, n_left <= n_right
+    control.n_leaves += 1
     for group in range(frontier.constant.shape[1]):
         frontier.constant[smaller, group] = frontier.constant[parent, group]
     if node.parent != NONE:
         splits.children[node.parent, node.side] = split
     for side in range(2):
-        leaf = smaller if (side == 0) == orders.smaller_is_left else parent
+        leaf = smaller if (side == 0) == control.smaller_is_left else parent
         child = frontier.leaves[leaf]
         child.depth, child.parent, child.side = depth, split, side
         child.n_rows, child.first_row = n_right if side else n_left, first_row + side * n_left
@@ -103,29 +103,29 @@ def split_leaf(state: State, parent: int) -> None:
 
 @inline
 def _choose_threshold(state: State, leaf: int, feature: Record, best: Record) -> tuple[float, int]:
-    """A threshold midway through the gap between the two sides, and the first code that it sends right."""
+    """A threshold midway through the gap between the two sides, and the first bin that it sends right."""
     if best.last_left == 0:  # only the missing values go left
         return -LARGEST, 1
-    marks = state.codes.marks[feature.first_mark :]
-    low, high = signed(best.last_left), signed(best.first_right) - 1  # the marks between the sides
-    middle = midpoint(marks[low - 1 if feature.is_exact else low], marks[high])
-    if feature.is_exact and not has_passengers(state, leaf):  # then no row lies in the gap
+    edges = state.binned.edges[feature.first_edge :]
+    low, high = signed(best.last_left), signed(best.first_right) - 1  # the edges between the sides
+    middle = midpoint(edges[low - 1 if feature.is_exact else low], edges[high])
+    if feature.is_exact and not has_out_of_bag(state, leaf):  # then no row lies in the gap
         return middle, high + 1
     while low < high:
         probe = (low + high) >> 1
-        low, high = (low, probe) if marks[probe] >= middle else (probe + 1, high)
-    return middle if feature.is_exact else marks[low], low + 1
+        low, high = (low, probe) if edges[probe] >= middle else (probe + 1, high)
+    return middle if feature.is_exact else edges[low], low + 1
 
 
 @inline
 def _record_levels(state: State, split: int, best: Record, first_row: int) -> None:
     goes_left, keys = state.rows.goes_left, state.scratch.keys[0]
-    for code in range(state.codes.features[best.feature].n_codes):
-        goes_left[code] = 0
+    for bin_index in range(state.binned.features[best.feature].n_bins):
+        goes_left[bin_index] = 0
     goes_left[0] = best.missing_left
     for i in range(best.n_levels):
-        code = state.frontier.levels[first_row + i]
-        goes_left[code], keys[i] = 1, (code - 1) << 32
+        bin_index = state.frontier.levels[first_row + i]
+        goes_left[bin_index], keys[i] = 1, (bin_index - 1) << 32
     sort_by_high_half(keys, best.n_levels, state.scratch.spare_keys[0])
     for i in range(best.n_levels):
         state.splits.levels[state.splits.level_start[split] + i] = keys[i] >> 32
@@ -133,9 +133,9 @@ def _record_levels(state: State, split: int, best: Record, first_row: int) -> No
 
 @inline
 def _push(state: State, leaf: int) -> None:
-    heap, leaves, orders = state.frontier.heap, state.frontier.leaves, state.orders[0]
-    at = orders.n_open
-    orders.n_open += 1
+    heap, leaves, control = state.frontier.heap, state.frontier.leaves, state.control[0]
+    at = control.n_open
+    control.n_open += 1
     while at > 0 and leaves[heap[(at - 1) >> 1]].priority < leaves[leaf].priority:
         heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
     heap[at] = leaf
@@ -143,12 +143,12 @@ def _push(state: State, leaf: int) -> None:
 
 @inline
 def pop_best_leaf(state: State) -> int:
-    heap, leaves, orders = state.frontier.heap, state.frontier.leaves, state.orders[0]
-    orders.n_open -= 1
-    top, moved, at = heap[0], heap[orders.n_open], 0
-    while 2 * at + 1 < orders.n_open:
+    heap, leaves, control = state.frontier.heap, state.frontier.leaves, state.control[0]
+    control.n_open -= 1
+    top, moved, at = heap[0], heap[control.n_open], 0
+    while 2 * at + 1 < control.n_open:
         child = 2 * at + 1
-        if child + 1 < orders.n_open and leaves[heap[child + 1]].priority > leaves[heap[child]].priority:
+        if child + 1 < control.n_open and leaves[heap[child + 1]].priority > leaves[heap[child]].priority:
             child += 1
         if leaves[heap[child]].priority <= leaves[moved].priority:
             break

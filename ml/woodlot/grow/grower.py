@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodlot.compute import team
+from woodlot.compute import workers
 from woodlot.compute.jit import Array, aligned_zeros
 from woodlot.grow import steps
-from woodlot.grow.binning import Codes
+from woodlot.grow.binning import BinnedData
 from woodlot.grow.partition import CHUNK, PREFETCH_ROWS
 from woodlot.grow.sparse import SPACING
 from woodlot.grow.state import (
     CANDIDATE,
     CELL,
+    CONTROL,
+    DEPTH_CUT,
     GROUP,
     LANES,
     LEAF,
-    LEVEL_CUT,
-    ORDERS,
     RUN,
     SETTINGS,
     SMALL_ROWS,
@@ -26,7 +26,7 @@ from woodlot.grow.state import (
     Blocks,
     Dense,
     Frontier,
-    Rows,
+    RowPartition,
     Scratch,
     Sparse,
     Splits,
@@ -40,14 +40,14 @@ POOL_BYTES = 1 << 30  # histograms kept for subtraction; leaves beyond it are su
 
 
 @dataclass(frozen=True)
-class Limits:
+class TreeLimits:
     max_depth: int | None
     max_leaves: int | None
     min_rows_split: int
     min_rows_leaf: int
     n_usable: int
     n_drawn: int
-    direction: Array  # see `State`
+    monotone: Array  # see `State`
     is_symmetric: bool
     jitter: float
 
@@ -60,9 +60,9 @@ class Grower:
 
     def __init__(
         self,
-        codes: Codes,
+        binned: BinnedData,
         blocks: Blocks,
-        limits: Limits,
+        limits: TreeLimits,
         n_threads: int,
         n_words: int = 1,
         target: Array | None = None,
@@ -71,7 +71,7 @@ class Grower:
         n_rows_elsewhere: int = 0,
     ) -> None:
         """With a `target` it grows CART; with `n_classes` too, the statistics hold a LABEL."""
-        n_own, n_rows, n_features = codes.n_rows, codes.n_rows + n_rows_elsewhere, len(codes.features)
+        n_own, n_rows, n_features = binned.n_rows, binned.n_rows + n_rows_elsewhere, len(binned.features)
         n_parts = max(1, min(n_threads, n_own * n_features // MIN_CELLS_PER_THREAD))
         n_shards = max(1, min(n_parts, n_own // MIN_SHARD_ROWS))
         assert by_row is None or n_shards == 1, "constant features are looked for in one shard"
@@ -79,22 +79,22 @@ class Grower:
         max_leaves = max(
             1, min(limits.max_leaves or n_rows, n_rows // limits.min_rows_leaf, 2 ** min(max_depth, 31))
         )
-        max_levels = int(codes.features["n_codes"][codes.features["is_categorical"]].max(initial=0))
+        max_levels = int(binned.features["n_bins"][binned.features["is_categorical"]].max(initial=0))
 
         self.state = State(
-            codes=codes,
-            direction=limits.direction,
+            binned=binned,
+            monotone=limits.monotone,
             settings=np.zeros(1, SETTINGS),
-            orders=aligned_zeros((1,), ORDERS),
-            board=team.new_board(n_parts),
+            control=aligned_zeros((1,), CONTROL),
+            flags=workers.new_flags(n_parts),
             rows=_new_rows(n_own, n_shards, max_leaves, max_levels),
-            dense=_new_dense(codes, blocks, limits, n_words, n_shards, n_parts, max_leaves),
+            dense=_new_dense(binned, blocks, limits, n_words, n_shards, n_parts, max_leaves),
             sparse=Sparse(
                 by_row=np.empty((0, 0), np.uint8) if by_row is None else by_row,
                 statistics=aligned_zeros((n_own if blocks.is_sparse.any() else 0, CELL), np.int64),
                 target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
             ),
-            scratch=_new_scratch(n_parts, int(codes.features["n_codes"].max()), max_levels, n_classes),
+            scratch=_new_scratch(n_parts, int(binned.features["n_bins"].max()), max_levels, n_classes),
             frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features, by_row is not None),
             splits=_new_splits(max_leaves - 1, max_levels, n_rows),
         )
@@ -114,7 +114,7 @@ class Grower:
             is_best_first=limits.max_leaves is not None,
             is_symmetric=limits.is_symmetric,
             jitter=limits.jitter,
-            is_constrained=bool(limits.direction.any()),
+            is_constrained=bool(limits.monotone.any()),
             shuffles=limits.n_drawn < limits.n_usable,
         )
 
@@ -125,12 +125,12 @@ class Grower:
     def grow(self, key: int) -> int:
         """Grow a tree and fill in `leaf_of_row`. Returns the number of leaves."""
         self.settings["key"] = key
-        team.run(steps.work, self.state, self.state.board)
-        return int(self.state.orders[0]["n_leaves"])
+        workers.run(steps.work, self.state, self.state.flags)
+        return int(self.state.control[0]["n_leaves"])
 
     def tree(self, gain_unit: float, **leaves: Array) -> Trees:
         """The tree just grown, with these leaves. `gain_unit` undoes the scaling of the statistics."""
-        splits, n_splits = self.state.splits, self.state.orders[0]["n_leaves"] - 1
+        splits, n_splits = self.state.splits, self.state.control[0]["n_leaves"] - 1
         return Trees(
             split_start=np.array([0, n_splits]),
             output=np.zeros(1, np.int32),
@@ -145,9 +145,9 @@ class Grower:
         )
 
 
-def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> Rows:
+def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> RowPartition:
     capacity = min(n_rows, n_rows // n_shards + CHUNK) + 1 + PREFETCH_ROWS
-    return Rows(
+    return RowPartition(
         in_sample=np.ones(n_rows, np.uint8),
         lists=np.zeros((2 * n_shards, capacity), np.uint32),
         spans=np.empty((max_leaves, 2 * n_shards, 2), np.uint32),
@@ -158,37 +158,43 @@ def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> R
 
 
 def _new_dense(
-    codes: Codes, blocks: Blocks, limits: Limits, n_words: int, n_shards: int, n_parts: int, max_leaves: int
+    binned: BinnedData,
+    blocks: Blocks,
+    limits: TreeLimits,
+    n_words: int,
+    n_shards: int,
+    n_parts: int,
+    max_leaves: int,
 ) -> Dense:
     n_cells = int(blocks.first_cell[-1])
     n_kept = max_leaves if limits.is_symmetric else min(max_leaves, POOL_BYTES // (24 * n_cells or 1))
     padding = 0, -len(blocks.features) % LANES
-    is_numeric = ~codes.features["is_categorical"][blocks.features]
+    is_numeric = ~binned.features["is_categorical"][blocks.features]
     return Dense(
         blocks=blocks,
-        words=np.empty((n_words, codes.n_rows if n_cells else 0), np.int64),
+        words=np.empty((n_words, binned.n_rows if n_cells else 0), np.int64),
         pool=aligned_zeros((n_kept + 1, 3, n_cells), np.int64),
         partial=aligned_zeros((n_shards, 3, n_cells), np.int64),
         buffer=aligned_zeros((n_parts, STACKS_PER_PASS * STACK_CELLS), np.int64),
-        direction=np.pad(limits.direction[blocks.features], padding),
+        monotone=np.pad(limits.monotone[blocks.features], padding),
         is_numeric=np.pad(-is_numeric.astype(np.int64), padding),
-        level_gain=aligned_zeros((2, n_cells * limits.is_symmetric), np.float64),
-        level_cut=np.zeros(1, LEVEL_CUT),
+        depth_gain=aligned_zeros((2, n_cells * limits.is_symmetric), np.float64),
+        depth_cut=np.zeros(1, DEPTH_CUT),
         normals=np.random.default_rng(0).standard_normal(4 * STACK_CELLS * limits.is_symmetric),
     )
 
 
-def _new_scratch(n_parts: int, max_codes: int, max_levels: int, n_classes: int) -> Scratch:
+def _new_scratch(n_parts: int, most_bins: int, max_levels: int, n_classes: int) -> Scratch:
     def per_part(length: int, dtype: object) -> Array:
         # Whole groups of marks are read at once, and no two parts write to one cache line.
         return aligned_zeros((n_parts, (length // GROUP + 1) * GROUP), dtype)
 
     width = CELL + -(-n_classes // CELL) * CELL
     return Scratch(
-        cells=per_part(max(max_codes, LANES * SPACING) * width, np.int64),
-        seen=per_part(max(max_codes, LANES * SPACING), np.uint8),
-        seen_groups=per_part(max_codes // GROUP, np.uint8),
-        order=per_part(max_codes, np.int64),
+        cells=per_part(max(most_bins, LANES * SPACING) * width, np.int64),
+        seen=per_part(max(most_bins, LANES * SPACING), np.uint8),
+        seen_groups=per_part(most_bins // GROUP, np.uint8),
+        order=per_part(most_bins, np.int64),
         sums=aligned_zeros((n_parts, 2, width + GROUP), np.int64),
         n_classes=per_part(1, np.int64),
         slots=per_part(n_classes, np.int32),
@@ -199,7 +205,7 @@ def _new_scratch(n_parts: int, max_codes: int, max_levels: int, n_classes: int) 
         batch=per_part(LANES, np.int32),
         small_rows=per_part(SMALL_ROWS, np.uint32),
         small_sums=per_part(SMALL_ROWS * LANES, np.int64),
-        small_codes=per_part(SMALL_ROWS * LANES, np.int64),
+        small_bins=per_part(SMALL_ROWS * LANES, np.int64),
         small_statistics=per_part(SMALL_ROWS * CELL, np.int64),
         best=per_part(2, CANDIDATE),
         levels=np.empty((n_parts, 2, max_levels + GROUP), np.int32),

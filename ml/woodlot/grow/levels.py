@@ -9,7 +9,7 @@ import math
 from woodlot.compute.jit import Array, Record, inline, inner
 from woodlot.compute.numeric import sort_by_high_half, sortable_bits
 from woodlot.grow.classes import cell_width, class_totals
-from woodlot.grow.criterion import FREE_LEVELS, information, is_better, luck
+from woodlot.grow.criterion import FREE_LEVELS, cardinality_penalty, information, is_better
 from woodlot.grow.cuts import best_cut, clear_cells, sum_cells
 from woodlot.grow.state import COUNT, FIRST_CLASS, NONE, SQUARE, SUM, TOTAL, WEIGHT, State
 
@@ -24,7 +24,7 @@ def search_levels(state: State, part: int, side: int, index: int, cells: Array, 
     if n_used > 1:
         sum_cells(state, part, cells, n_used)
         totals, classes = state.scratch.sums[part, TOTAL], class_totals(state, part)
-        n_classes, has_many = len(classes), state.codes.features[index].n_codes > FREE_LEVELS + 1
+        n_classes, has_many = len(classes), state.binned.features[index].n_bins > FREE_LEVELS + 1
         noise = _noise(state.settings[0], totals, classes) if has_many else 0.0
         heaviest = 0
         for k in range(n_classes):
@@ -41,28 +41,28 @@ def search_levels(state: State, part: int, side: int, index: int, cells: Array, 
                 n_ranked = _sort_levels(state, part, cells, n_used, word, fewest)
                 order = state.scratch.order[part, :n_used]
                 cut = best_cut(state, part, index, cells, order)
-                _offer_levels(state, part, side, index, order, cut, luck(n_ranked, noise))
+                _offer_levels(state, part, side, index, order, cut, cardinality_penalty(n_ranked, noise))
     clear_cells(state, part, cells, n_used)
 
 
 @inline
 def _offer_levels(
-    state: State, part: int, side: int, index: int, order: Array, cut: tuple[float, int, int], handicap: float
+    state: State, part: int, side: int, index: int, order: Array, cut: tuple[float, int, int], penalty: float
 ) -> None:
     """The side with fewer rows goes left, so a level that the node never saw follows the majority."""
     best, rank = state.scratch.best[part, side], state.frontier.rank[side, index]
     gain, last, n_first = cut
-    if last == NONE or not is_better(gain - handicap, rank, best):
+    if last == NONE or not is_better(gain - penalty, rank, best):
         return
     n_rest = state.scratch.sums[part, TOTAL, COUNT] - n_first
-    codes = order[: last + 1] if n_first <= n_rest else order[last + 1 :]
-    best.merit, best.gain, best.feature, best.rank = gain - handicap, gain, index, rank
+    bins = order[: last + 1] if n_first <= n_rest else order[last + 1 :]
+    best.merit, best.gain, best.feature, best.rank = gain - penalty, gain, index, rank
     best.n_left, best.n_levels, best.missing_left = min(n_first, n_rest), 0, False
-    for i in range(len(codes)):
-        if codes[i] == 0:
+    for i in range(len(bins)):
+        if bins[i] == 0:
             best.missing_left = True
         else:
-            state.scratch.levels[part, side, best.n_levels] = codes[i]
+            state.scratch.levels[part, side, best.n_levels] = bins[i]
             best.n_levels += 1
 
 

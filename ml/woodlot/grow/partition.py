@@ -18,54 +18,56 @@ CHUNK = 4096  # rows are dealt to shards this many at a time, so that a sorted t
 def deal_rows(state: State, shard: int) -> None:
     """Put the shard's rows in the root."""
     rows, n_shards = state.rows, len(state.rows.spare)
-    in_sample, sample, passengers = rows.in_sample, rows.lists[shard], rows.lists[n_shards + shard]
-    n_rows, n_sampled, n_passengers = len(in_sample), 0, 0
+    in_sample, sample, out_of_bag = rows.in_sample, rows.lists[shard], rows.lists[n_shards + shard]
+    n_rows, n_sampled, n_out_of_bag = len(in_sample), 0, 0
     for start in range(shard * CHUNK, n_rows, n_shards * CHUNK):
         for row in range(start, min(start + CHUNK, n_rows)):
             is_in = in_sample[unsigned(row)] != 0
-            sample[unsigned(n_sampled)] = passengers[unsigned(n_passengers)] = row
-            n_sampled, n_passengers = n_sampled + is_in, n_passengers + 1 - is_in
+            sample[unsigned(n_sampled)] = out_of_bag[unsigned(n_out_of_bag)] = row
+            n_sampled, n_out_of_bag = n_sampled + is_in, n_out_of_bag + 1 - is_in
     _set_span(rows.spans, 0, shard, 0, n_sampled)
-    _set_span(rows.spans, 0, n_shards + shard, 0, n_passengers * state.settings[0].has_passengers)
+    _set_span(rows.spans, 0, n_shards + shard, 0, n_out_of_bag * state.settings[0].has_out_of_bag)
 
 
 @inner
 def split_rows(state: State, shard: int) -> None:
     """Share the shard's rows of the parent between its children."""
-    rows, orders, spans = state.rows, state.orders[0], state.rows.spans
-    split = state.frontier.candidates[orders.parent]
-    feature = state.codes.features[split.feature]
+    rows, control, spans = state.rows, state.control[0], state.rows.spans
+    split = state.frontier.candidates[control.parent]
+    feature = state.binned.features[split.feature]
     left, right = (
-        (orders.smaller, orders.parent) if orders.smaller_is_left else (orders.parent, orders.smaller)
+        (control.smaller, control.parent) if control.smaller_is_left else (control.parent, control.smaller)
     )
-    # Missing is code 0. To send it right, subtract 1 from every code and let it wrap round.
+    # Missing is bin 0. To send it right, subtract 1 from every bin and let it wrap round.
     lowest = 0 if split.missing_left else 1
-    table = rows.goes_left[: feature.n_codes if feature.is_categorical else 0]
+    table = rows.goes_left[: feature.n_bins if feature.is_categorical else 0]
     for index in range(shard, len(rows.lists), len(rows.spare)):
-        start, stop = spans[orders.parent, index, 0], spans[orders.parent, index, 1]
+        start, stop = spans[control.parent, index, 0], spans[control.parent, index, 1]
         own, spare = rows.lists[index, start:stop], rows.spare[shard]
         if feature.is_wide:
-            n_left = _partition(own, spare, state.codes.wide[feature.column], lowest, orders.cut, table)
+            n_left = _partition(own, spare, state.binned.wide[feature.column], lowest, control.cut, table)
         elif is_scattered(state, own):
-            n_left = _partition(own, spare, state.sparse.by_row[:, feature.column], lowest, orders.cut, table)
+            n_left = _partition(
+                own, spare, state.sparse.by_row[:, feature.column], lowest, control.cut, table
+            )
         else:
-            n_left = _partition(own, spare, state.codes.narrow[feature.column], lowest, orders.cut, table)
+            n_left = _partition(own, spare, state.binned.narrow[feature.column], lowest, control.cut, table)
         _set_span(spans, left, index, start, start + n_left)
         _set_span(spans, right, index, start + n_left, stop)
 
 
 @inline
-def _partition(rows: Array, spare: Array, codes: Array, lowest: int, cut: int, table: Array) -> int:
+def _partition(rows: Array, spare: Array, bins: Array, lowest: int, cut: int, table: Array) -> int:
     """Each row is written to both sides and only one cursor moves, so there is no branch to mispredict."""
-    n_left, step = 0, codes.strides[0] // codes.itemsize
+    n_left, step = 0, bins.strides[0] // bins.itemsize
     for i in range(len(rows)):
         row = rows[i]
-        prefetch(codes, rows[unsigned(i + PREFETCH_ROWS)] * step)
+        prefetch(bins, rows[unsigned(i + PREFETCH_ROWS)] * step)
         rows[unsigned(n_left)] = spare[unsigned(i - n_left)] = row
         if len(table):
-            n_left += signed(table[codes[row]])
+            n_left += signed(table[bins[row]])
         else:
-            n_left += unsigned(signed(codes[row]) - lowest) < unsigned(cut - lowest)
+            n_left += unsigned(signed(bins[row]) - lowest) < unsigned(cut - lowest)
     right = rows[n_left:]
     for i in range(len(right)):
         right[i] = spare[i]
@@ -77,7 +79,7 @@ def label_rows(state: State, shard: int) -> None:
     """Note the leaf that each of the shard's rows ended in."""
     rows, leaf_of_row = state.rows, state.rows.leaf_of_row
     for index in range(shard, len(rows.lists), len(rows.spare)):
-        for leaf in range(state.orders[0].n_leaves):
+        for leaf in range(state.control[0].n_leaves):
             own = rows_of(state, leaf, index)
             for i in range(len(own)):
                 leaf_of_row[own[i]] = leaf
@@ -85,12 +87,12 @@ def label_rows(state: State, shard: int) -> None:
 
 @inline
 def is_scattered(state: State, rows: Array) -> bool:
-    """Whether to read codes row by row. The cache then holds a whole subtree's, as it cannot by feature."""
+    """Whether to read bins row by row. The cache then holds a whole subtree's, as it cannot by feature."""
     return len(rows) * SCATTERED < len(state.sparse.by_row)
 
 
 @inline
-def has_passengers(state: State, leaf: int) -> bool:
+def has_out_of_bag(state: State, leaf: int) -> bool:
     n_rows = 0
     for index in range(len(state.rows.spare), len(state.rows.lists)):
         n_rows += len(rows_of(state, leaf, index))

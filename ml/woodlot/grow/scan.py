@@ -24,25 +24,25 @@ def _scan_block(state: State, part: int, side: int, source: Histogram, block: in
     features, n_missing = blocks.features[block * LANES : (block + 1) * LANES], read(source, start)[0]
     tries_missing_right = False
     for place in range(len(features)):
-        feature, rank = state.codes.features[features[place]], state.frontier.rank[side, features[place]]
+        feature, rank = state.binned.features[features[place]], state.frontier.rank[side, features[place]]
         if not feature.is_categorical:
             tries_missing_right |= lane(n_missing, place) > 0
         elif rank < settings.n_drawn:
-            n_used = _copy_levels(state, part, source, start, place, feature.n_codes)
+            n_used = _copy_levels(state, part, source, start, place, feature.n_bins)
             search_levels(state, part, side, features[place], state.scratch.cells[part], n_used)
 
-    direction = load(state.dense.direction, block * LANES, LANES)
+    monotone = load(state.dense.monotone, block * LANES, LANES)
     for missing_right in range(1 + tries_missing_right):
         n_passed = node.fewest + node.most - n_missing * missing_right
         scores, cells, n_left = _best_cuts(
-            source, start + missing_right * LANES, stop, n_passed, node, direction
+            source, start + missing_right * LANES, stop, n_passed, node, monotone
         )
         for place in range(len(features)):
             index, rank = features[place], state.frontier.rank[side, features[place]]
             if (
                 lane(scores, place) < 0
                 or rank >= settings.n_drawn
-                or state.codes.features[index].is_categorical
+                or state.binned.features[index].is_categorical
             ):
                 continue
             gain = gain_of_score(lane(scores, place), node)
@@ -62,7 +62,7 @@ def _scan_block(state: State, part: int, side: int, source: Histogram, block: in
 
 @inline
 def _best_cuts(
-    source: Histogram, start: int, stop: int, n_rows: Vector, node: Node, direction: Vector
+    source: Histogram, start: int, stop: int, n_rows: Vector, node: Node, monotone: Vector
 ) -> tuple[Vector, Vector, Vector]:
     """Per lane: the best score (−1 for none), the last cell left of that cut, and the rows left of it.
 
@@ -73,7 +73,7 @@ def _best_cuts(
     for cell in range(start, stop - LANES, LANES):
         count, weight, total = read(source, cell)
         counts, weights, sums = counts + count, weights + weight, sums + total
-        scores = judge(node, counts, to_float(weights), to_float(sums), direction)
+        scores = judge(node, counts, to_float(weights), to_float(sums), monotone)
         better = (scores > best_score) & (n_rows > counts)
         best_score = where(better, scores, best_score)
         best_cell, best_count = where(better, cell, best_cell), where(better, counts, best_count)
@@ -81,14 +81,14 @@ def _best_cuts(
 
 
 @inline
-def _copy_levels(state: State, part: int, source: Histogram, start: int, place: int, n_codes: int) -> int:
+def _copy_levels(state: State, part: int, source: Histogram, start: int, place: int, n_bins: int) -> int:
     """Hand one lane to the search over levels, which reads sparse cells. Returns how many are occupied."""
     cells, order, n_used = state.scratch.cells[part], state.scratch.order[part], 0
-    for code in range(n_codes):
-        counts, weights, sums = read(source, start + code * LANES)
-        cells[code * CELL + COUNT] = lane(counts, place)
-        cells[code * CELL + WEIGHT] = lane(weights, place)
-        cells[code * CELL + SUM] = lane(sums, place)
-        order[n_used] = code
+    for bin_index in range(n_bins):
+        counts, weights, sums = read(source, start + bin_index * LANES)
+        cells[bin_index * CELL + COUNT] = lane(counts, place)
+        cells[bin_index * CELL + WEIGHT] = lane(weights, place)
+        cells[bin_index * CELL + SUM] = lane(sums, place)
+        order[n_used] = bin_index
         n_used += lane(counts, place) > 0
     return n_used

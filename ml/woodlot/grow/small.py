@@ -12,30 +12,30 @@ from woodlot.grow.criterion import Node, gain_of_score, imbalance, is_better, ju
 from woodlot.grow.partition import rows_of
 from woodlot.grow.state import CELL, COUNT, LABEL, LANES, SUM, WEIGHT, State
 
-NO_CODE = 1 << 40
+NO_BIN = 1 << 40
 
 
 @inner
 def search_small(state: State, part: int, side: int, features: Array) -> None:
     """Offer the best cut of these features, LANES at most, to `scratch.best[part, side]`."""
     scratch, best = state.scratch, state.scratch.best[part, side]
-    codes, n_rows = scratch.small_codes[part], _list_rows(state, part, state.frontier.searched[side])
-    totals, direction = _gather(state, part, scratch.small_rows[part, :n_rows], features), splat(0.0, LANES)
+    bins, n_rows = scratch.small_bins[part], _list_rows(state, part, state.frontier.searched[side])
+    totals, monotone = _gather(state, part, scratch.small_rows[part, :n_rows], features), splat(0.0, LANES)
     for place in range(len(features) if state.settings[0].is_constrained else 0):
-        direction = with_lane(direction, place, state.direction[features[place]])
+        monotone = with_lane(monotone, place, state.monotone[features[place]])
     node = node_of(state.settings[0], (n_rows, lane(totals, WEIGHT), lane(totals, SUM)))
     n_missing, has_missing = splat(0, LANES), False
     for i in range(n_rows):
-        n_missing = where(load(codes, i * LANES, LANES) == 0, n_missing + 1, n_missing)
+        n_missing = where(load(bins, i * LANES, LANES) == 0, n_missing + 1, n_missing)
     for place in range(len(features)):
         has_missing |= lane(n_missing, place) > 0
 
     for missing_right in range(1 + has_missing):
         for i in range(n_rows * missing_right):
-            own = load(codes, i * LANES, LANES)
-            store(codes, i * LANES, where(own == 0, NO_CODE, own))
+            own = load(bins, i * LANES, LANES)
+            store(bins, i * LANES, where(own == 0, NO_BIN, own))
         n_passed = n_rows - n_missing * missing_right
-        scores, last, n_left = _best_cuts(state, part, n_rows, n_passed, node, direction)
+        scores, last, n_left = _best_cuts(state, part, n_rows, n_passed, node, monotone)
         winner = -1
         for place in range(len(features)):
             gain, rank = gain_of_score(lane(scores, place), node), state.frontier.rank[side, features[place]]
@@ -45,9 +45,9 @@ def search_small(state: State, part: int, side: int, features: Array) -> None:
         if winner >= 0:
             best.last_left, best.n_left, best.n_levels = lane(last, winner), lane(n_left, winner), 0
             best.missing_left = not missing_right if lane(n_missing, winner) else 2 * best.n_left > n_rows
-            following = splat(NO_CODE, LANES)
+            following = splat(NO_BIN, LANES)
             for i in range(n_rows):
-                own = load(codes, i * LANES, LANES)
+                own = load(bins, i * LANES, LANES)
                 following = where((own > last) & (following > own), own, following)
             best.first_right = lane(following, winner)
 
@@ -82,16 +82,16 @@ def _list_rows(state: State, part: int, leaf: int) -> int:
 
 @inline
 def _gather(state: State, part: int, rows: Array, features: Array) -> Vector:
-    """Copy the rows' codes and statistics, and return their sums."""
-    codes, statistics = state.scratch.small_codes[part], state.scratch.small_statistics[part]
-    narrow, by_row, wide = state.codes.narrow, state.sparse.by_row, state.codes.wide
+    """Copy the rows' bins and statistics, and return their sums."""
+    bins, statistics = state.scratch.small_bins[part], state.scratch.small_statistics[part]
+    narrow, by_row, wide = state.binned.narrow, state.sparse.by_row, state.binned.wide
     for place in range(len(features)):
-        feature = state.codes.features[features[place]]
+        feature = state.binned.features[features[place]]
         if feature.is_wide:
-            _copy_codes(wide[feature.column], rows, codes[place:])
+            _copy_bins(wide[feature.column], rows, bins[place:])
         else:
             column = by_row[:, feature.column] if len(by_row) else narrow[feature.column]
-            _copy_codes(column, rows, codes[place:])
+            _copy_bins(column, rows, bins[place:])
     totals = splat(0, CELL)
     for i in range(len(rows)):
         row = load(state.sparse.statistics, rows[i] * CELL, CELL)
@@ -101,26 +101,26 @@ def _gather(state: State, part: int, rows: Array, features: Array) -> Vector:
 
 
 @inline
-def _copy_codes(column: Array, rows: Array, codes: Array) -> None:
+def _copy_bins(column: Array, rows: Array, bins: Array) -> None:
     for i in range(len(rows)):
-        codes[unsigned(i * LANES)] = column[rows[i]]
+        bins[unsigned(i * LANES)] = column[rows[i]]
 
 
 @inline
 def _best_cuts(
-    state: State, part: int, n_rows: int, n_passed: Vector, node: Node, direction: Vector
+    state: State, part: int, n_rows: int, n_passed: Vector, node: Node, monotone: Vector
 ) -> tuple[Vector, Vector, Vector]:
-    """Per lane: the best score (−1 for none), its last code on the left, and the rows there."""
-    codes, statistics = state.scratch.small_codes[part], state.scratch.small_statistics[part]
+    """Per lane: the best score (−1 for none), its last bin on the left, and the rows there."""
+    bins, statistics = state.scratch.small_bins[part], state.scratch.small_statistics[part]
     classes, through_class = class_totals(state, part), state.scratch.small_sums[part]
     slots = state.scratch.slots[part]
-    best_score, best_code, best_count = splat(-1.0, LANES), splat(0, LANES), splat(0, LANES)
+    best_score, best_bin, best_count = splat(-1.0, LANES), splat(0, LANES), splat(0, LANES)
     for i in range(n_rows):
-        last = load(codes, i * LANES, LANES)
+        last = load(bins, i * LANES, LANES)
         counts = weights = sums = splat(0, LANES)
         for j in range(n_rows):
-            code, row = load(codes, j * LANES, LANES), statistics[unsigned(j * CELL) :]
-            is_left = last >= code
+            bin_index, row = load(bins, j * LANES, LANES), statistics[unsigned(j * CELL) :]
+            is_left = last >= bin_index
             counts = where(is_left, counts + row[COUNT], counts)
             weights = where(is_left, weights + row[WEIGHT], weights)
             if len(classes):  # the last row of each class has the last word
@@ -130,12 +130,12 @@ def _best_cuts(
         if len(classes):
             scores = _judge_classes(node, counts, as_float(weights), through_class, classes)
         else:
-            scores = judge(node, counts, as_float(weights), as_float(sums), direction)
+            scores = judge(node, counts, as_float(weights), as_float(sums), monotone)
         scores = where(n_passed > counts, scores, -1.0)
-        better = (scores > best_score) | ((scores == best_score) & (best_code > last))
-        best_score, best_code = where(better, scores, best_score), where(better, last, best_code)
+        better = (scores > best_score) | ((scores == best_score) & (best_bin > last))
+        best_score, best_bin = where(better, scores, best_score), where(better, last, best_bin)
         best_count = where(better, counts, best_count)
-    return best_score, best_code, best_count
+    return best_score, best_bin, best_count
 
 
 @inline

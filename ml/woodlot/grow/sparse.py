@@ -1,4 +1,4 @@
-"""Search features at a cost that follows the node's rows, however many codes they have.
+"""Search features at a cost that follows the node's rows, however many bins they have.
 
 This is the way of forests, which draw few features and grow tiny nodes, of exact splits, and of categories
 with thousands of levels. Rows mark the cells they add to, so only those are visited and cleared.
@@ -8,7 +8,7 @@ from woodlot.compute.jit import Array, inline, inner
 from woodlot.compute.lanes import Vector, lane, load, mask_bits, store
 from woodlot.compute.machine import lowest_set_bit, prefetch, signed, unsigned
 from woodlot.compute.peers import ADD, reduce
-from woodlot.grow.binning import BYTE_CODES
+from woodlot.grow.binning import BYTE_BINS
 from woodlot.grow.classes import cell_width, weigh_classes
 from woodlot.grow.cuts import search_numbers
 from woodlot.grow.levels import search_levels
@@ -16,7 +16,7 @@ from woodlot.grow.partition import PREFETCH_ROWS, is_scattered, rows_of
 from woodlot.grow.small import search_small
 from woodlot.grow.state import CELL, COUNT, FIRST_CLASS, GROUP, LABEL, LANES, SMALL_ROWS, WEIGHT, State
 
-SPACING = BYTE_CODES + 10  # between features. At a power of two, the CPU would confuse their cells.
+SPACING = BYTE_BINS + 10  # between features. At a power of two, the CPU would confuse their cells.
 MAX_MARKED_ROWS = 200  # with more, looking at all of a byte's cells is cheaper than marking them
 
 
@@ -27,22 +27,22 @@ def search_drawn(state: State, part: int, side: int) -> None:
         if part == 0:  # only the leader talks to the other machines
             _search_on_all_machines(state, side)
         return
-    orders, settings, leaf = state.orders[0], state.settings[0], state.frontier.searched[side]
+    control, settings, leaf = state.control[0], state.settings[0], state.frontier.searched[side]
     if settings.n_classes:
         weigh_classes(state, part, leaf)
     is_small = state.frontier.leaves[leaf].n_rows <= SMALL_ROWS and not settings.is_entropy
-    batch, n_batched, turn = state.scratch.batch[part], 0, side % orders.n_parts
-    last = min(orders.last_drawn, state.frontier.n_live[side])
-    for place in range(orders.first_drawn, last):
+    batch, n_batched, turn = state.scratch.batch[part], 0, side % control.n_parts
+    last = min(control.last_drawn, state.frontier.n_live[side])
+    for place in range(control.first_drawn, last):
         index = state.frontier.draw[side, place]
         if state.dense.blocks.is_sparse[index]:
-            feature = state.codes.features[index]
+            feature = state.binned.features[index]
             if turn == part and (feature.is_categorical if is_small else feature.is_wide):
                 _search_alone(state, part, side, index)
             elif turn == part:
                 batch[n_batched] = index
                 n_batched += 1
-            turn = turn + 1 if turn + 1 < orders.n_parts else 0
+            turn = turn + 1 if turn + 1 < control.n_parts else 0
         if n_batched == LANES or (n_batched and place + 1 == last):
             if is_small:
                 search_small(state, part, side, batch[:n_batched])
@@ -53,14 +53,14 @@ def search_drawn(state: State, part: int, side: int) -> None:
 
 @inline
 def _search_on_all_machines(state: State, side: int) -> None:
-    for place in range(state.orders[0].first_drawn, state.orders[0].last_drawn):
+    for place in range(state.control[0].first_drawn, state.control[0].last_drawn):
         if state.dense.blocks.is_sparse[state.frontier.draw[side, place]]:
             _search_alone(state, 0, side, state.frontier.draw[side, place])
 
 
 @inner
 def _search_together(state: State, part: int, side: int, features: Array) -> None:
-    """Byte-coded features share one pass over the rows."""
+    """One-byte features share one pass over the rows."""
     leaf, scratch, width = state.frontier.searched[side], state.scratch, cell_width(state, part)
     marks = state.frontier.leaves[leaf].n_rows <= MAX_MARKED_ROWS
     for shard in range(len(state.rows.spare)):
@@ -68,114 +68,114 @@ def _search_together(state: State, part: int, side: int, features: Array) -> Non
         if is_scattered(state, rows):
             _add_to_all(state, part, rows, state.sparse.by_row.T, features, marks)
         else:
-            _add_to_all(state, part, rows, state.codes.narrow, features, marks)
+            _add_to_all(state, part, rows, state.binned.narrow, features, marks)
     for place in range(len(features)):
         cells = scratch.cells[part, place * SPACING * width :]
-        n_codes = state.codes.features[features[place]].n_codes
+        n_bins = state.binned.features[features[place]].n_bins
         if marks:
-            n_used = _list_marked(scratch.seen[part, place * SPACING :], n_codes, scratch.order[part])
+            n_used = _list_marked(scratch.seen[part, place * SPACING :], n_bins, scratch.order[part])
         else:
-            n_used = _list_filled(cells, width, n_codes, scratch.order[part])
+            n_used = _list_filled(cells, width, n_bins, scratch.order[part])
         _search_cells(state, part, side, features[place], cells, n_used)
 
 
 @inline
-def _add_to_all(state: State, part: int, rows: Array, codes: Array, features: Array, marks: bool) -> None:
+def _add_to_all(state: State, part: int, rows: Array, bins: Array, features: Array, marks: bool) -> None:
     cells, seen, statistics = state.scratch.cells[part], state.scratch.seen[part], state.sparse.statistics
-    slots, width, row_bytes = state.scratch.slots[part], cell_width(state, part), codes.strides[1]
+    slots, width, row_bytes = state.scratch.slots[part], cell_width(state, part), bins.strides[1]
     for i in range(len(rows)):
         row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
         prefetch(statistics, ahead * CELL)
-        prefetch(codes, ahead * row_bytes + features[0])
+        prefetch(bins, ahead * row_bytes + features[0])
         own = load(statistics, row * CELL, CELL)
         word = FIRST_CLASS + slots[unsigned(statistics[row, LABEL])] if width > CELL else 0
         for place in range(LANES):
             if place < len(features):
-                at = place * SPACING + codes[unsigned(features[place]), row]
+                at = place * SPACING + bins[unsigned(features[place]), row]
                 _add_to_cell(cells, at, width, own, word)
                 if marks:
                     seen[unsigned(at)] = 1
 
 
 @inline
-def _add_to_cell(cells: Array, code: int, width: int, own: Vector, class_word: int) -> None:
+def _add_to_cell(cells: Array, bin_index: int, width: int, own: Vector, class_word: int) -> None:
     if width == CELL:  # written apart, so that the width is a constant
-        store(cells, code * CELL, load(cells, code * CELL, CELL) + own)
+        store(cells, bin_index * CELL, load(cells, bin_index * CELL, CELL) + own)
     else:
-        store(cells, code * width, load(cells, code * width, CELL) + own)
-        cells[unsigned(code * width + class_word)] += lane(own, WEIGHT)
+        store(cells, bin_index * width, load(cells, bin_index * width, CELL) + own)
+        cells[unsigned(bin_index * width + class_word)] += lane(own, WEIGHT)
 
 
 @inner
 def _search_alone(state: State, part: int, side: int, index: int) -> None:
-    feature, leaf, scratch = state.codes.features[index], state.frontier.searched[side], state.scratch
+    feature, leaf, scratch = state.binned.features[index], state.frontier.searched[side], state.scratch
     for shard in range(len(state.rows.spare)):
         rows = rows_of(state, leaf, shard)
         if feature.is_wide:
-            _add_to_one(state, part, rows, state.codes.wide[feature.column], True)
+            _add_to_one(state, part, rows, state.binned.wide[feature.column], True)
         else:
             by_row = state.sparse.by_row
-            codes = by_row[:, index] if is_scattered(state, rows) else state.codes.narrow[index]
-            _add_to_one(state, part, rows, codes, False)
+            bins = by_row[:, index] if is_scattered(state, rows) else state.binned.narrow[index]
+            _add_to_one(state, part, rows, bins, False)
     seen, order = scratch.seen[part], scratch.order[part]
     if feature.is_wide:
-        n_used = _list_marked_groups(seen, scratch.seen_groups[part], feature.n_codes, order)
+        n_used = _list_marked_groups(seen, scratch.seen_groups[part], feature.n_bins, order)
     else:
-        n_used = _list_marked(seen, feature.n_codes, order)
+        n_used = _list_marked(seen, feature.n_bins, order)
     if state.settings[0].hook:
-        reduce(state.settings[0].hook, scratch.cells[part, : feature.n_codes * CELL], ADD)
-        n_used = _list_filled(scratch.cells[part], CELL, feature.n_codes, order)
+        reduce(state.settings[0].hook, scratch.cells[part, : feature.n_bins * CELL], ADD)
+        n_used = _list_filled(scratch.cells[part], CELL, feature.n_bins, order)
     _search_cells(state, part, side, index, scratch.cells[part], n_used)
 
 
 @inline
-def _add_to_one(state: State, part: int, rows: Array, codes: Array, is_wide: bool) -> None:
+def _add_to_one(state: State, part: int, rows: Array, bins: Array, is_wide: bool) -> None:
     scratch, statistics = state.scratch, state.sparse.statistics
     cells, seen, seen_groups = scratch.cells[part], scratch.seen[part], scratch.seen_groups[part]
-    slots, width, step = scratch.slots[part], cell_width(state, part), codes.strides[0] // codes.itemsize
+    slots, width, step = scratch.slots[part], cell_width(state, part), bins.strides[0] // bins.itemsize
     for i in range(len(rows)):
         row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS)]
         prefetch(statistics, ahead * CELL)
-        prefetch(codes, ahead * step)
-        code = codes[row]
-        seen[code] = 1
+        prefetch(bins, ahead * step)
+        bin_index = bins[row]
+        seen[bin_index] = 1
         if is_wide:
-            prefetch(cells, codes[rows[unsigned(i + PREFETCH_ROWS // 2)]] * width)
-            seen_groups[unsigned(code) // unsigned(GROUP)] = 1
+            prefetch(cells, bins[rows[unsigned(i + PREFETCH_ROWS // 2)]] * width)
+            seen_groups[unsigned(bin_index) // unsigned(GROUP)] = 1
         word = FIRST_CLASS + slots[unsigned(statistics[row, LABEL])] if width > CELL else 0
-        _add_to_cell(cells, signed(code), width, load(statistics, row * CELL, CELL), word)
+        _add_to_cell(cells, signed(bin_index), width, load(statistics, row * CELL, CELL), word)
 
 
 @inline
 def _search_cells(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
-    if state.codes.features[index].is_categorical:
+    if state.binned.features[index].is_categorical:
         search_levels(state, part, side, index, cells, n_used)
     else:
         search_numbers(state, part, side, index, cells, n_used)
 
 
 @inline
-def _list_filled(cells: Array, width: int, n_codes: int, order: Array) -> int:
+def _list_filled(cells: Array, width: int, n_bins: int, order: Array) -> int:
     n_used = 0
-    for code in range(n_codes):
-        order[unsigned(n_used)] = code
-        n_used += cells[unsigned(code * width + COUNT)] > 0
+    for bin_index in range(n_bins):
+        order[unsigned(n_used)] = bin_index
+        n_used += cells[unsigned(bin_index * width + COUNT)] > 0
     return n_used
 
 
 @inline
-def _list_marked(seen: Array, n_codes: int, order: Array) -> int:
-    """List the marked codes in `order`, ascending, and remove the marks."""
+def _list_marked(seen: Array, n_bins: int, order: Array) -> int:
+    """List the marked bins in `order`, ascending, and remove the marks."""
     n_used = 0
-    for first in range(0, n_codes, GROUP):
+    for first in range(0, n_bins, GROUP):
         n_used = _list_group(seen, first, order, n_used)
     return n_used
 
 
 @inline
-def _list_marked_groups(seen: Array, seen_groups: Array, n_codes: int, order: Array) -> int:
+def _list_marked_groups(seen: Array, seen_groups: Array, n_bins: int, order: Array) -> int:
     n_used = 0
-    for first_group in range(0, (n_codes + GROUP - 1) // GROUP, GROUP):
+    for first_group in range(0, (n_bins + GROUP - 1) // GROUP, GROUP):
         groups = _take_marks(seen_groups, first_group)
         while groups:
             n_used = _list_group(seen, (first_group + lowest_set_bit(groups)) * GROUP, order, n_used)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.grow.binning import BYTE_CODES, Codes
+from woodlot.grow.binning import BYTE_BINS, BinnedData
 
 # The words of a row's statistics and of a sparse cell. With labels, a cell has a further word
 # for each class of the node.
@@ -19,7 +19,7 @@ LABEL = SQUARE  # a row with a label has no square
 TOTAL, LEFT = 0, 1  # the rows of `Scratch.sums`
 CELL = 4  # words added at once
 LANES = 8  # features in a block of the dense histogram
-STACK_CELLS = BYTE_CODES * LANES
+STACK_CELLS = BYTE_BINS * LANES
 STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
 SMALL_ROWS = 28  # see `small.py`
 GROUP = 64  # bytes compared at once
@@ -51,20 +51,20 @@ SETTINGS = np.dtype(
         ("is_entropy", np.bool_),
         ("is_best_first", np.bool_),
         ("is_symmetric", np.bool_),
-        ("is_constrained", np.bool_),  # by an L1 penalty or a direction
+        ("is_constrained", np.bool_),  # by an L1 penalty or a monotone constraint
         ("shuffles", np.bool_),  # tries the features in random order, which also breaks ties
-        ("has_passengers", np.bool_),  # rows outside the sample are carried to their leaves too
+        ("has_out_of_bag", np.bool_),  # rows outside the sample are carried to their leaves too
     ],
     align=True,
 )
 
 CANDIDATE = np.dtype(
     [
-        ("merit", np.float64),  # the gain, less what choosing among many levels gains by luck
+        ("merit", np.float64),  # the gain, less the cardinality penalty
         ("gain", np.float64),
         ("feature", np.int32),  # NONE when no split was found
         ("rank", np.int32),  # the feature's place in the draw; the earliest wins a tie
-        ("last_left", np.uint32),  # the occupied codes on each side of a numeric cut
+        ("last_left", np.uint32),  # the occupied bins on each side of a numeric cut
         ("first_right", np.uint32),
         ("n_left", np.int32),
         ("n_levels", np.int32),
@@ -73,14 +73,14 @@ CANDIDATE = np.dtype(
     align=True,
 )
 
-LEVEL_CUT = np.dtype(
+DEPTH_CUT = np.dtype(
     [
         ("merit", np.float64),
         ("gain", np.float64),
         ("feature", np.int64),  # NONE when no cut was found
         ("block", np.int64),
         ("lane", np.int64),
-        ("last_left", np.int64),  # the last code on the left; of a category, the only one
+        ("last_left", np.int64),  # the last bin on the left; of a category, the only one
         ("missing_left", np.bool_),
     ],
     align=True,
@@ -99,13 +99,13 @@ LEAF = np.dtype(
 )
 
 # The step at hand: what the leader tells its helpers, and its own counts.
-ORDERS = np.dtype(
+CONTROL = np.dtype(
     [
         ("step", np.int64),
         ("n_parts", np.int64),
         ("parent", np.int64),  # the leaf being split; it lives on as the larger child
         ("smaller", np.int64),  # the new leaf
-        ("cut", np.int64),  # the first code that goes right
+        ("cut", np.int64),  # the first bin that goes right
         ("first_drawn", np.int64),  # the range of the draw to search
         ("last_drawn", np.int64),
         ("summed", np.int64),  # the leaf whose histogram is summed from its rows, or NONE
@@ -120,27 +120,27 @@ ORDERS = np.dtype(
 )
 
 
-class Rows(NamedTuple):
-    """Shard s has list s of sampled rows, and list n_shards + s of passengers. A leaf is a span of each."""
+class RowPartition(NamedTuple):
+    """Shard s has list s of sampled rows and n_shards + s of out-of-bag ones. A leaf is a span of each."""
 
     in_sample: Array  # uint8[n_rows]
     lists: Array  # uint32[2 * n_shards, capacity]
     spans: Array  # uint32[max_leaves, 2 * n_shards, 2]
     spare: Array  # uint32[n_shards, capacity]
-    goes_left: Array  # uint8[max_codes], for the categorical split at hand
+    goes_left: Array  # uint8[most_bins], for the categorical split at hand
     leaf_of_row: Array  # uint32[n_rows]
 
 
 class Blocks(NamedTuple):
-    """The features of the dense histogram, and their codes row by row. See `blocks.py`."""
+    """The features of the dense histogram, and their bins row by row. See `blocks.py`."""
 
     features: Array  # int32[n_dense]
     is_sparse: Array  # bool[n_features]: searched the sparse way instead
     first_cell: Array  # int64[n_blocks + 1]
-    lowest: Array  # int64[n_blocks]: the code that is digit 0; it is 1 where no value is missing
+    lowest: Array  # int64[n_blocks]: the bin that is digit 0; it is 1 where no value is missing
     scale: Array  # int64[n_blocks]: the place value of the block's digit
     first_block: Array  # int64[n_stacks + 1]
-    codes: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
+    bins: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
 
 
 class Dense(NamedTuple):
@@ -149,15 +149,15 @@ class Dense(NamedTuple):
     pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, the last slot shared by the rest
     partial: Array  # int64[n_shards, 3, n_cells]
     buffer: Array  # int64[n_parts, STACKS_PER_PASS * STACK_CELLS], all zero between sums
-    direction: Array  # float64[n_blocks * LANES]: as `State.direction`
+    monotone: Array  # float64[n_blocks * LANES]: as `State.monotone`
     is_numeric: Array  # int64[n_blocks * LANES]: all ones, or 0
-    level_gain: Array  # float64[2, n_cells]: with the missing values left, and right
-    level_cut: Array  # LEVEL_CUT[1]
+    depth_gain: Array  # float64[2, n_cells]: with the missing values left, and right
+    depth_cut: Array  # DEPTH_CUT[1]
     normals: Array  # float64: standard normal noise
 
 
 class Sparse(NamedTuple):
-    by_row: Array  # uint8[n_rows, n_features]: `codes.narrow` transposed, or empty
+    by_row: Array  # uint8[n_rows, n_features]: `binned.narrow` transposed, or empty
     statistics: Array  # int64[n_rows, CELL]
     target: Array  # float64[n_rows]; CART leaves a node alone when these are all equal
 
@@ -165,10 +165,10 @@ class Sparse(NamedTuple):
 class Scratch(NamedTuple):
     """Working space for searching one feature: the first axis is the part."""
 
-    cells: Array  # int64[max_codes * width], all zero between searches
-    seen: Array  # uint8[max_codes], likewise
-    seen_groups: Array  # uint8[max_codes / 64], likewise
-    order: Array  # int64[max_codes + 1]: the occupied codes
+    cells: Array  # int64[most_bins * width], all zero between searches
+    seen: Array  # uint8[most_bins], likewise
+    seen_groups: Array  # uint8[most_bins / 64], likewise
+    order: Array  # int64[most_bins + 1]: the occupied bins
     sums: Array  # int64[2, width]: the node's, and those left of a cut (at first, weights by label)
     n_classes: Array  # int64[1]: how many the node has; 0 without labels
     slots: Array  # int32[n_classes]: each one's place among those
@@ -179,16 +179,16 @@ class Scratch(NamedTuple):
     batch: Array  # int32[LANES]: features searched together
     small_rows: Array  # uint32[SMALL_ROWS]
     small_sums: Array  # int64[SMALL_ROWS * LANES]: for sorting the rows by class, then for weights by class
-    small_codes: Array  # int64[SMALL_ROWS * LANES]
+    small_bins: Array  # int64[SMALL_ROWS * LANES]
     small_statistics: Array  # int64[SMALL_ROWS * CELL]
     best: Array  # CANDIDATE[2], per child
-    levels: Array  # int32[2, max_levels]: the codes that `best` sends left
+    levels: Array  # int32[2, max_levels]: the bins that `best` sends left
 
 
 class Frontier(NamedTuple):
     leaves: Array  # LEAF[max_leaves]
     candidates: Array  # CANDIDATE[max_leaves]
-    levels: Array  # int32[n_rows]: a leaf's candidate keeps its codes from `first_row` on
+    levels: Array  # int32[n_rows]: a leaf's candidate keeps its bins from `first_row` on
     heap: Array  # int32[max_leaves]: the leaves that have a candidate
     searched: Array  # int64[2]: the leaves being searched, or NONE
     draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
@@ -211,12 +211,12 @@ class Splits(NamedTuple):
 
 
 class State(NamedTuple):
-    codes: Codes
-    direction: Array  # float64[n_features]: 1 where predictions may only rise with it, −1 fall, else 0
+    binned: BinnedData
+    monotone: Array  # float64[n_features]: 1 where predictions may only rise with it, −1 fall, else 0
     settings: Array  # SETTINGS[1]
-    orders: Array  # ORDERS[1]
-    board: Array
-    rows: Rows
+    control: Array  # CONTROL[1]
+    flags: Array
+    rows: RowPartition
     dense: Dense
     sparse: Sparse
     scratch: Scratch

@@ -9,7 +9,7 @@ On a cluster every machine runs this loop on its own rows. They add up their sum
 they all make the same choices.
 """
 
-from woodlot.compute import team
+from woodlot.compute import workers
 from woodlot.compute.jit import inline, inner, kernel
 from woodlot.compute.reference import by_reference
 from woodlot.grow import accumulate, draw, frontier, partition, symmetric
@@ -26,48 +26,48 @@ MIN_UPDATES_SHARED = 3000
 
 
 @kernel
-def work(arrays: State, part: int, shift: int) -> None:
-    """Part 0 grows a tree. Other parts help it until shift number `shift` ends."""
+def work(arrays: State, part: int, generation: int) -> None:
+    """Part 0 grows a tree. Other parts help it until generation number `generation` ends."""
     state = by_reference(arrays)
     if part == 0:
         grow_tree(state)
-        team.dismiss(state.board)
+        workers.dismiss(state.flags)
         return
-    while team.wait_for_work(state.board, part, shift):
+    while workers.wait_for_work(state.flags, part, generation):
         do_part(state, part)
-        team.finish(state.board, part)
+        workers.finish(state.flags, part)
 
 
 @inner
 def grow_tree(state: State) -> None:
-    orders, is_large = state.orders[0], len(state.rows.spare) > 1
-    orders.summed, orders.by_shard = NONE, False
+    control, is_large = state.control[0], len(state.rows.spare) > 1
+    control.summed, control.by_shard = NONE, False
     _run(state, DEAL, is_large)
-    frontier.plant(state)
+    frontier.start_root(state)
     _examine_alone(state, 0)
     if state.settings[0].is_symmetric:
-        _grow_levels(state)
-    while orders.n_open and orders.n_leaves < state.settings[0].max_leaves:
+        _grow_symmetric(state)
+    while control.n_open and control.n_leaves < state.settings[0].max_leaves:
         _split(state, frontier.pop_best_leaf(state))
     _run(state, LABEL, is_large)
 
 
 @inline
-def _grow_levels(state: State) -> None:
-    orders, settings, cut, explained = state.orders[0], state.settings[0], state.dense.level_cut[0], 0.0
+def _grow_symmetric(state: State) -> None:
+    control, settings, cut, explained = state.control[0], state.settings[0], state.dense.depth_cut[0], 0.0
     for depth in range(settings.max_depth):
         if settings.shuffles:
             draw.start_node(state, 0, 0)
             draw.draw_features(state, 0, 0, 0, settings.n_drawn)
-        symmetric.choose_level_cut(state, explained, cut)
+        symmetric.choose_depth_cut(state, explained, cut)
         if cut.feature == NONE:
             return
         explained += cut.gain
-        for leaf in range(orders.n_leaves):
+        for leaf in range(control.n_leaves):
             state.frontier.leaves[leaf].depth = depth  # a leaf that a cut passed by has still spent its turn
             if not frontier.is_large_enough(state, leaf):
                 continue
-            if symmetric.adopt_level_cut(state, leaf, cut):
+            if symmetric.adopt_depth_cut(state, leaf, cut):
                 _split(state, leaf)
             elif depth + 1 < settings.max_depth:
                 _plan_sums(state, NONE, False)
@@ -76,10 +76,10 @@ def _grow_levels(state: State) -> None:
 
 @inner
 def _split(state: State, leaf: int) -> None:
-    orders, leaves = state.orders[0], state.frontier.leaves
+    control, leaves = state.control[0], state.frontier.leaves
     is_shared = len(state.rows.spare) > 1 and leaves[leaf].n_rows >= MIN_ROWS_SHARED
     frontier.split_leaf(state, leaf)
-    smaller, larger = orders.smaller, orders.parent
+    smaller, larger = control.smaller, control.parent
     # The pool's last slot is shared, so a parent there has no histogram to subtract from.
     is_together = larger < len(state.dense.pool) - 1 or not _has_blocks(state)
     is_wanted = is_together and frontier.is_large_enough(state, larger)
@@ -99,10 +99,10 @@ def _has_blocks(state: State) -> bool:
 
 @inline
 def _plan_sums(state: State, leaf: int, subtracts: bool) -> None:
-    orders = state.orders[0]
-    orders.summed, orders.subtracts = leaf if _has_blocks(state) else NONE, subtracts
-    has_shards = orders.summed != NONE and len(state.rows.spare) > 1
-    orders.by_shard = has_shards and state.frontier.leaves[leaf].n_rows >= MIN_ROWS_BY_SHARD
+    control = state.control[0]
+    control.summed, control.subtracts = leaf if _has_blocks(state) else NONE, subtracts
+    has_shards = control.summed != NONE and len(state.rows.spare) > 1
+    control.by_shard = has_shards and state.frontier.leaves[leaf].n_rows >= MIN_ROWS_BY_SHARD
 
 
 @inner
@@ -110,7 +110,7 @@ def _examine_alone(state: State, leaf: int) -> None:
     """Search a leaf whose histogram cannot be had by subtraction."""
     if frontier.is_large_enough(state, leaf):
         _plan_sums(state, leaf, False)
-        if state.orders[0].by_shard:
+        if state.control[0].by_shard:
             _run(state, SUM, True)
         _search(state, leaf, NONE)
 
@@ -118,17 +118,17 @@ def _examine_alone(state: State, leaf: int) -> None:
 @inner
 def _search(state: State, first: int, second: int) -> None:
     """Find the best splits of up to two leaves, and queue those that have one."""
-    orders, settings, searched = state.orders[0], state.settings[0], state.frontier.searched
+    control, settings, searched = state.control[0], state.settings[0], state.frontier.searched
     searched[0], searched[1] = first, second
-    n_features, n_rows = len(state.codes.features), 0
+    n_features, n_rows = len(state.binned.features), 0
     for side in range(2):
         if searched[side] != NONE and frontier.may_split(state, searched[side]):
             n_rows += state.frontier.leaves[searched[side]].n_rows
             draw.start_node(state, side, searched[side])
         else:
             searched[side] = NONE
-    orders.first_drawn, orders.last_drawn = 0, settings.n_drawn
-    if settings.hook and orders.summed != NONE:
+    control.first_drawn, control.last_drawn = 0, settings.n_drawn
+    if settings.hook and control.summed != NONE:
         _run(state, ABSORB, True)
         accumulate.add_other_machines(state)
     if settings.is_symmetric:
@@ -137,65 +137,65 @@ def _search(state: State, first: int, second: int) -> None:
     while searched[0] != NONE or searched[1] != NONE:
         for side in range(2):
             if searched[side] != NONE and settings.shuffles:
-                draw.draw_features(state, side, searched[side], orders.first_drawn, orders.last_drawn)
-        n_updates = n_rows * (orders.last_drawn - orders.first_drawn) + state.dense.blocks.first_cell[-1]
+                draw.draw_features(state, side, searched[side], control.first_drawn, control.last_drawn)
+        n_updates = n_rows * (control.last_drawn - control.first_drawn) + state.dense.blocks.first_cell[-1]
         _run(state, SEARCH, n_updates >= MIN_UPDATES_SHARED)
         # When none of the drawn features can split a node, CART draws on until one can.
         for side in range(2):
-            draws_on = settings.is_cart and orders.last_drawn < state.frontier.n_live[side]
+            draws_on = settings.is_cart and control.last_drawn < state.frontier.n_live[side]
             if searched[side] != NONE and (frontier.open_leaf(state, side) or not draws_on):
                 searched[side] = NONE
-        orders.first_drawn, orders.last_drawn = orders.last_drawn, orders.last_drawn + 1
+        control.first_drawn, control.last_drawn = control.last_drawn, control.last_drawn + 1
 
 
 @inner
 def _run(state: State, step: int, is_shared: bool) -> None:
-    orders, board = state.orders[0], state.board
-    n_parts = len(board) if is_shared else 1
-    orders.step, orders.n_parts = step, n_parts
-    part = team.post(board, n_parts)
-    while part != team.ALL_DONE:
+    control, flags = state.control[0], state.flags
+    n_parts = len(flags) if is_shared else 1
+    control.step, control.n_parts = step, n_parts
+    part = workers.post(flags, n_parts)
+    while part != workers.ALL_DONE:
         do_part(state, part)
-        part = team.next_part(board, part, n_parts)
+        part = workers.next_part(flags, part, n_parts)
 
 
 @inner
 def do_part(state: State, part: int) -> None:
-    orders = state.orders[0]
-    if orders.step in (ABSORB, SEARCH):
+    control = state.control[0]
+    if control.step in (ABSORB, SEARCH):
         _search_part(state, part)
         return
-    for shard in range(part, len(state.rows.spare), orders.n_parts):
-        if orders.step == DEAL:
+    for shard in range(part, len(state.rows.spare), control.n_parts):
+        if control.step == DEAL:
             partition.deal_rows(state, shard)
-        elif orders.step == LABEL:
+        elif control.step == LABEL:
             partition.label_rows(state, shard)
         else:
-            if orders.step == PARTITION:
+            if control.step == PARTITION:
                 partition.split_rows(state, shard)
-            if orders.by_shard:
+            if control.by_shard:
                 accumulate.sum_shard(state, part, shard)
 
 
 @inline
 def _search_part(state: State, part: int) -> None:
     """One machine absorbs and searches in one step. With more, they exchange their sums in between."""
-    orders, searched, first_block = state.orders[0], state.frontier.searched, state.dense.blocks.first_block
-    searches, has_sums = orders.step == SEARCH, orders.summed != NONE
+    control, searched, first_block = state.control[0], state.frontier.searched, state.dense.blocks.first_block
+    searches, has_sums = control.step == SEARCH, control.summed != NONE
     for side in range(2):
         state.scratch.best[part, side].feature = NONE
     n_stacks, is_symmetric = len(first_block) - 1, state.settings[0].is_symmetric
-    start, end = n_stacks * part // orders.n_parts, n_stacks * (part + 1) // orders.n_parts
+    start, end = n_stacks * part // control.n_parts, n_stacks * (part + 1) // control.n_parts
     # A pass at a time, so that its cells are searched while still in the cache.
     while start < end:
         stop = min((start // STACKS_PER_PASS + 1) * STACKS_PER_PASS, end)
         if has_sums and not (searches and state.settings[0].hook):
             accumulate.absorb(state, part, start, stop)
-        if has_sums and searches and orders.subtracts:
+        if has_sums and searches and control.subtracts:
             accumulate.subtract(state, start, stop)
         for side in range(2 if searches else 0):
             if searched[side] != NONE and is_symmetric:
-                symmetric.add_level_gains(state, searched[side], first_block[start], first_block[stop])
+                symmetric.add_depth_gains(state, searched[side], first_block[start], first_block[stop])
             elif searched[side] != NONE:
                 scan_blocks(state, part, side, first_block[start], first_block[stop])
         start = stop

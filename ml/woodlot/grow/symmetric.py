@@ -1,6 +1,6 @@
-"""Choose one cut for a whole level of the tree. Such trees learn slowly, and so suit small, noisy tables.
+"""Choose one cut for all the nodes of one depth. Such trees learn slowly, and so suit small, noisy tables.
 
-Each leaf of the level adds what every cut would gain it to `dense.level_gain`. A category is cut into one
+Each leaf at that depth adds what every cut would gain it to `dense.depth_gain`. A category is cut into one
 level and the rest. Features outside the dense histogram take no part.
 """
 
@@ -15,7 +15,7 @@ from woodlot.grow.state import LANES, NONE, STACK_CELLS, State
 
 
 @inner
-def add_level_gains(state: State, leaf: int, first_block: int, last_block: int) -> None:
+def add_depth_gains(state: State, leaf: int, first_block: int, last_block: int) -> None:
     dense, blocks, source = state.dense, state.dense.blocks, histogram_of(state, leaf)
     node = node_of(state.settings[0], totals_of(state, source, last_block - 1))
     # The gain is linear in the score.
@@ -24,36 +24,36 @@ def add_level_gains(state: State, leaf: int, first_block: int, last_block: int) 
     for block in range(first_block, last_block):
         start, stop = blocks.first_cell[block], blocks.first_cell[block + 1]
         keeps = load(dense.is_numeric, block * LANES, LANES)  # all ones where the left side grows
-        direction = load(dense.direction, block * LANES, LANES)
+        monotone = load(dense.monotone, block * LANES, LANES)
         for missing_right in range(2 - blocks.lowest[block]):
-            gains = dense.level_gain[missing_right]
+            gains = dense.depth_gain[missing_right]
             n_passed = node.fewest + node.most - read(source, start)[0] * missing_right
             counts = weights = sums = splat(0, LANES)
             for cell in range(start + (missing_right | blocks.lowest[block]) * LANES, stop, LANES):
                 count, weight, total = read(source, cell)
                 counts, weights = (counts & keeps) + count, (weights & keeps) + weight
                 sums = (sums & keeps) + total
-                scores = judge(node, counts, to_float(weights), to_float(sums), direction)
+                scores = judge(node, counts, to_float(weights), to_float(sums), monotone)
                 gain = where((scores >= 0.0) & (n_passed > counts), scores * slope + offset, 0.0)
                 store(gains, cell, load(gains, cell, LANES) + gain)
 
 
 @inner
-def choose_level_cut(state: State, explained: float, best: Record) -> None:
-    """Describe the best cut in `best`, and clear the gains. `explained` is what the earlier levels gained.
+def choose_depth_cut(state: State, explained: float, best: Record) -> None:
+    """Describe the best cut in `best`, and clear the gains. `explained` is what the earlier depths gained.
 
     Noise is added when a feature's cuts compete and again when the features do, as CatBoost does, so that
     the early trees do not all make the same choices.
     """
-    dense, blocks, settings, orders = state.dense, state.dense.blocks, state.settings[0], state.orders[0]
+    dense, blocks, settings, control = state.dense, state.dense.blocks, state.settings[0], state.control[0]
     spread = settings.jitter * math.sqrt(settings.noise)
     best.feature = NONE
     for block in range(len(blocks.lowest)):
         start, stop = blocks.first_cell[block], blocks.first_cell[block + 1]
         features = blocks.features[block * LANES : (block + 1) * LANES]
         for missing_right in range(2 - blocks.lowest[block]):
-            first = random_below(settings.key, orders.n_draws, len(dense.normals) - STACK_CELLS - LANES)
-            orders.n_draws += 1
+            first = random_below(settings.key, control.n_draws, len(dense.normals) - STACK_CELLS - LANES)
+            control.n_draws += 1
             gains, cells = _best_cells(state, missing_right, start, stop, first, explained, spread)
             for place in range(len(features)):
                 gain = lane(gains, place)
@@ -69,7 +69,7 @@ def choose_level_cut(state: State, explained: float, best: Record) -> None:
 def _best_cells(
     state: State, missing_right: int, start: int, stop: int, first: int, explained: float, spread: float
 ) -> tuple[Vector, Vector]:
-    gains, normals = state.dense.level_gain[missing_right], state.dense.normals
+    gains, normals = state.dense.depth_gain[missing_right], state.dense.normals
     best_gain, best_merit, best_cell = splat(0.0, LANES), splat(-math.inf, LANES), splat(0, LANES)
     for cell in range(start, stop, LANES):
         gain = load(gains, cell, LANES)
@@ -82,20 +82,20 @@ def _best_cells(
 
 
 @inner
-def adopt_level_cut(state: State, leaf: int, cut: Record) -> bool:
-    """Make the level's cut this leaf's candidate, unless the leaf's limits forbid it."""
+def adopt_depth_cut(state: State, leaf: int, cut: Record) -> bool:
+    """Make the depth's cut this leaf's candidate, unless the leaf's limits forbid it."""
     block, place, source = cut.block, cut.lane, histogram_of(state, leaf)
     start, is_categorical = (
         state.dense.blocks.first_cell[block],
-        state.codes.features[cut.feature].is_categorical,
+        state.binned.features[cut.feature].is_categorical,
     )
     node = node_of(state.settings[0], totals_of(state, source, block))
     counts = weights = sums = splat(0, LANES)
-    for code in range(cut.last_left if is_categorical else 1 - cut.missing_left, cut.last_left + 1):
-        count, weight, total = read(source, start + code * LANES)
+    for bin_index in range(cut.last_left if is_categorical else 1 - cut.missing_left, cut.last_left + 1):
+        count, weight, total = read(source, start + bin_index * LANES)
         counts, weights, sums = counts + count, weights + weight, sums + total
-    direction = load(state.dense.direction, block * LANES, LANES)
-    best_score = lane(judge(node, counts, to_float(weights), to_float(sums), direction), place)
+    monotone = load(state.dense.monotone, block * LANES, LANES)
+    best_score = lane(judge(node, counts, to_float(weights), to_float(sums), monotone), place)
     own, n_rows = state.frontier.candidates[leaf], state.frontier.leaves[leaf].n_rows
     own.feature, own.gain, own.n_left = (
         cut.feature,

@@ -70,7 +70,7 @@ def fit_boosting(examples: Examples, params: BoostingParams, context: Context, a
 
 def _advance(booster: Booster, n_rounds: int, context: Context, deadline: float) -> None:
     problem = booster.problem
-    cells_per_tree = (len(problem.target) + FIXED_COST_ROWS) * max(len(problem.codes.features), 16)
+    cells_per_tree = (len(problem.target) + FIXED_COST_ROWS) * max(len(problem.binned.features), 16)
     cells = CELLS_PER_REPORT if deadline == math.inf else CELLS_PER_CLOCK_READING
     stride = math.ceil(cells / cells_per_tree / problem.loss.n_outputs)
     for n_done in range(0, n_rounds, stride):

@@ -33,8 +33,8 @@ class Cart:
         self.n_labels = n_classes if n_classes > 2 or self.is_entropy else 0
         self.width = n_classes if n_classes > 2 else 1
 
-        self.codes = examples.bin(params, n_threads)
-        self.by_row = transposed(self.codes) if shuffles else None
+        self.binned = examples.bin(params, n_threads)
+        self.by_row = transposed(self.binned) if shuffles else None
         weight = examples.fitting_weight(params)
         self.weight = np.ones(len(examples)) if weight is None else weight
         self._scale_statistics(1 if weight is None else _scale_for(self.weight), n_classes == 2)
@@ -67,7 +67,7 @@ class Cart:
     ) -> tuple[Trees, Array]:
         """A tree on each row `counts` times (uint8), and each row's leaf (of unused rows if `routes_all`)."""
         with self._grower(n_threads) as grower:
-            grower.configure(has_passengers=routes_all)
+            grower.configure(has_out_of_bag=routes_all)
             grower.in_sample[:] = counts
             _repeat_rows(self.statistics, counts, self.n_labels > 0, grower.statistics)
             n_leaves = grower.grow(key)
@@ -75,9 +75,9 @@ class Cart:
                 np.flatnonzero(counts > 0), grower.leaf_of_row, counts, self.examples.target, self.weight
             )
             tree = grower.tree(self.gain_unit, **fill_leaves(sample, n_leaves, self.width)._asdict())
-            if self.limits.direction.any():
+            if self.limits.monotone.any():
                 order = np.empty((3, n_leaves), np.int32)
-                enforce_in_tree(self.limits.direction, tree, tree.value.ravel(), order)
+                enforce_in_tree(self.limits.monotone, tree, tree.value.ravel(), order)
             return tree, grower.leaf_of_row.copy()
 
     def model(self, trees: Trees) -> TreeModel:
@@ -96,9 +96,9 @@ class Cart:
             self._idle.put(grower)
 
     def _new_grower(self, n_threads: int) -> Grower:
-        codes, target = self.codes, self.examples.target
+        binned, target = self.binned, self.examples.target
         grower = Grower(
-            codes, no_blocks(codes), self.limits, n_threads, 1, target, self.n_labels, self.by_row
+            binned, no_blocks(binned), self.limits, n_threads, 1, target, self.n_labels, self.by_row
         )
         grower.configure(is_entropy=self.is_entropy, square_scale=self.square_scale)
         if self.shuffles:

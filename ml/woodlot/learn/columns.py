@@ -9,8 +9,8 @@ from woodlot.compute.peers import Peers
 from woodlot.compute.threads import in_order
 from woodlot.features.encode import Encoder
 from woodlot.features.schema import Column, Schema
-from woodlot.grow.binning import Codes, bin_features
-from woodlot.grow.marks import find_marks
+from woodlot.grow.binning import BinnedData, bin_features
+from woodlot.grow.edges import find_edges
 from woodlot.io.table import Table
 
 
@@ -21,18 +21,18 @@ def learn_schema(table: Table, names: list[str], categorical: list[str], rows: A
 
 def bin_own_rows(
     table: Table, schema: Schema, rows: Array, max_bins: int | None, peers: Peers, n_threads: int
-) -> Codes:
-    def marks_of(own: Sequence[Column]) -> Iterator[tuple[Array, bool]]:
+) -> BinnedData:
+    def edges_of(own: Sequence[Column]) -> Iterator[tuple[Array, bool]]:
         columns = Encoder(Schema(columns=tuple(own), missing=schema.missing)).features(table, rows)
-        return in_order(lambda column: find_marks(column[1], max_bins), columns, n_threads)
+        return in_order(lambda column: find_edges(column[1], max_bins), columns, n_threads)
 
     n_levels = [None if feature.levels is None else len(feature.levels) for feature in schema.features]
     own_rows, found = rows[peers.share(len(rows))], None
-    if peers.size > 1:  # One machine finds a column's marks while it has the column at hand.
+    if peers.size > 1:  # One machine finds a column's edges while it has the column at hand.
         numbers = [index for index, n in enumerate(n_levels) if n is None]
-        marks = peers.divide(marks_of, [column for column in schema.columns if column.levels is None])
-        found = dict(zip(numbers, marks, strict=True))
+        edges = peers.divide(edges_of, [column for column in schema.columns if column.levels is None])
+        found = dict(zip(numbers, edges, strict=True))
     columns = Encoder(schema).features(table, own_rows)
-    codes = bin_features(columns, n_levels, len(own_rows), max_bins, n_threads, found)
-    codes.features["has_missing"] = np.any(peers.gather(codes.features["has_missing"]), axis=0)
-    return codes
+    binned = bin_features(columns, n_levels, len(own_rows), max_bins, n_threads, found)
+    binned.features["has_missing"] = np.any(peers.gather(binned.features["has_missing"]), axis=0)
+    return binned

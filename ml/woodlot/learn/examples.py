@@ -9,8 +9,8 @@ import numpy as np
 from woodlot.compute.jit import Array
 from woodlot.compute.peers import ALONE, Peers
 from woodlot.features.schema import Schema
-from woodlot.grow.binning import Codes
-from woodlot.grow.grower import Limits
+from woodlot.grow.binning import BinnedData
+from woodlot.grow.grower import TreeLimits
 from woodlot.io.cells import Label
 from woodlot.io.table import Table
 from woodlot.learn.columns import bin_own_rows, learn_schema
@@ -54,8 +54,8 @@ class Examples:
         }
         return replace(self, **{name: array[which] for name, array in arrays.items() if array is not None})
 
-    def bin(self, params: Params, n_threads: int) -> Codes:
-        """The codes of this machine's share of the rows."""
+    def bin(self, params: Params, n_threads: int) -> BinnedData:
+        """The bin indices of this machine's share of the rows."""
         max_bins = None if params.max_bins == "exact" else params.max_bins
         return bin_own_rows(self.table, self.schema, self.rows, max_bins, self.peers, n_threads)
 
@@ -73,7 +73,7 @@ class Examples:
             ]
         return np.asarray(by_row if self.weight is None else by_row * self.weight)
 
-    def limits(self, params: Params, n_features: int | None = None) -> Limits:
+    def limits(self, params: Params, n_features: int | None = None) -> TreeLimits:
         """`n_features` counts any that follow the schema's."""
 
         def n_rows(limit: float) -> int:
@@ -81,18 +81,18 @@ class Examples:
 
         features, columns, directions = self.schema.features, self.schema.columns, params.monotonic_cst or {}
         n_features = n_features or len(features)
-        direction = np.zeros(n_features)
-        direction[: len(features)] = [directions.get(columns[each.column].name, 0) for each in features]
+        monotone = np.zeros(n_features)
+        monotone[: len(features)] = [directions.get(columns[each.column].name, 0) for each in features]
         share = params.colsample_bytree if isinstance(params, BoostingParams) else 1.0
         n_usable = max(1, round(share * n_features))
-        return Limits(
+        return TreeLimits(
             max_depth=params.max_depth,
             max_leaves=params.max_leaf_nodes,
             min_rows_split=max(2, n_rows(params.min_samples_split)),
             min_rows_leaf=n_rows(params.min_samples_leaf),
             n_usable=n_usable,
             n_drawn=self._n_drawn(params.max_features, n_usable),
-            direction=direction,
+            monotone=monotone,
             is_symmetric=isinstance(params, MemberParams) and params.grow_policy == "symmetric",
             jitter=params.random_strength if isinstance(params, MemberParams) else 0.0,
         )

@@ -1,4 +1,4 @@
-"""Make a tree's leaves obey the features' directions, whatever rule gave them their values.
+"""Make a tree's leaves obey the monotone constraints, whatever rule gave them their values.
 
 Wherever a split on such a feature has a leaf on its low side above a leaf on its high side, both sides are
 held to one bound between them. Holding never changes the order of two values, so it undoes no earlier work.
@@ -12,13 +12,13 @@ FIRST, SIZE, LEAF = range(3)  # of each split, its first place in the leaves fro
 
 
 @kernel
-def enforce_in_tree(direction: Array, tree: Trees, value: Array, order: Array) -> None:
-    enforce_directions(direction, tree.feature, tree.threshold, tree.children, value, tree.cover, order)
+def enforce_in_tree(monotone: Array, tree: Trees, value: Array, order: Array) -> None:
+    enforce_monotone(monotone, tree.feature, tree.threshold, tree.children, value, tree.cover, order)
 
 
 @inner
-def enforce_directions(
-    direction: Array,
+def enforce_monotone(
+    monotone: Array,
     feature: Array,
     threshold: Array,
     children: Array,
@@ -41,7 +41,7 @@ def enforce_directions(
             else:
                 order[LEAF, place] = ~child
     for split in range(len(feature)):
-        sign = direction[feature[split]]
+        sign = monotone[feature[split]]
         if sign and threshold[split] > -LARGEST:  # else it only sets the missing values apart
             leaves = order[LEAF, order[FIRST, split] : order[FIRST, split] + order[SIZE, split]]
             left, right = (

@@ -11,8 +11,8 @@ import numpy as np
 from woodlot.compute.jit import Array, aligned_zeros, inline, kernel
 from woodlot.compute.lanes import lane, load
 from woodlot.compute.machine import bits_to_float, prefetch, signed, unsigned
-from woodlot.predict.crown import Crowns, find_crowns, sweep_crown
-from woodlot.predict.ranks import BLOCK, Marks, find_marks, rank_values, ranks_going_right
+from woodlot.predict.ranks import BLOCK, Edges, find_edges, rank_values, ranks_going_right
+from woodlot.predict.top_nodes import TopNodes, find_top_nodes, sweep_top_nodes
 from woodlot.predict.walk import Walk, add_leaves
 from woodlot.trees.trees import Trees
 
@@ -22,7 +22,7 @@ STEPS_AT_ONCE = 3  # between looks at who has arrived
 MAX_FETCHED_FEATURES = 64  # of a wider block, a tree reads too little to fetch it all
 LINE = 64  # bytes
 
-FORK = np.dtype(
+RANKED_NODE = np.dtype(
     [
         ("children", np.int32, 2),  # as in `Walk`
         ("test", np.uint32),  # right if rank − lowest > test, unsigned; for a category, its first bit
@@ -34,9 +34,9 @@ FORK = np.dtype(
 
 
 class Descent(NamedTuple):
-    marks: Marks
-    crowns: Crowns
-    forks: Array  # FORK[n_splits]
+    edges: Edges
+    top: TopNodes
+    ranked_nodes: Array  # RANKED_NODE[n_splits]
     split_start: Array
     goes_right: Array  # uint8: for each split on a category, a bit for each rank
 
@@ -45,49 +45,51 @@ def lay_out_descent(trees: Trees, walk: Walk, is_categorical: Array) -> Descent 
     """None when the features have too many thresholds or levels for this layout."""
     if not len(trees.feature):
         return None
-    marks, groups = find_marks(trees, is_categorical)
-    n_ranks, has_levels = np.diff(marks.start) + 2, is_categorical[marks.features]
+    edges, groups = find_edges(trees, is_categorical)
+    n_ranks, has_levels = np.diff(edges.start) + 2, is_categorical[edges.features]
     n_bits = sum(n_ranks[used] * len(groups[used]) for used in np.flatnonzero(has_levels))
     if max(n_ranks.max(), len(groups)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
         return None
-    forks, bits = aligned_zeros(trees.feature.shape, FORK), [np.empty(0, np.uint8)]
-    _fill_forks(walk, marks, np.searchsorted(marks.features, np.arange(len(is_categorical))), forks)
+    ranked_nodes, bits = aligned_zeros(trees.feature.shape, RANKED_NODE), [np.empty(0, np.uint8)]
+    _fill_ranked_nodes(
+        walk, edges, np.searchsorted(edges.features, np.arange(len(is_categorical))), ranked_nodes
+    )
     for used in np.flatnonzero(has_levels).tolist():
         splits = groups[used]
-        forks["test"][splits] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(splits))
-        bits.append(np.packbits(ranks_going_right(trees, splits, marks.of(used)), None, "little"))
-    return Descent(marks, find_crowns(trees, walk), forks, trees.split_start, np.concatenate(bits))
+        ranked_nodes["test"][splits] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(splits))
+        bits.append(np.packbits(ranks_going_right(trees, splits, edges.of(used)), None, "little"))
+    return Descent(edges, find_top_nodes(trees, walk), ranked_nodes, trees.split_start, np.concatenate(bits))
 
 
 @kernel
-def _fill_forks(walk: Walk, marks: Marks, used_as: Array, forks: Array) -> None:
-    for split in range(len(forks)):
-        node, fork = walk.nodes[split], forks[split]
-        fork.children[0], fork.children[1] = node.left, node.right
-        fork.used, fork.is_categorical = used_as[node.feature], node.is_categorical
-        fork.lowest = not node.missing_left
+def _fill_ranked_nodes(walk: Walk, edges: Edges, used_as: Array, ranked_nodes: Array) -> None:
+    for split in range(len(ranked_nodes)):
+        node, ranked = walk.nodes[split], ranked_nodes[split]
+        ranked.children[0], ranked.children[1] = node.left, node.right
+        ranked.used, ranked.is_categorical = used_as[node.feature], node.is_categorical
+        ranked.lowest = not node.missing_left
         n_below = np.searchsorted(
-            marks.values[marks.start[fork.used] : marks.start[fork.used + 1]], bits_to_float(node.test)
+            edges.values[edges.start[ranked.used] : edges.start[ranked.used + 1]], bits_to_float(node.test)
         )
-        fork.test = n_below + 1 - fork.lowest  # n_below + 1 is the highest rank below the threshold
+        ranked.test = n_below + 1 - ranked.lowest  # n_below + 1 is the highest rank below the threshold
 
 
 def new_ranks(descent: Descent, n_rows: int) -> Array:
     """uint16[block, used feature, row]"""
-    return np.empty((-(-n_rows // BLOCK), len(descent.marks.features), BLOCK), np.uint16)
+    return np.empty((-(-n_rows // BLOCK), len(descent.edges.features), BLOCK), np.uint16)
 
 
 def fill_ranks(descent: Descent, columns: Array, ranks: Array) -> None:
     """Rank columns[n_features, n_rows] into the first blocks of `ranks`."""
-    _fill_ranks(descent.marks, columns, ranks, np.empty(BLOCK, np.uint32))
+    _fill_ranks(descent.edges, columns, ranks, np.empty(BLOCK, np.uint32))
 
 
 @kernel
-def _fill_ranks(marks: Marks, columns: Array, ranks: Array, spare: Array) -> None:
-    for used in range(len(marks.features)):
+def _fill_ranks(edges: Edges, columns: Array, ranks: Array, spare: Array) -> None:
+    for used in range(len(edges.features)):
         for start in range(0, columns.shape[1], BLOCK):
-            values, own = columns[marks.features[used], start : start + BLOCK], ranks[start // BLOCK, used]
-            rank_values(marks, used, values, spare)
+            values, own = columns[edges.features[used], start : start + BLOCK], ranks[start // BLOCK, used]
+            rank_values(edges, used, values, spare)
             for row in range(len(values)):
                 own[row] = spare[row]
 
@@ -106,7 +108,7 @@ def _descend(
         for start in range(0, raw_scores.shape[1], BLOCK):
             block, n_rows = start // BLOCK, min(BLOCK, raw_scores.shape[1] - start)
             _fetch_ahead(descent, walk, ranks, tree, block)
-            sweep_crown(descent.crowns, tree, descent.forks, ranks[block], slots, splits[:n_rows])
+            sweep_top_nodes(descent.top, tree, descent.ranked_nodes, ranks[block], slots, splits[:n_rows])
             for row in range(n_rows):
                 rows[row] = row
             n_walking = n_rows
@@ -120,16 +122,16 @@ def _descend(
 @inline
 def _step(descent: Descent, ranks: Array, splits: Array, rows: Array) -> None:
     """Move each walker down one split. One that is at a leaf stays there."""
-    forks, goes_right = descent.forks, descent.goes_right
+    ranked_nodes, goes_right = descent.ranked_nodes, descent.goes_right
     for i in range(len(splits)):
-        fork = forks[unsigned(max(splits[i], 0))]
-        rank = unsigned(lane(load(ranks, fork.used * BLOCK + rows[i], 1), 0))
-        side = unsigned(rank - unsigned(fork.lowest) > fork.test)
+        ranked = ranked_nodes[unsigned(max(splits[i], 0))]
+        rank = unsigned(lane(load(ranks, ranked.used * BLOCK + rows[i], 1), 0))
+        side = unsigned(rank - unsigned(ranked.lowest) > ranked.test)
         if len(goes_right):
-            bit = (rank + unsigned(fork.test)) * unsigned(fork.is_categorical)
+            bit = (rank + unsigned(ranked.test)) * unsigned(ranked.is_categorical)
             by_level = (goes_right[bit >> unsigned(3)] >> (bit & unsigned(7))) & unsigned(1)
-            side = by_level if fork.is_categorical else side
-        child = fork.children[side]
+            side = by_level if ranked.is_categorical else side
+        child = ranked.children[side]
         splits[i] = child if splits[i] >= 0 else splits[i]
 
 
@@ -153,8 +155,10 @@ def _fetch_ahead(descent: Descent, walk: Walk, ranks: Array, tree: int, block: i
     first, last = descent.split_start[tree + 1], descent.split_start[min(tree + 2, len(walk.roots))]
     # With fewer rows than splits, most of the tree will not be visited.
     share = signed((last - first) // len(ranks) + 1) if len(ranks) * BLOCK > (last - first) // 4 else 0
-    for split in range(first + block * share, first + (block + 1) * share, LINE // descent.forks.itemsize):
-        prefetch(descent.forks, split)
+    for split in range(
+        first + block * share, first + (block + 1) * share, LINE // descent.ranked_nodes.itemsize
+    ):
+        prefetch(descent.ranked_nodes, split)
         if len(walk.value_row):
             prefetch(walk.value_row, split + tree)
         else:

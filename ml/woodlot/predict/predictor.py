@@ -96,7 +96,7 @@ class Predictor:
         if sweep := self._sweep:
             return lambda rows, scores: add_by_sweeping(sweep, self.columns(rows), scores), self._tile
         if n_rows >= MIN_DESCENT_ROWS and (descent := self._descent):
-            row_bytes = 2 * len(descent.marks.features) + 8 * len(self._base)
+            row_bytes = 2 * len(descent.edges.features) + 8 * len(self._base)
             return partial(self._add_by_descending, descent), max(4 * self._tile, DESCENT_BYTES // row_bytes)
         return lambda rows, scores: add_by_walking(self.walk, self.columns(rows), scores), 4 * self._tile
 

@@ -1,6 +1,6 @@
-"""A value's rank among a model's marks on its feature, which is all that the model's splits need of it.
+"""A value's rank among a model's edges on its feature, which is all that the model's splits need of it.
 
-Rank 0 is a missing value. Any other value has 1 + the number of marks that it has reached.
+Rank 0 is a missing value. Any other value has 1 + the number of edges that it has reached.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from woodlot.trees.trees import Trees
 BLOCK = 256  # rows ranked together
 
 
-class Marks(NamedTuple):
+class Edges(NamedTuple):
     features: Array  # those that a split uses
     start: Array  # per used feature, into `values`
     values: Array  # its thresholds, ascending; for levels, where each used level starts and ends
@@ -23,28 +23,28 @@ class Marks(NamedTuple):
         return self.values[self.start[used] : self.start[used + 1]]
 
 
-def find_marks(trees: Trees, is_categorical: Array) -> tuple[Marks, list[Array]]:
-    """The marks, and the splits on each used feature."""
+def find_edges(trees: Trees, is_categorical: Array) -> tuple[Edges, list[Array]]:
+    """The edges, and the splits on each used feature."""
     counts = np.bincount(trees.feature)
     features = np.flatnonzero(counts)
     # NumPy sorts small integers by radix.
     order = np.argsort(trees.feature.astype(np.min_scalar_type(len(counts))), kind="stable")
-    groups, marks = np.split(order, np.cumsum(counts[features])[:-1]), []
+    groups, edges = np.split(order, np.cumsum(counts[features])[:-1]), []
     for feature, splits in zip(features, groups, strict=True):
         if is_categorical[feature]:
             levels = np.flatnonzero(np.bincount(_listed_levels(trees, splits)[1]))
-            marks.append(np.unique(np.concatenate([[0.0], levels, levels + 1])))
+            edges.append(np.unique(np.concatenate([[0.0], levels, levels + 1])))
         else:
-            marks.append(np.unique(trees.threshold[splits]))
-    return Marks(features, np.cumsum([0, *map(len, marks)]), np.concatenate(marks)), groups
+            edges.append(np.unique(trees.threshold[splits]))
+    return Edges(features, np.cumsum([0, *map(len, edges)]), np.concatenate(edges)), groups
 
 
-def ranks_going_right(trees: Trees, splits: Array, marks: Array) -> Array:
+def ranks_going_right(trees: Trees, splits: Array, edges: Array) -> Array:
     """bool[split, rank], for splits on one category."""
-    goes_right = np.ones((len(splits), len(marks) + 2), bool)
+    goes_right = np.ones((len(splits), len(edges) + 2), bool)
     goes_right[:, 0] = ~trees.missing_left[splits]
     owners, levels = _listed_levels(trees, splits)
-    goes_right[owners, np.searchsorted(marks, levels, side="right") + 1] = False
+    goes_right[owners, np.searchsorted(edges, levels, side="right") + 1] = False
     return goes_right
 
 
@@ -57,8 +57,8 @@ def _listed_levels(trees: Trees, splits: Array) -> tuple[Array, Array]:
 
 
 @inline
-def rank_values(marks: Marks, used: int, values: Array, ranks: Array) -> None:
-    own = marks.values[marks.start[used] : marks.start[used + 1]]
+def rank_values(edges: Edges, used: int, values: Array, ranks: Array) -> None:
+    own = edges.values[edges.start[used] : edges.start[used + 1]]
     for row in range(len(values)):
         ranks[row] = 0
     count_at_most(own, len(own), values, ranks)

@@ -17,7 +17,7 @@ import numpy as np
 from woodlot.compute.jit import Array, inline, kernel
 from woodlot.compute.lanes import load, splat, store, where
 from woodlot.compute.machine import unsigned
-from woodlot.predict.ranks import BLOCK, Marks, find_marks, rank_values, ranks_going_right
+from woodlot.predict.ranks import BLOCK, Edges, find_edges, rank_values, ranks_going_right
 from woodlot.trees.trees import Trees
 
 MAX_LEAVES = 256  # a slot is a byte
@@ -30,7 +30,7 @@ STEP = np.dtype(
 
 
 class Sweep(NamedTuple):
-    marks: Marks
+    edges: Edges
     plane_start: Array  # per used feature: its first plane
     table_start: Array  # per plane, into `tables`
     tables: Array  # uint8: the byte for a missing value, then for each rank
@@ -46,12 +46,12 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
         return None
     if len(trees.value_row) and 8 * len(trees.cover) * trees.value.shape[1] > MAX_TABLE_BYTES:
         return None  # Here each leaf needs values of its own.
-    steps, (marks, groups) = np.zeros(len(trees.feature), STEP), find_marks(trees, is_categorical)
+    steps, (edges, groups) = np.zeros(len(trees.feature), STEP), find_edges(trees, is_categorical)
     tables: list[Array] = []
     plane_start, room = [0], MAX_TABLE_BYTES
     for used, splits in enumerate(groups):
-        find_planes = _level_planes if is_categorical[marks.features[used]] else _number_planes
-        if (planes := find_planes(trees, splits, marks.of(used), room)) is None:
+        find_planes = _level_planes if is_categorical[edges.features[used]] else _number_planes
+        if (planes := find_planes(trees, splits, edges.of(used), room)) is None:
             return None
         steps["plane"][splits] = planes.plane + plane_start[-1]
         steps["mask"][splits], steps["cut"][splits] = planes.mask, planes.cut
@@ -62,7 +62,7 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
     value = np.empty(leaf_values.shape[::-1])
     _assign_slots(trees._replace(value=leaf_values), steps, value)
     return Sweep(
-        marks=marks,
+        edges=edges,
         plane_start=np.array(plane_start),
         table_start=np.cumsum([0, *map(len, tables)]),
         tables=np.concatenate(tables),
@@ -76,27 +76,27 @@ def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
 class Planes(NamedTuple):
     """One feature's tables, and the test of each of its splits."""
 
-    tables: Array  # uint8[n_planes, len(marks) + 2]
+    tables: Array  # uint8[n_planes, len(edges) + 2]
     plane: Array
     mask: Array | int
     cut: Array | int
 
 
-def _number_planes(trees: Trees, splits: Array, marks: Array, room: int) -> Planes | None:
-    rank = np.searchsorted(marks, trees.threshold[splits])
+def _number_planes(trees: Trees, splits: Array, edges: Array, room: int) -> Planes | None:
+    rank = np.searchsorted(edges, trees.threshold[splits])
     kinds, plane = np.unique(rank // PLANE_THRESHOLDS * 2 + trees.missing_left[splits], return_inverse=True)
-    if len(kinds) * len(marks) > room:
+    if len(kinds) * len(edges) > room:
         return None
-    ranks = np.arange(-1, len(marks) + 1)
+    ranks = np.arange(-1, len(edges) + 1)
     tables = np.clip(ranks - (kinds // 2 * PLANE_THRESHOLDS)[:, None], 0, PLANE_THRESHOLDS).astype(np.uint8)
     tables[:, 0] = np.where(kinds % 2, 0, 255)
     return Planes(tables, plane, 255, rank % PLANE_THRESHOLDS)
 
 
-def _level_planes(trees: Trees, splits: Array, marks: Array, room: int) -> Planes | None:
-    if len(splits) * len(marks) > room:
+def _level_planes(trees: Trees, splits: Array, edges: Array, room: int) -> Planes | None:
+    if len(splits) * len(edges) > room:
         return None
-    tables = np.packbits(ranks_going_right(trees, splits, marks), axis=0, bitorder="little")
+    tables = np.packbits(ranks_going_right(trees, splits, edges), axis=0, bitorder="little")
     index = np.arange(len(splits))
     return Planes(tables, index // 8, 1 << index % 8, 0)
 
@@ -133,8 +133,8 @@ def _sweep(
     sweep: Sweep, columns: Array, raw_scores: Array, planes: Array, ranks: Array, slots: Array
 ) -> None:
     for start in range(0, columns.shape[1], BLOCK):
-        for used in range(len(sweep.marks.features)):
-            values = columns[sweep.marks.features[used], start : start + BLOCK]
+        for used in range(len(sweep.edges.features)):
+            values = columns[sweep.edges.features[used], start : start + BLOCK]
             _fill_planes(sweep, used, values, ranks, planes)
         for tree in range(len(sweep.output)):
             first = sweep.split_start[tree]
@@ -155,7 +155,7 @@ def _sweep(
 
 @inline
 def _fill_planes(sweep: Sweep, used: int, values: Array, ranks: Array, planes: Array) -> None:
-    rank_values(sweep.marks, used, values, ranks)
+    rank_values(sweep.edges, used, values, ranks)
     for plane in range(sweep.plane_start[used], sweep.plane_start[used + 1]):
         table, own = sweep.tables[sweep.table_start[plane] :], planes[plane]
         for row in range(len(values)):

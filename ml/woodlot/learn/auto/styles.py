@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from woodlot.grow.binning import BYTE_CODES
+from woodlot.grow.binning import BYTE_BINS
 from woodlot.learn.boost.losses import TWEEDIE, Loss
 from woodlot.learn.examples import Examples
 from woodlot.learn.params import MAX_TREES, BoostingParams, MemberParams
@@ -49,8 +49,8 @@ def choose_styles(examples: Examples, given: BoostingParams, loss: Loss) -> list
         symmetric | {"max_depth": 3},
     ]
     own = given.model_dump(exclude_unset=True, exclude={"n_estimators"})
-    # A given shape binds, and symmetric trees search only features whose codes fit a byte.
-    if SHAPE & set(own) or given.max_bins == "exact" or given.max_bins >= BYTE_CODES:
+    # A given shape binds, and symmetric trees search only features whose bins fit a byte.
+    if SHAPE & set(own) or given.max_bins == "exact" or given.max_bins >= BYTE_BINS:
         styles = styles[:1]
     elif n_rows > MAX_ROWS_SHALLOW or n_outputs * n_rows > 5 * MAX_ROWS_SHALLOW:
         styles = styles[:2]

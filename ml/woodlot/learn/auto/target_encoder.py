@@ -13,7 +13,7 @@ from woodlot.compute.jit import Array
 from woodlot.compute.peers import Peers
 from woodlot.compute.threads import in_order
 from woodlot.features.target_encoding import ALONE, CODE_BITS, LAST_KEY, TargetEncoding
-from woodlot.grow.binning import Codes, bin_features
+from woodlot.grow.binning import BinnedData, bin_features
 from woodlot.learn.examples import Examples
 from woodlot.learn.folds import k_fold
 from woodlot.trees.trees import Trees
@@ -38,12 +38,12 @@ class Table(NamedTuple):
 
 class TargetEncoder:
     def __init__(
-        self, examples: Examples, codes: Codes, weight: Array | None, n_outputs: int, n_threads: int
+        self, examples: Examples, binned: BinnedData, weight: Array | None, n_outputs: int, n_threads: int
     ) -> None:
-        self._examples, self._codes, self._n_threads = examples, codes, n_threads
-        sources = _choose_sources(codes, len(examples)) if n_outputs <= MAX_OUTPUTS else []
+        self._examples, self._binned, self._n_threads = examples, binned, n_threads
+        sources = _choose_sources(binned, len(examples)) if n_outputs <= MAX_OUTPUTS else []
         wanted = sorted({index for own in sources for index in own} - {ALONE})
-        columns = {index: _of_all_rows(codes, index, examples.peers) for index in wanted}
+        columns = {index: _of_all_rows(binned, index, examples.peers) for index in wanted}
         tables = in_order(lambda own: _tabulate(columns, own), sources, n_threads)
         self.tables = [table for table in tables if len(table.keys) <= MAX_DISTINCT_SHARE * len(examples)]
         self.width = n_outputs + 1
@@ -54,8 +54,8 @@ class TargetEncoder:
                 float,
             )
 
-    def extend(self, learners: Array, seed: int) -> Codes:
-        """The table's codes and those of the statistics, for a booster that learns from these rows."""
+    def extend(self, learners: Array, seed: int) -> BinnedData:
+        """The table's bins and those of the statistics, for a booster that learns from these rows."""
         folds = k_fold(replace(self._examples.take(learners), time=None), N_PARTS, seed)
         parts = [learners[fold.test] for fold in folds] or [learners]
 
@@ -72,11 +72,11 @@ class TargetEncoder:
         n_levels = [None] * (len(self.tables) * self.width)
         derived = bin_features(enumerate(columns), n_levels, len(self._examples), MAX_BINS, self._n_threads)
         own = derived.narrow[:, self._examples.peers.share(derived.n_rows)]
-        return _beside(self._codes, derived._replace(narrow=own), derived.n_rows)
+        return _beside(self._binned, derived._replace(narrow=own), derived.n_rows)
 
     def finish(self, trees: Trees) -> tuple[Trees, TargetEncoding]:
         """The tables that these trees use, from all the rows; and the trees, numbered to match."""
-        n_given, rows = len(self._codes.features), np.arange(len(self._examples))
+        n_given, rows = len(self._binned.features), np.arange(len(self._examples))
         is_derived, feature = trees.feature >= n_given, trees.feature.copy()
         table_of_split, measure = np.divmod(feature[is_derived] - n_given, self.width)
         used, place = np.unique(table_of_split, return_inverse=True)
@@ -109,8 +109,8 @@ def _means(sums: Array, prior: Array) -> Array:
     return np.asarray((sums[:-1] + PRIOR_ROWS * prior) / (sums[-1] + PRIOR_ROWS))
 
 
-def _choose_sources(codes: Codes, n_rows: int) -> list[tuple[int, int]]:
-    n_levels = (codes.features["n_codes"] - 1) * codes.features["is_categorical"]
+def _choose_sources(binned: BinnedData, n_rows: int) -> list[tuple[int, int]]:
+    n_levels = (binned.features["n_bins"] - 1) * binned.features["is_categorical"]
     by_size = [index for index in np.argsort(-n_levels, kind="stable").tolist() if n_levels[index] > 1]
     repeated = [index for index in by_size if n_levels[index] <= MAX_DISTINCT_SHARE * n_rows]
     pairs = [pair for pair in combinations(repeated[:MAX_PAIRED], 2) if n_levels[pair[0]] >= MIN_LEVELS]
@@ -119,10 +119,10 @@ def _choose_sources(codes: Codes, n_rows: int) -> list[tuple[int, int]]:
     return [(index, ALONE) for index in repeated if n_levels[index] >= MIN_LEVELS] + pairs
 
 
-def _of_all_rows(codes: Codes, index: int, peers: Peers) -> Array:
-    feature = codes.features[index]
+def _of_all_rows(binned: BinnedData, index: int, peers: Peers) -> Array:
+    feature = binned.features[index]
     return np.concatenate(
-        peers.gather((codes.wide if feature["is_wide"] else codes.narrow)[feature["column"]])
+        peers.gather((binned.wide if feature["is_wide"] else binned.narrow)[feature["column"]])
     )
 
 
@@ -132,22 +132,22 @@ def _tabulate(columns: dict[int, Array], sources: tuple[int, int]) -> Table:
     return Table(sources, distinct, entry_of_row.astype(np.int32), counts)
 
 
-def _beside(given: Codes, derived: Codes, n_rows: int) -> Codes:
+def _beside(given: BinnedData, derived: BinnedData, n_rows: int) -> BinnedData:
     """Categories with too few rows to each level stay in their places, but as constants."""
     features, narrow = (
         np.concatenate([given.features, derived.features]),
         np.concatenate([given.narrow, derived.narrow]),
     )
     own = features[len(given.features) :]
-    own["first_mark"] += len(given.marks)
+    own["first_edge"] += len(given.edges)
     own["column"] += len(given.features)
-    n_levels = (features["n_codes"] - 1) * features["is_categorical"]
+    n_levels = (features["n_bins"] - 1) * features["is_categorical"]
     for index in np.flatnonzero((n_levels >= MIN_LEVELS) & (n_levels * MIN_ROWS_PER_LEVEL > n_rows)):
         feature, narrow[index] = features[index], 1
-        feature["n_codes"], feature["column"], feature["is_wide"], feature["has_missing"] = (
+        feature["n_bins"], feature["column"], feature["is_wide"], feature["has_missing"] = (
             2,
             index,
             False,
             False,
         )
-    return Codes(features, narrow, given.wide, np.concatenate([given.marks, derived.marks]))
+    return BinnedData(features, narrow, given.wide, np.concatenate([given.edges, derived.edges]))

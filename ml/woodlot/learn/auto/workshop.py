@@ -25,23 +25,25 @@ class Workshop:
         self.peers = examples.peers
         is_small = len(examples) <= MAX_ROWS_BOOSTER_PER_THREAD and self.peers.size == 1
         self._at_once = n_threads if is_small else 1
-        self.loss, codes = loss_for(params, len(examples.classes or ())), examples.bin(params, n_threads)
-        self._target_encoder = TargetEncoder(examples, codes, examples.weight, self.loss.n_outputs, n_threads)
-        self._shared = None if self._target_encoder.tables else pose(examples, codes, params, n_threads)
+        self.loss, binned = loss_for(params, len(examples.classes or ())), examples.bin(params, n_threads)
+        self._target_encoder = TargetEncoder(
+            examples, binned, examples.weight, self.loss.n_outputs, n_threads
+        )
+        self._shared = None if self._target_encoder.tables else pose(examples, binned, params, n_threads)
 
     def pose(self, fold: Fold | None) -> Problem:
         """For boosters that learn from this fold's rows, or from all."""
         if self._shared:
             return self._shared
         learners = fold.learn if fold else np.arange(len(self._examples))
-        codes = self._target_encoder.extend(learners, self._params.random_state)
-        return pose(self._examples, codes, self._params, self._n_threads)
+        binned = self._target_encoder.extend(learners, self._params.random_state)
+        return pose(self._examples, binned, self._params, self._n_threads)
 
     def booster(
         self, problem: Problem, style: Style, fold: Fold | None, after: Snapshot | None = None
     ) -> Booster:
         self._n_made += 1
-        limits = self._examples.limits(style.params, len(problem.codes.features))
+        limits = self._examples.limits(style.params, len(problem.binned.features))
         own, learners = (
             problem._replace(params=style.params, limits=limits),
             fold.learn if fold else slice(None),

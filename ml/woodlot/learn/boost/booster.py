@@ -8,7 +8,7 @@ import numpy as np
 from woodlot.compute.draws import stream_key
 from woodlot.compute.jit import Array
 from woodlot.compute.threads import over_ranges
-from woodlot.grow.binning import Codes
+from woodlot.grow.binning import BinnedData
 from woodlot.grow.blocks import find_idle, lay_out_blocks
 from woodlot.learn.boost.losses import MULTICLASS, best_constant, loss_for
 from woodlot.learn.boost.stepper import Problem, Stepper
@@ -21,15 +21,19 @@ MAX_ROWS_TREE_PER_THREAD = 500_000  # beyond it, threads share a tree rather tha
 
 
 def pose(
-    examples: Examples, codes: Codes, params: BoostingParams, n_threads: int, has_fixed_limits: bool = False
+    examples: Examples,
+    binned: BinnedData,
+    params: BoostingParams,
+    n_threads: int,
+    has_fixed_limits: bool = False,
 ) -> Problem:
     """Unless it has fixed limits, the problem may later be given any, as the recipe's styles do."""
     limits = examples.limits(params)
-    is_idle = find_idle(codes, limits.min_rows_leaf if has_fixed_limits else 1, examples.peers)
-    is_dense = ~codes.features["is_wide"] & (params.max_bins != "exact")
+    is_idle = find_idle(binned, limits.min_rows_leaf if has_fixed_limits else 1, examples.peers)
+    is_dense = ~binned.features["is_wide"] & (params.max_bins != "exact")
     return Problem(
-        codes=codes,
-        blocks=lay_out_blocks(codes, np.flatnonzero(is_dense), n_threads, is_idle),
+        binned=binned,
+        blocks=lay_out_blocks(binned, np.flatnonzero(is_dense), n_threads, is_idle),
         limits=limits,
         params=params,
         loss=loss_for(params, len(examples.classes or ())),
@@ -62,19 +66,19 @@ class Booster:
         start = after or _before_any_tree(problem, learners)
         self.problem, self.n_threads = problem, n_threads
         self.base, self.parts, self.n_rounds = start.base, list(start.parts), start.n_rounds
-        self.raw_scores = np.empty((n_outputs, problem.codes.n_rows))
+        self.raw_scores = np.empty((n_outputs, problem.binned.n_rows))
         self.raw_scores[:] = start.raw_scores
         self._scores = np.empty_like(self.raw_scores) if problem.loss.kind == MULTICLASS else self.raw_scores
-        is_learner = np.zeros(n_rows, np.uint8)
-        is_learner[learners] = 1
+        is_training = np.zeros(n_rows, np.uint8)
+        is_training[learners] = 1
         shared = (
             problem,
             stream_key(problem.params.random_state, *names),
-            is_learner[problem.own_rows],
+            is_training[problem.own_rows],
             self.raw_scores,
             self._scores,
         )
-        # A round's trees are independent, and a thread for each needs no teamwork.
+        # A round's trees are independent, and a thread for each needs no coordination.
         takes_turns = n_outputs >= 2 * n_threads and n_rows <= MAX_ROWS_TREE_PER_THREAD
         takes_turns &= problem.peers.size == 1
         self._steppers = [Stepper(*shared, n) for n in ([1] * n_threads if takes_turns else [n_threads])]

@@ -17,10 +17,10 @@ SAMPLE, DERIVE, PACK, TALLY, ADD = range(N_STEPS, N_STEPS + 5)
 
 @inner
 def pass_over(work: Boosting, shard: int) -> None:
-    step, n_rows, n_shards = work.tree.orders[0].step, len(work.rows.target), len(work.tallies)
+    step, n_rows, n_shards = work.tree.control[0].step, len(work.rows.target), len(work.tallies)
     for tally in range(HESSIANS + 1):
         work.tallies[shard, tally] = 0
-    for leaf in range(work.tree.orders[0].n_leaves if step == TALLY else 0):
+    for leaf in range(work.tree.control[0].n_leaves if step == TALLY else 0):
         for word in range(CELL):
             work.leaves.sums[shard, leaf, word] = 0
     for start in range(shard * CHUNK, n_rows, n_shards * CHUNK):
@@ -40,11 +40,11 @@ def pass_over(work: Boosting, shard: int) -> None:
 @inner
 def _sample(work: Boosting, start: int, stop: int) -> None:
     """The trees of one round share their rows."""
-    is_learner, in_sample = work.rows.is_learner[start:stop], work.tree.rows.in_sample[start:stop]
+    is_training, in_sample = work.rows.is_training[start:stop], work.tree.rows.in_sample[start:stop]
     key, share = ~work.plan[0].seed ^ (work.plan[0].round << 32), work.plan[0].subsample
     row = work.plan[0].first_row + start
     for i in range(len(in_sample)):
-        in_sample[i] = is_learner[i] & (random_fraction(key, row + i) < share)
+        in_sample[i] = is_training[i] & (random_fraction(key, row + i) < share)
 
 
 @inner

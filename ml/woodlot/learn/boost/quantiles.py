@@ -22,7 +22,7 @@ def select_residuals(work: Boosting, share: float, by_leaf: bool) -> None:
     selection, in_sample, leaf_of_row = work.selection, work.tree.rows.in_sample, work.tree.rows.leaf_of_row
     running, weights, prefix, weight = selection.rows, selection.weights, selection.prefix, work.rows.weight
     target, raw_score, weight_scale = work.rows.target, work.rows.raw_scores[0], work.plan[0].weight_scale
-    n_groups, n_running = work.tree.orders[0].n_leaves if by_leaf else 1, 0
+    n_groups, n_running = work.tree.control[0].n_leaves if by_leaf else 1, 0
     for row in range(len(in_sample)):
         running[n_running] = row
         n_running += in_sample[row]

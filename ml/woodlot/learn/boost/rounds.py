@@ -2,7 +2,7 @@
 
 import math
 
-from woodlot.compute import team
+from woodlot.compute import workers
 from woodlot.compute.jit import Array, inline, inner, kernel
 from woodlot.compute.machine import bits_to_float, float_to_bits
 from woodlot.compute.peers import ADD, MAXIMUM, reduce
@@ -13,14 +13,14 @@ from woodlot.learn.boost import passes
 from woodlot.learn.boost.losses import HUBER, QUANTILE
 from woodlot.learn.boost.quantiles import select_residuals
 from woodlot.learn.boost.state import COVER, HESSIANS, MAX_GRADIENT, MAX_HESSIAN, SQUARES, Boosting
-from woodlot.learn.monotone import enforce_directions
+from woodlot.learn.monotone import enforce_monotone
 
 
 @kernel
-def work(arrays: Boosting, part: int, shift: int) -> None:
-    """Part 0 grows the trees of `jobs`. Other parts help it until shift number `shift` ends."""
+def work(arrays: Boosting, part: int, generation: int) -> None:
+    """Part 0 grows the trees of `jobs`. Other parts help it until generation number `generation` ends."""
     work = by_reference(arrays)
-    board, plan = work.tree.board, work.plan[0]
+    flags, plan = work.tree.flags, work.plan[0]
     if part == 0:
         for index in range(len(work.jobs)):
             plan.round, plan.output = work.jobs[index, 0], work.jobs[index, 1]
@@ -28,11 +28,11 @@ def work(arrays: Boosting, part: int, shift: int) -> None:
                 _run(work, passes.SAMPLE)
             _add_tree(work)
             _keep_tree(work, index)
-        team.dismiss(board)
+        workers.dismiss(flags)
         return
-    while team.wait_for_work(board, part, shift):
+    while workers.wait_for_work(flags, part, generation):
         _do_part(work, part)
-        team.finish(board, part)
+        workers.finish(flags, part)
 
 
 @inline
@@ -47,7 +47,7 @@ def _add_tree(work: Boosting) -> None:
     _scale_settings(work)
     steps.grow_tree(work.tree)
 
-    n_leaves = work.tree.orders[0].n_leaves
+    n_leaves = work.tree.control[0].n_leaves
     if plan.loss in (HUBER, QUANTILE):
         select_residuals(work, plan.shape if plan.loss == QUANTILE else 0.5, True)
     if plan.loss == HUBER:
@@ -58,13 +58,13 @@ def _add_tree(work: Boosting) -> None:
         _value_leaf(work, leaf)
     if settings.is_constrained:
         splits = work.tree.splits
-        enforce_directions(
-            work.tree.direction,
+        enforce_monotone(
+            work.tree.monotone,
             splits.feature[: n_leaves - 1],
             splits.threshold,
             splits.children,
             leaves.value,
-            leaves.stiffness,
+            leaves.hessian,
             leaves.order,
         )
     _run(work, passes.ADD)
@@ -138,13 +138,13 @@ def _value_leaf(work: Boosting, leaf: int) -> None:
     if plan.loss in (HUBER, QUANTILE):
         step = work.selection.found[leaf] + (step if plan.loss == HUBER else 0.0)
     work.leaves.value[leaf] = min(max(step * plan.learning_rate, -plan.max_step), plan.max_step)
-    work.leaves.stiffness[leaf] = hessian
+    work.leaves.hessian[leaf] = hessian
 
 
 @inline
 def _keep_tree(work: Boosting, index: int) -> None:
     grown, splits, plan, sums = work.grown, work.tree.splits, work.plan[0], work.leaves.sums[0]
-    n_splits, first = work.tree.orders[0].n_leaves - 1, grown.split_start[index]
+    n_splits, first = work.tree.control[0].n_leaves - 1, grown.split_start[index]
     first_level, gradient_scale = grown.level_start[first], plan.gradient_room / plan.max_gradient
     gain_unit = plan.hessian_room / plan.max_hessian / gradient_scale / gradient_scale
     grown.split_start[index + 1], grown.output[index] = first + n_splits, plan.output
@@ -172,17 +172,17 @@ def _copy(source: Array, target: Array) -> None:
 
 @inner
 def _run(work: Boosting, step: int) -> None:
-    orders, board, n_parts = work.tree.orders[0], work.tree.board, len(work.tallies)
-    orders.step, orders.n_parts = step, n_parts
-    part = team.post(board, n_parts)
-    while part != team.ALL_DONE:
+    control, flags, n_parts = work.tree.control[0], work.tree.flags, len(work.tallies)
+    control.step, control.n_parts = step, n_parts
+    part = workers.post(flags, n_parts)
+    while part != workers.ALL_DONE:
         passes.pass_over(work, part)
-        part = team.next_part(board, part, n_parts)
+        part = workers.next_part(flags, part, n_parts)
 
 
 @inline
 def _do_part(work: Boosting, part: int) -> None:
-    if work.tree.orders[0].step < steps.N_STEPS:
+    if work.tree.control[0].step < steps.N_STEPS:
         steps.do_part(work.tree, part)
     else:
         passes.pass_over(work, part)

@@ -41,21 +41,21 @@ PLAN = np.dtype(
 )
 
 
-class Rows(NamedTuple):
+class PerRow(NamedTuple):
     target: Array
     weight: Array  # empty when all are 1
-    is_learner: Array  # uint8; the other rows are only scored
+    is_training: Array  # uint8; the other rows are only scored
     raw_scores: Array  # float64[n_outputs, n_rows]
     scores: Array  # the same array, or with many classes their probabilities
     gradient: Array
     hessian: Array
 
 
-class Leaves(NamedTuple):
+class PerLeaf(NamedTuple):
     sums: Array  # int64[n_shards, max_leaves, CELL]
     value: Array  # float64[max_leaves]
-    stiffness: Array  # float64[max_leaves]: the hessian
-    order: Array  # int32[3, max_leaves], for `enforce_directions`
+    hessian: Array  # float64[max_leaves]: summed, with the L2 penalty
+    order: Array  # int32[3, max_leaves], for `enforce_monotone`
 
 
 class Selection(NamedTuple):
@@ -72,8 +72,8 @@ class Boosting(NamedTuple):
     tree: State
     plan: Array  # PLAN[1]
     jobs: Array  # int64[n_trees, 2]: each tree's round and output
-    rows: Rows
+    rows: PerRow
     tallies: Array  # int64[n_shards, 16]
-    leaves: Leaves
+    leaves: PerLeaf
     selection: Selection
     grown: Trees  # room for the trees of one call

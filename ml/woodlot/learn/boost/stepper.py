@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.compute import team
+from woodlot.compute import workers
 from woodlot.compute.jit import Array, aligned_zeros
 from woodlot.compute.peers import Peers
-from woodlot.grow.binning import Codes
+from woodlot.grow.binning import BinnedData
 from woodlot.grow.dense import COUNT_BITS
-from woodlot.grow.grower import Grower, Limits
+from woodlot.grow.grower import Grower, TreeLimits
 from woodlot.grow.state import CELL, Blocks, Splits
 from woodlot.learn.boost import rounds
 from woodlot.learn.boost.losses import BINARY, HUBER, MULTICLASS, QUANTILE, TWEEDIE, Loss
-from woodlot.learn.boost.state import DIGIT_BITS, PLAN, Boosting, Leaves, Rows, Selection
+from woodlot.learn.boost.state import DIGIT_BITS, PLAN, Boosting, PerLeaf, PerRow, Selection
 from woodlot.learn.params import BoostingParams
 from woodlot.trees.trees import PER_SPLIT, Trees
 
@@ -26,11 +26,11 @@ NODES_PER_CALL = 1 << 18  # splits and listed levels
 
 
 class Problem(NamedTuple):
-    """What all the trees of a booster share. The codes are of this machine's rows, the rest of all rows."""
+    """What all the trees of a booster share. The bins are of this machine's rows, the rest of all rows."""
 
-    codes: Codes
+    binned: BinnedData
     blocks: Blocks
-    limits: Limits
+    limits: TreeLimits
     params: BoostingParams
     loss: Loss
     target: Array
@@ -68,11 +68,17 @@ class Stepper:
     """Adds trees to `raw_scores`, one at a time, on `n_threads` threads."""
 
     def __init__(
-        self, problem: Problem, seed: int, is_learner: Array, raw_scores: Array, scores: Array, n_threads: int
+        self,
+        problem: Problem,
+        seed: int,
+        is_training: Array,
+        raw_scores: Array,
+        scores: Array,
+        n_threads: int,
     ) -> None:
-        precision, params, n_rows = choose_precision(problem), problem.params, problem.codes.n_rows
+        precision, params, n_rows = choose_precision(problem), problem.params, problem.binned.n_rows
         grower = Grower(
-            problem.codes,
+            problem.binned,
             problem.blocks,
             problem.limits,
             n_threads,
@@ -85,7 +91,7 @@ class Stepper:
             sum_shift=precision.sum_shift,
             min_rows_level=min(MIN_LEVEL_ROWS, problem.limits.min_rows_leaf),
             min_gain=5 if precision.hessian == 1 else 0,
-            has_passengers=True,
+            has_out_of_bag=True,
         )
         if params.l1_regularization:
             grower.configure(is_constrained=True)
@@ -97,12 +103,12 @@ class Stepper:
             tree=state,
             plan=_new_plan(problem, precision, seed),
             jobs=np.empty((0, 2), np.int64),
-            rows=Rows(target, weight, is_learner, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)),
+            rows=PerRow(target, weight, is_training, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)),
             tallies=aligned_zeros((n_shards, 16), np.int64),
-            leaves=Leaves(
+            leaves=PerLeaf(
                 sums=aligned_zeros((n_shards, max_leaves + 2, CELL), np.int64),
                 value=np.empty(max_leaves),
-                stiffness=np.empty(max_leaves),
+                hessian=np.empty(max_leaves),
                 order=np.empty((3, max_leaves), np.int32),
             ),
             selection=_new_selection(
@@ -116,7 +122,7 @@ class Stepper:
         parts = []
         for start in range(0, len(jobs), self._trees_per_call):
             own = np.ascontiguousarray(jobs[start : start + self._trees_per_call])
-            team.run(rounds.work, self._work._replace(jobs=own), self._work.tree.board)
+            workers.run(rounds.work, self._work._replace(jobs=own), self._work.tree.flags)
             parts.append(_copy_first(self._work.grown, len(own)))
         return parts
 

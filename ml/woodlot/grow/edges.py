@@ -9,7 +9,7 @@ GAP_CUT_SHARE = 16  # up to one cut in this many goes to a wide gap rather than 
 PROBES_PER_BIN = 16
 
 
-def find_marks(values: Array, max_bins: int | None) -> tuple[Array, bool]:
+def find_edges(values: Array, max_bins: int | None) -> tuple[Array, bool]:
     """The lower end of each bin, and whether every distinct value got a bin of its own.
 
     The whole column is sorted, which costs little: a sample would lose rare values and thin tails.
@@ -27,8 +27,8 @@ def find_marks(values: Array, max_bins: int | None) -> tuple[Array, bool]:
     n_probes = PROBES_PER_BIN * max_bins
     starts = np.flatnonzero(is_new) if n_distinct <= 8 * n_probes else _some_starts(ordered, n_probes)
     below, above = ordered[starts[1:-1] - 1].astype(np.float64), ordered[starts[1:-1]].astype(np.float64)
-    marks = np.empty(max_bins)
-    return marks[: _place_marks(below, above, starts, _wide_gaps(below, above, max_bins), marks)], False
+    edges = np.empty(max_bins)
+    return edges[: _place_edges(below, above, starts, _wide_gaps(below, above, max_bins), edges)], False
 
 
 def _some_starts(ordered: Array, n_probes: int) -> Array:
@@ -55,9 +55,9 @@ def _wide_gaps(below: Array, above: Array, max_bins: int) -> Array:
 
 
 @kernel
-def _place_marks(below: Array, above: Array, starts: Array, forced: Array, marks: Array) -> int:
+def _place_edges(below: Array, above: Array, starts: Array, forced: Array, edges: Array) -> int:
     """Cut before each `forced` run of rows, and elsewhere so that the bins hold about equally many."""
-    n_runs, n_bins = len(starts) - 1, len(marks) - len(forced)
+    n_runs, n_bins = len(starts) - 1, len(edges) - len(forced)
     # A frequent value fills one bin however frequent it is. Find the size at which the bins then add up.
     size = total = starts[n_runs] / n_bins
     for _ in range(20):
@@ -71,14 +71,14 @@ def _place_marks(below: Array, above: Array, starts: Array, forced: Array, marks
         if size >= previous:
             break
 
-    marks[0] = -LARGEST
-    n_marks, n_forced, n_passed, filled, step = 1, 0, 0, 0.0, total / n_bins
+    edges[0] = -LARGEST
+    n_edges, n_forced, n_passed, filled, step = 1, 0, 0, 0.0, total / n_bins
     for i in range(n_runs):
         weight = min(float(starts[i + 1] - starts[i]), size)
         is_forced = n_forced < len(forced) and forced[n_forced] == i
         is_due = i > 0 and n_passed < n_bins - 1 and filled + weight / 2 >= (n_passed + 1) * step
         if is_forced or is_due:
-            marks[n_marks] = midpoint(below[i - 1], above[i - 1])
-            n_marks, n_forced, n_passed = n_marks + 1, n_forced + is_forced, n_passed + is_due
+            edges[n_edges] = midpoint(below[i - 1], above[i - 1])
+            n_edges, n_forced, n_passed = n_edges + 1, n_forced + is_forced, n_passed + is_due
         filled += weight
-    return n_marks
+    return n_edges

@@ -13,7 +13,7 @@ from woodlot.trees.trees import Trees
 MAX_STEPS = 127
 
 
-class Crowns(NamedTuple):
+class TopNodes(NamedTuple):
     """Step i moves the rows of one slot that go right to slot i + 1."""
 
     n_steps: Array  # per tree
@@ -21,24 +21,24 @@ class Crowns(NamedTuple):
     ends: Array  # int32[n_trees, MAX_STEPS + 1]: the child that each slot has reached in the end
 
 
-def find_crowns(trees: Trees, walk: Walk) -> Crowns:
-    crowns = Crowns(
+def find_top_nodes(trees: Trees, walk: Walk) -> TopNodes:
+    top = TopNodes(
         np.zeros(trees.n_trees, np.int32),
         np.empty((trees.n_trees, MAX_STEPS, 2), np.int32),
         np.empty((trees.n_trees, MAX_STEPS + 1), np.int32),
     )
-    _find_crowns(walk, trees.cover, np.empty(len(trees.feature)), crowns)
-    return crowns
+    _find_top_nodes(walk, trees.cover, np.empty(len(trees.feature)), top)
+    return top
 
 
 @kernel
-def _find_crowns(walk: Walk, leaf_cover: Array, cover: Array, crowns: Crowns) -> None:
+def _find_top_nodes(walk: Walk, leaf_cover: Array, cover: Array, top: TopNodes) -> None:
     for split in range(len(cover) - 1, -1, -1):
         cover[split] = 0.0
         for child in (walk.nodes[split].left, walk.nodes[split].right):
             cover[split] += cover[child] if child >= 0 else leaf_cover[~child]
     for tree in range(len(walk.roots)):
-        ends = crowns.ends[tree]
+        ends = top.ends[tree]
         ends[0] = walk.roots[tree]
         for step in range(MAX_STEPS):
             busiest, most = -1, 0.0
@@ -48,17 +48,19 @@ def _find_crowns(walk: Walk, leaf_cover: Array, cover: Array, crowns: Crowns) ->
             if busiest < 0:
                 break
             node = walk.nodes[ends[busiest]]
-            crowns.steps[tree, step, 0], crowns.steps[tree, step, 1] = ends[busiest], busiest
-            ends[busiest], ends[step + 1], crowns.n_steps[tree] = node.left, node.right, step + 1
+            top.steps[tree, step, 0], top.steps[tree, step, 1] = ends[busiest], busiest
+            ends[busiest], ends[step + 1], top.n_steps[tree] = node.left, node.right, step + 1
 
 
 @inline
-def sweep_crown(crowns: Crowns, tree: int, forks: Array, ranks: Array, slots: Array, reached: Array) -> None:
-    """Take a block of rows through the crown. `forks` and `ranks` are those of `descent.py`."""
-    slot, steps, ends = splat(np.uint16(0), BLOCK), crowns.steps[tree], crowns.ends[tree]
-    for step in range(crowns.n_steps[tree]):
-        fork = forks[steps[step, 0]]
-        goes_right = load(ranks, fork.used * BLOCK, BLOCK) - fork.lowest > fork.test
+def sweep_top_nodes(
+    top: TopNodes, tree: int, ranked_nodes: Array, ranks: Array, slots: Array, reached: Array
+) -> None:
+    """Take a block of rows through the top nodes. `ranked_nodes` and `ranks` are those of `descent.py`."""
+    slot, steps, ends = splat(np.uint16(0), BLOCK), top.steps[tree], top.ends[tree]
+    for step in range(top.n_steps[tree]):
+        ranked = ranked_nodes[steps[step, 0]]
+        goes_right = load(ranks, ranked.used * BLOCK, BLOCK) - ranked.lowest > ranked.test
         slot = where((slot == steps[step, 1]) & goes_right, step + 1, slot)
     store(slots, 0, slot)
     for row in range(len(reached)):

@@ -20,70 +20,70 @@ SPACING = 16  # each flag has cache lines of its own
 SPINS_BEFORE_YIELDING = 200
 
 
-def new_board(n_parts: int) -> Array:
+def new_flags(n_parts: int) -> Array:
     """Entry 0 counts the times that the helpers were dismissed. Entry `part` is that part's state."""
     return aligned_zeros((n_parts, SPACING), np.int64)
 
 
-def run(work: Callable[[Any, int, int], None], arrays: Any, board: Array) -> None:
-    """Call the kernel `work(arrays, part, shift)` for every part. Part 0 leads, on this thread."""
-    shift = int(board[0, 0])
-    for part in range(1, len(board)):
-        POOL.submit(work, arrays, part, shift)
+def run(work: Callable[[Any, int, int], None], arrays: Any, flags: Array) -> None:
+    """Call the kernel `work(arrays, part, generation)` for every part. Part 0 leads, on this thread."""
+    generation = int(flags[0, 0])
+    for part in range(1, len(flags)):
+        POOL.submit(work, arrays, part, generation)
     try:
-        work(arrays, 0, shift)
+        work(arrays, 0, generation)
     finally:
-        board[0, 0] = shift + 1  # helpers must not wait for a leader that has failed
+        flags[0, 0] = generation + 1  # helpers must not wait for a leader that has failed
 
 
 @inline
-def post(board: Array, n_parts: int) -> int:
+def post(flags: Array, n_parts: int) -> int:
     """Begin a step, and return the leader's first part."""
     for part in range(1, n_parts):
-        atomic_store(board, part * SPACING, POSTED)
+        atomic_store(flags, part * SPACING, POSTED)
     return 0
 
 
 @inline
-def next_part(board: Array, done: int, n_parts: int) -> int:
+def next_part(flags: Array, done: int, n_parts: int) -> int:
     """Another part for the leader, or ALL_DONE once the helpers have finished theirs."""
     if done:
-        finish(board, done)
+        finish(flags, done)
     for part in range(done + 1, n_parts):
-        if _claim(board, part):
+        if _claim(flags, part):
             return part
     for part in range(1, n_parts):
         n_spins = 0
-        while atomic_load(board, part * SPACING) != IDLE:
+        while atomic_load(flags, part * SPACING) != IDLE:
             n_spins = _spin(n_spins)
     return ALL_DONE
 
 
 @inline
-def _claim(board: Array, part: int) -> bool:
+def _claim(flags: Array, part: int) -> bool:
     at = part * SPACING
-    return bool(atomic_load(board, at) == POSTED and compare_and_swap(board, at, POSTED, CLAIMED))
+    return bool(atomic_load(flags, at) == POSTED and compare_and_swap(flags, at, POSTED, CLAIMED))
 
 
 @inline
-def finish(board: Array, part: int) -> None:
-    atomic_store(board, part * SPACING, IDLE)
+def finish(flags: Array, part: int) -> None:
+    atomic_store(flags, part * SPACING, IDLE)
 
 
 @inline
-def wait_for_work(board: Array, part: int, shift: int) -> bool:
-    """True when this helper has claimed its part, False when the shift that it was called for is over."""
+def wait_for_work(flags: Array, part: int, generation: int) -> bool:
+    """True when this helper has claimed its part, False when its generation is over."""
     n_spins = 0
-    while atomic_load(board, 0) == shift:
-        if _claim(board, part):
+    while atomic_load(flags, 0) == generation:
+        if _claim(flags, part):
             return True
         n_spins = _spin(n_spins)
     return False
 
 
 @inline
-def dismiss(board: Array) -> None:
-    atomic_store(board, 0, atomic_load(board, 0) + 1)
+def dismiss(flags: Array) -> None:
+    atomic_store(flags, 0, atomic_load(flags, 0) + 1)
 
 
 @inline
