@@ -13,7 +13,7 @@ import polars as pl
 from benchmarks import entrants, tables
 from benchmarks.race import print_header
 from benchmarks.tables import TARGET, Problem
-from tests.api.server import Api
+from harness.server import Api
 from woodlot.compute.jit import Array
 
 N_REQUESTS = 400

@@ -8,7 +8,7 @@ from benchmarks import entrants, tables
 from benchmarks.entrants import Train
 from benchmarks.race import print_header, print_summary, race, timed
 from benchmarks.tables import Problem
-from tests.api.server import Api
+from harness.server import Api
 
 PUBLISHED = ("california_housing", "adult", "letter", "covertype_sample", "flights", "grants")
 LOSS_MARGIN = 1.01  # a setting that loses more than this against LightGBM's defaults is not equal work

@@ -14,7 +14,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from tests.api.server import WOODLOT, Server
+from harness.server import WOODLOT, Server
 from woodlot_client import Client
 from woodlot_client.bodies import ARROW
 

@@ -1,7 +1,6 @@
 """Boost on real Dask processes: the gain from a second worker, the peers, the traffic, and the memory."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -13,11 +12,12 @@ import numpy as np
 from distributed import Client
 
 from benchmarks import entrants, tables
+from benchmarks.race import timed
 from benchmarks.resident import resident_bytes
 from benchmarks.tables import TARGET, Problem
-from tests.api.server import Server, eventually
-from tests.cluster.peers import together
-from tests.cluster.processes import Dask
+from harness.cluster import Dask
+from harness.peers import together
+from harness.server import Server, eventually
 from woodlot.compute.jit import Array
 from woodlot.distributed.cluster import Cluster
 from woodlot.distributed.source import Source
@@ -117,9 +117,8 @@ def _peers(client: Any, problem: Problem, n_rounds: int) -> dict[str, entrants.T
 def _time(name: str, n_workers: int, run: entrants.Train, problem: Problem, repeats: int) -> None:
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        predict = run()
-        seconds.append(time.perf_counter() - start)
+        taken, predict = timed(run)
+        seconds.append(taken)
     print(f"| {name} | {n_workers} | {min(seconds):.1f} s | {problem.loss(predict()):.4f} |", flush=True)
 
 

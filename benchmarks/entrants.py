@@ -15,7 +15,7 @@ import orjson
 import polars as pl
 
 from benchmarks.tables import TARGET, Problem
-from tests.api.server import Api, Server, eventually
+from harness.server import Api, Server, eventually
 from woodlot.compute.jit import Array
 from woodlot.compute.threads import available_threads
 

@@ -8,7 +8,7 @@ from sklearn import ensemble
 from benchmarks import entrants, tables
 from benchmarks.race import print_header
 from benchmarks.tables import Problem
-from tests.api.server import Api
+from harness.server import Api
 
 MAX_CELLS_BAGGED = 1_000_000  # scikit-learn takes many minutes to bag more
 

@@ -10,7 +10,7 @@ from benchmarks import entrants, tables
 from benchmarks.entrants import Train
 from benchmarks.race import print_header, print_summary, race
 from benchmarks.tables import Problem
-from tests.api.server import Api
+from harness.server import Api
 
 PUBLISHED = ("california_housing", "adult", "letter", "covertype_sample")
 N_ALPHAS = 10  # that scikit-learn tries, growing every fold again for each; Woodlot tries them all

@@ -13,7 +13,7 @@ from benchmarks import entrants, tables
 from benchmarks.entrants import ARROW, N_THREADS
 from benchmarks.race import print_header, race
 from benchmarks.tables import TARGET, Problem
-from tests.api.server import Api
+from harness.server import Api
 from woodlot.formats.native import loads
 from woodlot.predict.predictor import Predictor
 

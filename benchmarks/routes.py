@@ -12,7 +12,7 @@ import polars as pl
 from benchmarks import entrants, tables
 from benchmarks.race import print_header, timed
 from benchmarks.tables import TARGET
-from tests.api.server import PATIENCE_SECONDS, Api, Server, ok
+from harness.server import PATIENCE_SECONDS, Api, Server, ok
 
 SIZES = (1_000, 100_000, 1_000_000)
 NUMBER = "skewed 0"

@@ -10,8 +10,8 @@ import polars as pl
 from sqlalchemy import insert, select
 
 from benchmarks.resident import resident_bytes
-from tests.api.server import PATIENCE_SECONDS, Server, bearer, eventually, ok
-from tests.api.stores import open_backend, stores
+from harness.server import PATIENCE_SECONDS, Server, bearer, eventually, ok
+from harness.stores import open_backend, stores
 from woodlot_server.models.orm import AliasRow, ModelRow, VersionRow
 
 N_FEATURES = 28

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from benchmarks import entrants, tables
 from benchmarks.race import REPEATS, print_header
 from benchmarks.tables import TARGET
-from tests.api.server import Server, bearer, eventually
+from harness.server import Server, bearer, eventually
 
 BOOSTER = {"n_estimators": 300, "max_leaf_nodes": 63}
 KEY = "benchmark"

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from faults import aliases, kills, latency, soak
-from tests.api.stores import POSTGRES, S3
+from harness.stores import POSTGRES, S3
 
 SHOWN_FAULTS = 20
 TRIALS = {

@@ -8,8 +8,8 @@ from random import Random
 from faults.clients import repeating
 from faults.outcome import Outcome
 from faults.tables import ROW, TRAINING, marked_table
-from tests.api.server import Api, Server, eventually, ok
-from tests.api.stores import from_another_host
+from harness.server import Api, Server, eventually, ok
+from harness.stores import from_another_host
 
 VERSIONS = (1, 2, 3, 4, 5)
 CALLERS_PER_HOST = 3

@@ -13,8 +13,8 @@ import httpx
 import psutil
 
 from faults import template
-from tests.api.server import PATIENCE_SECONDS, Api, environment, eventually
-from tests.api.stores import stores
+from harness.server import PATIENCE_SECONDS, Api, environment, eventually
+from harness.stores import stores
 
 # Short, so that recovery is quick and the sweeper works in the midst of the kills.
 SETTINGS = {"job_lease_seconds": 2, "orphan_seconds": 5}

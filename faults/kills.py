@@ -17,8 +17,8 @@ from faults.ledger import Ledger
 from faults.leftovers import after_sweeping
 from faults.outcome import Outcome
 from faults.tables import TRAINING, marked_table
-from tests.api.server import PATIENCE_SECONDS, ok
-from tests.api.stores import open_backend, stores
+from harness.server import PATIENCE_SECONDS, ok
+from harness.stores import open_backend, stores
 from woodlot_server.jobs.orm import JobRow
 from woodlot_server.jobs.schemas import ACTIVE
 

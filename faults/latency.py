@@ -11,7 +11,7 @@ import polars as pl
 import psutil
 
 from faults.outcome import Outcome
-from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
+from harness.server import PATIENCE_SECONDS, Server, eventually, ok
 
 ALLOWED_RATIO = 3
 MAX_OTHER_CORES = 0.25

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from faults.tables import N_ROWS, ROW, marked_table
-from tests.api.server import Api
+from harness.server import Api
 
 
 class Ledger:

@@ -10,7 +10,7 @@ import psutil
 from faults.clients import repeating
 from faults.outcome import Outcome
 from faults.tables import ROW, TRAINING, marked_table
-from tests.api.server import PATIENCE_SECONDS, Server, ok
+from harness.server import PATIENCE_SECONDS, Server, ok
 
 ALLOWED_GROWTH = 0.02
 PREDICTION_PAUSE_SECONDS = 0.02

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.api.server import Server
-from tests.api.stores import open_backend, stores
+from harness.server import Server
+from harness.stores import open_backend, stores
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import text
 
-from tests.api.server import Server, bearer, eventually, ok, problem
-from tests.api.stores import from_another_host, open_backend, stores
+from harness.server import Server, bearer, eventually, ok, problem
+from harness.stores import from_another_host, open_backend, stores
 from woodlot_server.access import service
 from woodlot_server.access.key import stored_key
 from woodlot_server.access.schemas import KeyRequest

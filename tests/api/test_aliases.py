@@ -1,6 +1,6 @@
 import pytest
 
-from tests.api.server import FULL_TREE, new_name, ok, problem
+from harness.server import FULL_TREE, new_name, ok, problem
 
 
 @pytest.fixture

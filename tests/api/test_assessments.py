@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import confusion_matrix, log_loss
 
-from tests.api.server import FULL_TREE, PATIENCE_SECONDS, ok, problem
+from harness.server import FULL_TREE, PATIENCE_SECONDS, ok, problem
 
 
 def submit(api, reference, dataset_id, **options):

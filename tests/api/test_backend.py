@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from obstore.store import MemoryStore, S3Store
 from sqlalchemy import NullPool, create_engine, text
 
-from tests.api.stores import POSTGRES, S3, stores
+from harness.stores import POSTGRES, S3, stores
 from woodlot_server import tables  # noqa: F401
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.changes import ChangeClock

@@ -3,8 +3,8 @@ import io
 import polars as pl
 import pytest
 
-from tests.api.server import PATIENCE_SECONDS, ok, problem
-from tests.api.stores import open_backend, stores
+from harness.server import PATIENCE_SECONDS, ok, problem
+from harness.stores import open_backend, stores
 from tests.api.test_training import ENDLESS
 from woodlot.errors import InputError
 from woodlot.predict.predictor import Predictor

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.api.server import ok, problem
+from harness.server import ok, problem
 
 REQUEST = {"ignore": ["label"]}
 CLASSES = {"target": "label", "ignore": ["y"]}

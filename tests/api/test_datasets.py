@@ -4,7 +4,7 @@ import io
 import polars as pl
 import pytest
 
-from tests.api.server import ok, problem
+from harness.server import ok, problem
 
 TABLE = pl.DataFrame({"size": [1.5, None, 3.0], "colour": ["red", "blue", None], "sold": [True, False, True]})
 CSV = TABLE.write_csv().encode()

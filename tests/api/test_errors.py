@@ -3,7 +3,7 @@ import errno
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from tests.api.server import problem
+from harness.server import problem
 from woodlot_server.core.errors import translate
 
 

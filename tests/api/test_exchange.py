@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import onnxruntime
 
-from tests.api.server import Server, new_name, ok, problem
+from harness.server import Server, new_name, ok, problem
 from tests.formats.peers import matrix, saved, table, target, train_lightgbm, train_xgboost
 from tests.formats.test_onnx import as_input
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import xgboost
 
-from tests.api.server import new_name, ok, problem
+from harness.server import new_name, ok, problem
 
 
 def explain(api, model, rows):

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.api.server import FULL_TREE, PATIENCE_SECONDS, new_name, ok, problem
+from harness.server import FULL_TREE, PATIENCE_SECONDS, new_name, ok, problem
 
 TABLE = "x,y\n1,0\n2,1\n"
 

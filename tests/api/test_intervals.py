@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.api.server import new_name, ok, problem
+from harness.server import new_name, ok, problem
 from woodlot.formats import native
 from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON
 

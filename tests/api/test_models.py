@@ -5,7 +5,7 @@ from importlib import metadata
 
 import pytest
 
-from tests.api.server import Server, new_name, ok, problem
+from harness.server import Server, new_name, ok, problem
 
 
 def add_version(api, name, value):

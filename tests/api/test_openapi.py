@@ -4,7 +4,7 @@ import re
 import jsonschema
 import pytest
 
-from tests.api.server import PATIENCE_SECONDS, ok
+from harness.server import PATIENCE_SECONDS, ok
 
 
 @pytest.fixture(scope="module")

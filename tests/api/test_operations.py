@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.api.server import (
+from harness.server import (
     FULL_TREE,
     PATIENCE_SECONDS,
     WOODLOT,
@@ -19,7 +19,7 @@ from tests.api.server import (
     ok,
     problem,
 )
-from tests.api.stores import from_another_host
+from harness.stores import from_another_host
 from tests.api.test_training import ENDLESS
 
 PREDICT = {"method": "POST", "route": "/api/v1/models/{ref}/predict"}

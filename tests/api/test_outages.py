@@ -12,8 +12,8 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 
-from tests.api.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok, problem
-from tests.api.stores import POSTGRES, open_backend, stores
+from harness.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok, problem
+from harness.stores import POSTGRES, open_backend, stores
 from woodlot_server.core.database import has_safe_wal
 from woodlot_server.core.errors import translate
 from woodlot_server.core.logs import JsonFormatter

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from tests.api.server import ok, problem
+from harness.server import ok, problem
 from woodlot_server.serving.predict.schemas import ARROW, ARROW_FILE, CSV, JSON, PARQUET, Predictions
 
 

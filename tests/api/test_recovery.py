@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from tests.api.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok
+from harness.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok
 from tests.api.test_training import ALGORITHMS, ENDLESS
 
 

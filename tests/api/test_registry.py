@@ -7,8 +7,8 @@ from unittest.mock import Mock
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from tests.api.server import PATIENCE_SECONDS, new_name, ok
-from tests.api.stores import from_another_host, open_backend
+from harness.server import PATIENCE_SECONDS, new_name, ok
+from harness.stores import from_another_host, open_backend
 from woodlot_server.core.counters import Counters
 from woodlot_server.core.snapshots import SnapshotReader
 from woodlot_server.models.registry import Registry, loaded_bytes

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.api.server import FULL_TREE, PATIENCE_SECONDS, eventually, ok, problem
+from harness.server import FULL_TREE, PATIENCE_SECONDS, eventually, ok, problem
 
 ALGORITHMS = ["tree", "bagging", "random_forest", "boosting"]
 ENDLESS = {

@@ -3,7 +3,7 @@ from threading import Event
 
 from sqlalchemy.exc import OperationalError
 
-from tests.api.server import eventually
+from harness.server import eventually
 from woodlot.errors import InputError
 from woodlot_server.jobs import service
 from woodlot_server.jobs.child import Tasks

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.api.server import Server
+from harness.server import Server
 
 KEY = "a-key-for-the-tests-of-cases"
 

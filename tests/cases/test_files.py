@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.api.server import ok, problem
+from harness.server import ok, problem
 from tests.table.files import workbook
 
 

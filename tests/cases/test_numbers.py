@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.api.server import ok, problem
+from harness.server import ok, problem
 
 ALGORITHMS = ["tree", "bagging", "random_forest", "boosting"]
 

@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from tests.api.server import ok, problem
+from harness.server import ok, problem
 from tests.table.files import arrow, parquet
 from woodlot_server.serving.predict.requests import TEMPLATE_BYTES
 from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON, PARQUET

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from tests.api.server import PATIENCE_SECONDS, ok
+from harness.server import PATIENCE_SECONDS, ok
 
 N_EXAMPLES = int(os.environ.get("WOODLOT_FUZZ_EXAMPLES", "6"))
 SEED = int(os.environ.get("WOODLOT_FUZZ_SEED", "0"))

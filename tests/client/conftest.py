@@ -3,7 +3,7 @@ import os
 import polars as pl
 import pytest
 
-from tests.api.server import Server
+from harness.server import Server
 from woodlot_client import Client
 
 KEY = "a-key-for-the-tests-of-clients"

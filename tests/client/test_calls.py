@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import woodlot_client as woodlot
-from tests.api.server import FULL_TREE, eventually, new_name, ok
+from harness.server import FULL_TREE, eventually, new_name, ok
 from tests.client.conftest import KEY, QUICK
 from woodlot_client import AsyncClient, Client, bodies, calls
 

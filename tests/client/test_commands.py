@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from tests.api.server import FULL_TREE, WOODLOT, eventually, new_name
+from harness.server import FULL_TREE, WOODLOT, eventually, new_name
 from woodlot_server.cli.main import cli
 
 TREE = ["--algorithm", "tree", "--param", "ccp_alpha=0"]

@@ -11,7 +11,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from tests.api.server import WOODLOT, ok
+from harness.server import WOODLOT, ok
 
 NODE = Path(__file__).with_name("typescript")
 

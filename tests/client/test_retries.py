@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 import woodlot_client as woodlot
-from tests.api.server import FULL_TREE, new_name
+from harness.server import FULL_TREE, new_name
 from tests.client.conftest import KEY
 from woodlot_client import Client, session, wires
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.cluster.peers import together
+from harness.peers import together
 from tests.ml.engine import SPEC, mixed_table
 from woodlot.formats import native
 from woodlot.io import table as tables

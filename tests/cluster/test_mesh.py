@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.cluster.peers import SECRET, together
+from harness.peers import SECRET, together
 from woodlot.compute.peers import ADD, MAXIMUM
 from woodlot.distributed import links
 from woodlot.distributed.mesh import HOOK

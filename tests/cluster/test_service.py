@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
+from harness.cluster import Dask
+from harness.server import PATIENCE_SECONDS, Server, eventually, ok
 from tests.api.test_batches import output, submit
-from tests.cluster.processes import Dask
 from tests.ml.engine import ALGORITHMS, SPEC, mixed_table
 from woodlot.distributed import cluster, member
 from woodlot.errors import ClusterError

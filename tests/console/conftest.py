@@ -1,6 +1,6 @@
 import pytest
 
-from tests.api.server import Server, bearer
+from harness.server import Server, bearer
 from tests.console.browser import CHROMIUM, Tab, open_browser
 
 KEY = "a-key-for-the-tests-of-the-console"

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import expect
 
-from tests.api.server import new_name, ok
+from harness.server import new_name, ok
 from tests.console.conftest import KEY
 
 MARKUP = "<img src=x onerror=alert(1)>"

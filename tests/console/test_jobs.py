@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import expect
 
-from tests.api.server import PATIENCE_SECONDS, Server, eventually, ok
+from harness.server import PATIENCE_SECONDS, Server, eventually, ok
 from woodlot_server.serving.batches.service import TRIAL_ROWS
 
 

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.server import FULL_TREE, new_name, ok
+from harness.server import FULL_TREE, new_name, ok
 from tests.console.conftest import KEY
 
 

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.server import bearer, ok, problem
+from harness.server import bearer, ok, problem
 from tests.console.conftest import KEY
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.server import ok
+from harness.server import ok
 
 
 @pytest.fixture(scope="module")

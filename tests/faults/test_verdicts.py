@@ -6,8 +6,8 @@ from faults.ledger import Ledger
 from faults.leftovers import leftovers
 from faults.soak import is_flat
 from faults.tables import TRAINING, marked_table
-from tests.api.server import PATIENCE_SECONDS, Server, ok
-from tests.api.stores import open_backend, stores
+from harness.server import PATIENCE_SECONDS, Server, ok
+from harness.stores import open_backend, stores
 from woodlot_server.core.objects import ObjectRow
 
 

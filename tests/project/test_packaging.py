@@ -8,7 +8,7 @@ from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.api.server import WOODLOT
+from harness.server import WOODLOT
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.api.server import Server
+from harness.server import Server
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.api.server import Server, ok
+from harness.server import Server, ok
 
 
 @pytest.fixture(scope="package")

@@ -7,7 +7,7 @@ import struct
 import pandas as pd
 import pytest
 
-from tests.api.server import ok
+from harness.server import ok
 
 NAMES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]
 ROWS = [[39.1, 18.7, 181], [47.5, float("nan"), 218], [float("inf"), 15, 200]]

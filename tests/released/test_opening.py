@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.api.server import PATIENCE_SECONDS, WOODLOT, Server, bearer, ok
+from harness.server import PATIENCE_SECONDS, WOODLOT, Server, bearer, ok
 from tests.released.make import API, send
 
 RELEASES = sorted(Path(__file__).parent.glob("v*_*"))

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.api.stores import stores
+from harness.stores import stores
 
 PATIENCE_SECONDS = 300  # The first start compiles the kernels.
 WOODLOT = Path(sys.executable).with_name("woodlot")

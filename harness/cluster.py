@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from distributed import Client
 
-from tests.api.server import PATIENCE_SECONDS, environment, eventually
+from harness.server import PATIENCE_SECONDS, environment, eventually
 
 DASK = Path(sys.executable).with_name("dask")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
