@@ -23,7 +23,7 @@ from woodlot.distributed.cluster import Cluster
 from woodlot.distributed.source import Source
 from woodlot.distributed.training import Training
 from woodlot.io.table import Table
-from woodlot.learn.examples import unwatched
+from woodlot.learn.examples import no_progress
 from woodlot.training.spec import BoostingSpec
 from woodlot.training.train import train
 
@@ -151,7 +151,9 @@ def measure_memory() -> None:
         workers = set(dask.client.nthreads())
         for validation in ("none", "auto"):
             with closing(Cluster(dask.address)) as cluster:
-                cluster.together(Training(Source(path, path.stat().st_size), _spec(5, validation)), unwatched)
+                cluster.together(
+                    Training(Source(path, path.stat().st_size), _spec(5, validation)), no_progress
+                )
             pids = dask.client.run(os.getpid)
             assert set(pids) == workers, "a worker passed its limit and was restarted"
             peak = max(map(resident_bytes, pids.values()))

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from woodlot.distributed.links import listen, meet
+from woodlot.distributed.links import connect_peers, listen
 from woodlot.distributed.mesh import Mesh, partners_of
 
 SECRET = b"secret"
@@ -15,7 +15,7 @@ def together(size, work, listeners=None):
     addresses = [listener.getsockname() for listener in listeners]
 
     def run(rank):
-        links = meet(listeners[rank], rank, partners_of(rank, size), addresses, SECRET, lambda: None)
+        links = connect_peers(listeners[rank], rank, partners_of(rank, size), addresses, SECRET, lambda: None)
         with closing(Mesh(rank, size, links)) as mesh:
             return work(mesh)
 

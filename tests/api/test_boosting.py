@@ -85,7 +85,7 @@ def test_more_rounds_give_the_model_of_one_longer_run(api, ids, parts, request_)
     assert "no_metrics" in version["codes"]
 
 
-def test_a_recipe_goes_on_with_new_rows_whose_levels_differ(api, ids, parts):
+def test_an_auto_ensemble_goes_on_with_new_rows_whose_levels_differ(api, ids, parts):
     first = api.train(ids[0], **REQUEST)
     # Red becomes the only old level, with another effect.
     moved = parts[1].with_columns(
@@ -105,7 +105,7 @@ def test_a_recipe_goes_on_with_new_rows_whose_levels_differ(api, ids, parts):
     assert {"continued_metrics", "unseen_level"} <= set(version["codes"])
 
 
-def test_a_recipe_goes_on_with_its_category_statistics(api):
+def test_an_auto_ensemble_goes_on_with_its_category_target_encodings(api):
     random = np.random.default_rng(0)
     effect, shop, x = random.normal(size=100), random.integers(0, 100, 1500), random.normal(size=1500)
     frame = pl.DataFrame({"shop": [f"s{index}" for index in shop], "x": x, "y": effect[shop]})

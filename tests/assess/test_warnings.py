@@ -52,15 +52,15 @@ def test_strong_features_sorted_files_and_rare_classes_are_no_leaks(noisy):
 
 def test_a_forest_is_refused_at_submission_near_the_size_it_really_has(noisy):
     needed = COPIES * trained(noisy, algorithm="bagging").model.n_bytes
-    check_memory(BaggingParams(), examples_of(noisy), int(1.2 * needed))
+    check_memory(BaggingParams().resolved(), examples_of(noisy), int(1.2 * needed))
     with pytest.raises(InputError, match=r"100 trees of about \d+ leaves would need about"):
-        check_memory(BaggingParams(), examples_of(noisy), int(0.8 * needed))
+        check_memory(BaggingParams().resolved(), examples_of(noisy), int(0.8 * needed))
 
 
 def test_a_forest_that_outgrows_the_guess_is_refused_after_one_tree(noisy, monkeypatch):
     frame, progress = noisy.with_columns(y=np.random.default_rng(1).random(600) < 0.5), []
     available = COPIES * trained(frame, algorithm="bagging").model.n_bytes * 2 // 3
-    check_memory(BaggingParams(), examples_of(frame), available)
+    check_memory(BaggingParams().resolved(), examples_of(frame), available)
     monkeypatch.setattr(forest, "available_memory", lambda: available)
     with pytest.raises(InputError, match="would need about"):
         trained(frame, 1, progress.append, algorithm="bagging")
@@ -69,8 +69,8 @@ def test_a_forest_that_outgrows_the_guess_is_refused_after_one_tree(noisy, monke
 
 def test_limits_and_coarse_features_let_a_forest_fit(noisy):
     for limit in {"max_depth": 3}, {"max_leaf_nodes": 8}, {"min_samples_leaf": 0.1}:
-        check_memory(BaggingParams(**limit), examples_of(noisy), 200_000)
-    check_memory(BaggingParams(), examples_of(noisy.select(pl.col("a", "b") > 0, "y")), 200_000)
+        check_memory(BaggingParams(**limit).resolved(), examples_of(noisy), 200_000)
+    check_memory(BaggingParams().resolved(), examples_of(noisy.select(pl.col("a", "b") > 0, "y")), 200_000)
 
 
 def test_a_container_has_the_memory_of_its_limit(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from tests.ml.engine import SPEC
 from woodlot.errors import InputError
 from woodlot.io.table import Table
-from woodlot.learn.examples import unwatched
+from woodlot.learn.examples import no_progress
 from woodlot.training.plan import plan_training
 from woodlot.training.train import train
 
@@ -16,7 +16,7 @@ def _inputs(frame, request):
     return Table.from_frame(pl.DataFrame(frame)), spec
 
 
-def trained(frame, n_threads=1, report=unwatched, **request):
+def trained(frame, n_threads=1, report=no_progress, **request):
     return train(*_inputs(frame, request), n_threads, report)
 
 

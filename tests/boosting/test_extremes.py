@@ -1,4 +1,4 @@
-"""The recipe, where a few targets dwarf the rest."""
+"""The auto ensemble, where a few targets dwarf the rest."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ def signal(x):
     return np.sin(2 * x[:, 0]) + x[:, 1]
 
 
-def recipe(y, **params):
+def ensemble(y, **params):
     return run(X, y, "boosting", validation="auto", learning_rate=0.3, **params)
 
 
@@ -21,11 +21,11 @@ def recipe(y, **params):
 def test_mistyped_targets_do_not_hide_the_signal(mistakes):
     y = signal(X) + NOISE
     y[: len(mistakes)] = mistakes
-    trained, rest = recipe(y), y[len(mistakes) :]
+    trained, rest = ensemble(y), y[len(mistakes) :]
     assert np.median(np.abs(predict(trained.model, X_NEW) - signal(X_NEW))) < 0.2
     assert trained.params["target_range"] == [rest.min(), rest.max()]
     assert trained.metrics.rmse == pytest.approx(np.sqrt(np.mean(y**2)), rel=0.01)
-    assert "target_range" not in recipe(y, loss="squared_error").params
+    assert "target_range" not in ensemble(y, loss="squared_error").params
 
 
 def test_extremes_that_the_features_foretell_are_learnt():

@@ -42,7 +42,7 @@ def peer_for(options):
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_plain_booster_and_the_recipe_are_as_good_as_a_peer(loss, is_weighted):
+def test_a_plain_booster_and_the_auto_ensemble_are_as_good_as_a_peer(loss, is_weighted):
     params, kind, options, metric = LOSSES[loss]
     train, test = draw(1500, 0, kind), draw(10_000, 1, kind)
     weight, test_weight = (train.weight, test.weight) if is_weighted else (None, None)

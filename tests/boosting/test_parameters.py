@@ -78,9 +78,9 @@ def test_class_weights_move_the_probabilities_as_lightgbms_do(ours, theirs):
     expected = peer.fit(x, y).predict_proba(new)[:, 1]
     found = predict(fit(x, y, "boosting", n_estimators=40, max_leaf_nodes=8, class_weight=ours), new)[:, 1]
     assert np.abs(found - expected).mean() < 0.03
-    by_recipe = predict(fit(x, y, "boosting", class_weight=ours), new)[:, 1]
-    assert by_recipe.mean() == pytest.approx(expected.mean(), abs=0.04)
-    assert by_recipe.mean() > y.mean() + 0.08
+    by_ensemble = predict(fit(x, y, "boosting", class_weight=ours), new)[:, 1]
+    assert by_ensemble.mean() == pytest.approx(expected.mean(), abs=0.04)
+    assert by_ensemble.mean() > y.mean() + 0.08
 
 
 def test_sampling_draws_its_share_and_is_as_accurate_as_lightgbms():

@@ -13,9 +13,9 @@ from woodlot.formats import native
 from woodlot.io import table as tables
 from woodlot.io.table import Table
 from woodlot.learn import cart
-from woodlot.learn.boost import stepper
+from woodlot.learn.boost import builder
 from woodlot.training import findings
-from woodlot.training.continuing import Parent
+from woodlot.training.continuing import InitModel
 from woodlot.training.plan import NO_SOURCES, Sources
 from woodlot.training.train import train
 
@@ -37,7 +37,7 @@ CASES = {
     ),
     "exact bins": (500, 2, {"params": SAMPLED | {"max_bins": "exact"}}),
     "fewer rows than machines": (2, 0, {"params": {"n_estimators": 2, "min_samples_leaf": 1}} | NONE),
-    "recipe": (600, 2, {"params": {"learning_rate": 1.0}}),
+    "ensemble": (600, 2, {"params": {"learning_rate": 1.0}}),
     "boosting trials": (
         500,
         0,
@@ -91,12 +91,12 @@ def test_the_model_is_identical(case):
     n_rows, n_classes, request = CASES[case]
     table = table_of(n_rows, n_classes)
     trained = check(lambda: table, request, [2, 5] if case in ("huber", "tree") else [3])
-    assert case != "recipe" or trained.model.target_encoding.n_features
+    assert case != "ensemble" or trained.model.target_encoding.n_features
 
 
 def test_a_continued_booster_stops_at_the_same_round():
     first = check(lambda: table_of(1000), {"params": SAMPLED} | NONE, [])
-    sources = Sources(Parent(first.model, first.params), table_of(300, seed=2), patience=3)
+    sources = Sources(InitModel(first.model, first.params), table_of(300, seed=2), patience=3)
     table = table_of(1000, seed=1)
     trained = check(lambda: table, {"params": {"learning_rate": 0.6}}, [3], sources)
     assert 4 < trained.params["n_estimators"] < 100
@@ -116,9 +116,9 @@ def test_each_machine_bins_only_its_own_rows_of_a_file(tmp_path, monkeypatch):
     expected = check(lambda: table_of(3000), {"params": SAMPLED} | NONE, [])
     monkeypatch.setattr(tables, "_GROUP_CELLS", 5000)
     monkeypatch.setattr(tables, "_TINY_CELLS", 0)
-    n_held, grower = [], stepper.Grower
+    n_held, grower = [], builder.Grower
     monkeypatch.setattr(
-        stepper,
+        builder,
         "Grower",
         lambda binned, *rest, **more: n_held.append(binned.n_rows) or grower(binned, *rest, **more),
     )

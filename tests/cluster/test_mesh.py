@@ -68,12 +68,14 @@ def test_a_caller_without_the_secret_is_turned_away():
 
 
 def test_peers_of_different_jobs_do_not_meet(monkeypatch):
-    monkeypatch.setattr(links, "MEETING_SECONDS", 0.5)
+    monkeypatch.setattr(links, "CONNECT_SECONDS", 0.5)
     listeners = [links.listen("127.0.0.1") for _ in range(2)]
     addresses = [listener.getsockname() for listener in listeners]
     with ThreadPoolExecutor(2) as pool:
-        meetings = [
-            pool.submit(links.meet, listeners[rank], rank, [1 - rank], addresses, secret, lambda: None)
+        connecting = [
+            pool.submit(
+                links.connect_peers, listeners[rank], rank, [1 - rank], addresses, secret, lambda: None
+            )
             for rank, secret in enumerate([SECRET, b"another"])
         ]
-    assert all(isinstance(meeting.exception(), OSError) for meeting in meetings)
+    assert all(isinstance(meeting.exception(), OSError) for meeting in connecting)

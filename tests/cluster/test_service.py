@@ -19,7 +19,7 @@ from woodlot.errors import ClusterError
 from woodlot.features.encode import Encoder
 from woodlot.formats import native
 from woodlot.io.table import Table
-from woodlot.learn.examples import unwatched
+from woodlot.learn.examples import no_progress
 from woodlot.predict.predictor import Predictor
 from woodlot.training.train import train
 
@@ -132,7 +132,7 @@ def test_another_woodlot_is_refused(dask, monkeypatch, function, said):
         closing(cluster.Cluster(dask.address)) as own,
         pytest.raises(ClusterError, match=f"has {said}, and this"),
     ):
-        own.together(print, unwatched)
+        own.together(print, no_progress)
 
 
 def test_a_paused_worker_is_left_out(server, dask, frame, dataset_id):
@@ -173,7 +173,7 @@ def test_a_frozen_worker_is_given_up(dask, monkeypatch):
             closing(cluster.Cluster(dask.address)) as own,
             pytest.raises(ClusterError, match="no worker for"),
         ):
-            own.together(print, unwatched)
+            own.together(print, no_progress)
     finally:
         dask.workers[0].send_signal(signal.SIGCONT)
 

@@ -42,11 +42,11 @@ def check(model, x):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("algorithm", [*ALGORITHMS, "default recipe"])
+@pytest.mark.parametrize("algorithm", [*ALGORITHMS, "default ensemble"])
 def test_onnxruntime_predicts_as_we_do(algorithm, n_classes):
     x, y = mixed_table(600, n_classes=n_classes)
-    params = {} if algorithm in ("tree", "default recipe") else {"n_estimators": 15}
-    model = fit(x, y, "boosting" if algorithm == "default recipe" else algorithm, **params)
+    params = {} if algorithm in ("tree", "default ensemble") else {"n_estimators": 15}
+    model = fit(x, y, "boosting" if algorithm == "default ensemble" else algorithm, **params)
     check(model, mixed_table(1000, seed=1)[0])
 
 

@@ -54,6 +54,5 @@ async def train_model(
     # Whatever can be refused is refused now, not in the job.
     inputs = await run_in_threadpool(open_inputs, backend, request)
     await run_in_threadpool(plan_training, inputs.table, request, inputs.sources)
-    # Only what the caller gave: a parameter that was left out is the engine's to choose.
-    payload = request.model_dump(mode="json", exclude_unset=True) | inputs.pinned
+    payload = request.model_dump(mode="json") | inputs.pinned
     return await jobs.start(TRAINING, payload, inputs.object_keys, wait)

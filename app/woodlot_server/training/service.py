@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from woodlot.errors import InputError
 from woodlot.io.table import Table
-from woodlot.training.continuing import Parent
+from woodlot.training.continuing import InitModel
 from woodlot.training.plan import NO_SOURCES, Sources
 from woodlot_server.core.backend import Backend
 from woodlot_server.datasets.service import content_hash, object_key, open_table
@@ -33,10 +33,10 @@ def open_inputs(backend: Backend, request: TrainingRequest) -> Inputs:
             keys.append(row.object_key)
         _check_parent(request, details, is_same_data=details.dataset_sha256 in learnt)
         learnt.append(details.dataset_sha256)
-        sources = Sources(Parent(load_model(backend, keys[-1]), details.params))
+        sources = Sources(InitModel(load_model(backend, keys[-1]), details.params))
     if stopping := request.early_stopping:
         sources = sources._replace(
-            watched=open_table(backend, stopping.dataset_id), patience=stopping.patience
+            eval_set=open_table(backend, stopping.dataset_id), patience=stopping.patience
         )
         if content_hash(backend, stopping.dataset_id) in learnt:
             message = "early_stopping needs rows that the model does not learn from. Give another dataset."

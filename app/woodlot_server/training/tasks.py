@@ -60,7 +60,7 @@ def _train(backend: Backend, request: TrainingRequest, inputs: Inputs, report: R
         work = Training(
             source_of(backend, dataset_key(request.dataset_id)),
             request,
-            inputs.sources._replace(watched=None),
+            inputs.sources._replace(eval_set=None),
             source_of(backend, dataset_key(stopping.dataset_id)) if stopping else None,
         )
         trained: Trained = cluster.together(work, report)

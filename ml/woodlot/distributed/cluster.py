@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker
 from woodlot.compute.peers import Item, Result
 from woodlot.compute.threads import POOL
 from woodlot.distributed import member
-from woodlot.distributed.member import Interrupted, Orders, Work
+from woodlot.distributed.member import Assignment, Interrupted, Work
 from woodlot.errors import ClusterError
 from woodlot.learn.examples import Progress
 
@@ -69,7 +69,7 @@ class Cluster:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """A task for each item, and their results in order. Dask repeats those of a lost worker."""
-        workers, pending = self._enlist(), deque[Future]()
+        workers, pending = self._wait_for_workers(), deque[Future]()
         self._check_versions(list(workers))
         for item in items:
             pending.append(self._client.submit(member.do_alone, member.fingerprint(), work, item, pure=False))
@@ -79,15 +79,17 @@ class Cluster:
             yield self._result(pending.popleft())
 
     def _attempt(self, work: Work, events: deque[tuple[str, float, Any]], report: Progress) -> Any:
-        workers, job = sorted(self._enlist()), secrets.token_hex(8)
+        workers, job = sorted(self._wait_for_workers()), secrets.token_hex(8)
         self._check_versions(workers)
-        doors = self._ask(workers, member.open_door, job)
-        if absent := [worker for worker in workers if worker not in doors]:
+        listening = self._ask(workers, member.open_listener, job)
+        if absent := [worker for worker in workers if worker not in listening]:
             return Interrupted(f"The worker {absent[0]} did not answer.")
-        addresses = [tuple(doors[worker]) for worker in workers]
-        orders = Orders(job, member.fingerprint(), addresses, secrets.token_bytes(32), work)
+        addresses = [tuple(listening[worker]) for worker in workers]
+        assignment = Assignment(job, member.fingerprint(), addresses, secrets.token_bytes(32), work)
         futures = [
-            self._client.submit(member.take_part, orders, rank, key=f"woodlot-{job}-{rank}", workers=[worker])
+            self._client.submit(
+                member.run_rank, assignment, rank, key=f"woodlot-{job}-{rank}", workers=[worker]
+            )
             for rank, worker in enumerate(workers)
         ]
         outcomes, deadline = [POOL.submit(future.result) for future in futures], math.inf
@@ -114,16 +116,16 @@ class Cluster:
         """On a thread, because a timeout of Dask's would also begin the transfer again."""
         fetching = POOL.submit(future.result)
         while not wait([fetching], WORKER_SECONDS / 10).done:
-            self._enlist()
+            self._wait_for_workers()
         try:
             return fetching.result()
         except CancelledError:
-            self._enlist()
+            self._wait_for_workers()
             raise _unstable("The scheduler cancelled a part of the job.") from None
         except KilledWorker:
             raise _unstable("Several workers died on one part of the job.") from None
 
-    def _enlist(self) -> dict[str, int]:
+    def _wait_for_workers(self) -> dict[str, int]:
         deadline = time.monotonic() + WORKER_SECONDS
         while not (workers := {address: n for address, n in self._live_workers().items() if n}):
             if time.monotonic() > deadline:

@@ -14,11 +14,11 @@ import numpy as np
 Address = tuple[str, int]
 Check = Callable[[], None]  # raises if the job is no longer wanted
 
-MEETING_SECONDS = 60
-GREETING_SECONDS = 5
+CONNECT_SECONDS = 60
+HANDSHAKE_SECONDS = 5
 CHECK_SECONDS = 0.2
 NUMBER = struct.Struct("!q")
-GREETING_BYTES = NUMBER.size + 32
+HANDSHAKE_BYTES = NUMBER.size + 32
 
 
 class Link:
@@ -99,7 +99,7 @@ def listen(host: str) -> socket.socket:
     return socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
 
-def meet(
+def connect_peers(
     listener: socket.socket,
     rank: int,
     partners: Collection[int],
@@ -109,14 +109,16 @@ def meet(
 ) -> dict[int, Link]:
     """Call the partners of lower rank, and wait for the others. Each end proves that it knows the secret."""
 
-    def greeting(sender: int, receiver: int) -> bytes:
+    def handshake(sender: int, receiver: int) -> bytes:
         return NUMBER.pack(sender) + hmac.digest(secret, f"{sender} to {receiver}".encode(), "sha256")
 
-    deadline, connections = time.monotonic() + MEETING_SECONDS, {}
-    with ExitStack() as unless_met, listener:
+    deadline, connections = time.monotonic() + CONNECT_SECONDS, {}
+    with ExitStack() as unless_connected, listener:
         for other in (other for other in partners if other < rank):
-            own = unless_met.enter_context(socket.create_connection(addresses[other], GREETING_SECONDS))
-            own.sendall(greeting(rank, other))
+            own = unless_connected.enter_context(
+                socket.create_connection(addresses[other], HANDSHAKE_SECONDS)
+            )
+            own.sendall(handshake(rank, other))
             connections[other] = own
         called = list(connections)
         listener.settimeout(CHECK_SECONDS)
@@ -126,22 +128,24 @@ def meet(
                 raise TimeoutError("Another worker did not join the job in time.")
             with suppress(TimeoutError, ConnectionError), ExitStack() as unless_known:
                 own = unless_known.enter_context(listener.accept()[0])
-                heard = _hear(own, GREETING_SECONDS)
+                heard = _read_handshake(own, HANDSHAKE_SECONDS)
                 for other in awaited:
-                    if hmac.compare_digest(heard, greeting(other, rank)):
-                        own.sendall(greeting(rank, other))
+                    if hmac.compare_digest(heard, handshake(other, rank)):
+                        own.sendall(handshake(rank, other))
                         connections[other] = own
-                        unless_met.enter_context(unless_known.pop_all())
+                        unless_connected.enter_context(unless_known.pop_all())
         for other in called:
-            if not hmac.compare_digest(_hear(connections[other], MEETING_SECONDS), greeting(other, rank)):
+            if not hmac.compare_digest(
+                _read_handshake(connections[other], CONNECT_SECONDS), handshake(other, rank)
+            ):
                 raise ConnectionError("Another worker did not know the job's secret.")
-        unless_met.pop_all()
+        unless_connected.pop_all()
     return {other: Link(own, check) for other, own in connections.items()}
 
 
-def _hear(connection: socket.socket, seconds: float) -> bytes:
+def _read_handshake(connection: socket.socket, seconds: float) -> bytes:
     connection.settimeout(seconds)
     heard = b""
-    while len(heard) < GREETING_BYTES and (more := connection.recv(GREETING_BYTES - len(heard))):
+    while len(heard) < HANDSHAKE_BYTES and (more := connection.recv(HANDSHAKE_BYTES - len(heard))):
         heard += more
     return heard

@@ -13,7 +13,7 @@ from cachetools import TTLCache
 from distributed import Worker, get_worker, secede
 
 from woodlot.compute.peers import Peers
-from woodlot.distributed.links import MEETING_SECONDS, Address, listen, meet
+from woodlot.distributed.links import CONNECT_SECONDS, Address, connect_peers, listen
 from woodlot.distributed.mesh import Mesh, partners_of
 from woodlot.errors import ClusterError
 from woodlot.learn.examples import Progress
@@ -23,11 +23,11 @@ TOPIC = "woodlot-progress"
 Work = Callable[[Peers, int, Progress], Any]  # is given the number of threads
 
 # By job. If its coordinator dies before it sends the tasks, the listener expires.
-_listeners: TTLCache[tuple[str, str], socket.socket] = TTLCache(1000, MEETING_SECONDS)
+_listeners: TTLCache[tuple[str, str], socket.socket] = TTLCache(1000, CONNECT_SECONDS)
 
 
 @dataclass(frozen=True)
-class Orders:
+class Assignment:
     """Dask may log a task's arguments, so neither the secret nor the work has a repr."""
 
     job: str
@@ -51,16 +51,16 @@ def fingerprint() -> str:
     return hashlib.sha256(b"".join(source for _, source in sources)).hexdigest()[:12]
 
 
-def open_door(job: str, dask_worker: Worker) -> Address:
+def open_listener(job: str, dask_worker: Worker) -> Address:
     """Listen only where the worker already does."""
     _listeners[job, dask_worker.address] = listener = listen(dask_worker.ip)
     return dask_worker.ip, listener.getsockname()[1]
 
 
-def take_part(orders: Orders, rank: int) -> Any:
+def run_rank(assignment: Assignment, rank: int) -> Any:
     """The first worker returns the result of the work, and the others None."""
-    _require_build(orders.fingerprint)
-    worker, size = get_worker(), len(orders.addresses)
+    _require_build(assignment.fingerprint)
+    worker, size = get_worker(), len(assignment.addresses)
     task = worker.state.tasks[worker.get_current_task()]
     secede()  # Two jobs that each held one worker's only thread would wait for each other.
 
@@ -72,17 +72,19 @@ def take_part(orders: Orders, rank: int) -> Any:
         check()
         if rank == 0:
             numbers = point and (int(point[0]), float(point[1]))
-            worker.log_event(TOPIC, (orders.job, float(fraction), numbers))
+            worker.log_event(TOPIC, (assignment.job, float(fraction), numbers))
 
-    if (listener := _listeners.pop((orders.job, worker.address), None)) is None:
+    if (listener := _listeners.pop((assignment.job, worker.address), None)) is None:
         return Interrupted("A worker started its part too late.")
     try:
-        links = meet(listener, rank, partners_of(rank, size), orders.addresses, orders.secret, check)
+        links = connect_peers(
+            listener, rank, partners_of(rank, size), assignment.addresses, assignment.secret, check
+        )
     except OSError as error:
         return Interrupted(f"The workers could not connect to each other: {error}")
     with closing(Mesh(rank, size, links)) as mesh:
         try:
-            result = orders.work(mesh, worker.state.nthreads, report)
+            result = assignment.work(mesh, worker.state.nthreads, report)
         except ConnectionError as error:
             if mesh.failure and not isinstance(mesh.failure, OSError):
                 raise mesh.failure from None

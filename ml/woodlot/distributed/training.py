@@ -18,11 +18,11 @@ warm_up_once = cache(warm_up)
 class Training:
     source: Source
     spec: Spec
-    sources: Sources = NO_SOURCES  # An open table does not travel, so `watched` stands in for its own.
-    watched: Source | None = None
+    sources: Sources = NO_SOURCES  # An open table does not travel, so `eval_set` stands in for its own.
+    eval_set: Source | None = None
 
     def __call__(self, peers: Peers, n_threads: int, report: Progress) -> Trained:
         table = self.source.open_table()
-        sources = self.sources._replace(watched=self.watched.open_table() if self.watched else None)
+        sources = self.sources._replace(eval_set=self.eval_set.open_table() if self.eval_set else None)
         warm_up_once()
         return train(table, self.spec, n_threads, report, sources, peers)

@@ -116,7 +116,7 @@ def bootstrap(table: Table, request: Resampling, n_threads: int) -> Bootstrap:
         groups=groups,
         distribution=summarise(resamples, standard_error),
         resamples=resamples.tolist() if request.include_resamples else None,
-        warnings=warnings + _doubts(groups, request),
+        warnings=warnings + _warnings(groups, request),
     )
 
 
@@ -199,7 +199,7 @@ def _read_numbers(table: Table, name: str) -> Array:
     return numbers.to_numpy()
 
 
-def _doubts(groups: list[Group], request: Resampling) -> list[WarningMessage]:
+def _warnings(groups: list[Group], request: Resampling) -> list[WarningMessage]:
     warnings = []
     if any(group.sample_size != group.n_rows for group in groups):
         message = (

@@ -13,18 +13,20 @@ from woodlot.grow.binning import bin_features
 from woodlot.grow.blocks import lay_out_blocks
 from woodlot.grow.grower import TreeLimits
 from woodlot.learn.boost.booster import Booster
+from woodlot.learn.boost.builder import Problem
 from woodlot.learn.boost.losses import loss_for, row_losses
-from woodlot.learn.boost.stepper import Problem
 from woodlot.learn.params import BoostingParams
 from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
 from woodlot.trees.trees import Trees, join
 
-MAX_SCORES, N_TOP_SCORES = 1000, 50  # evenly spaced; and beside them the greatest, for the highest levels
+MAX_SCORES, N_TOP_SCORES = 1000, 50  # evenly spaced; and beside them the greatest, for the highest coverages
 MIN_NOISE_ROWS = 100  # fewer cannot tell where the noise is
 SMALLEST_ERROR = 0.05  # of the mean error; it is added to each, so that no place is taken to have no noise
 # The gamma loss of an error's size is the likelihood of Laplace noise.
-NOISE = BoostingParams(loss="gamma", init="zero", learning_rate=0.15, l2_regularization=10.0, subsample=0.8)
+NOISE = BoostingParams(
+    loss="gamma", init="zero", learning_rate=0.15, l2_regularization=10.0, subsample=0.8
+).resolved()
 NOISE_BINS, NOISE_LEAVES, MIN_NOISE_LEAF_ROWS = 32, 8, 20
 MAX_STAGES, ROUNDS_PER_STAGE = 10, 4
 MIN_IMPROVEMENT = 0.002  # in a stage; it is about the share by which intervals narrow
@@ -42,17 +44,17 @@ def calibrated(model: TreeModel, rows: HeldOutRows, n_threads: int) -> TreeModel
             scores /= expected
     order = np.argsort(scores, kind="stable")
     # The new row counts as one more, and might be the worst.
-    levels = np.cumsum(rows.weight[order]) / (rows.weight.sum() + rows.weight.mean())
+    coverages = np.cumsum(rows.weight[order]) / (rows.weight.sum() + rows.weight.mean())
     from_top = np.arange(len(order))[::-1]
     is_kept = (from_top < N_TOP_SCORES) | (from_top % math.ceil(len(order) / MAX_SCORES) == 0)
-    return replace(model, extras=Calibration(scores[order][is_kept], levels[is_kept], noise).extras())
+    return replace(model, extras=Calibration(scores[order][is_kept], coverages[is_kept], noise).extras())
 
 
 def _learn_noise(
     model: TreeModel, rows: HeldOutRows, errors: Array, n_threads: int
 ) -> tuple[Trees | None, Array]:
     """The mean of a few small boosters; and each row's noise, by the one that did not learn from it."""
-    problem, n_rows = _pose(model, rows, errors, n_threads), len(errors)
+    problem, n_rows = _noise_problem(model, rows, errors, n_threads), len(errors)
     n_folds = 2 if n_rows > 4000 else 4
     fold = np.random.default_rng(0).permutation(n_rows) % n_folds
     boosters = [Booster(problem, 1, np.flatnonzero(fold != k), [k]) for k in range(n_folds)]
@@ -75,7 +77,7 @@ def _learn_noise(
     return trees, np.exp(best)
 
 
-def _pose(model: TreeModel, rows: HeldOutRows, errors: Array, n_threads: int) -> Problem:
+def _noise_problem(model: TreeModel, rows: HeldOutRows, errors: Array, n_threads: int) -> Problem:
     columns = np.ascontiguousarray(noise_features(rows.features, rows.predictions).T)
     n_levels = [None if feature.levels is None else len(feature.levels) for feature in model.schema.features]
     binned = bin_features(enumerate(columns), [*n_levels, None], len(errors), NOISE_BINS, n_threads)

@@ -1,7 +1,7 @@
 """Conformal intervals and sets of classes, from the calibration that a model carries in its `extras`.
 
 A held-out row's score says how wrong its prediction was: the error over the noise expected there, or minus
-the probability of its class. An answer at some level holds whatever that share of the scores would allow.
+the probability of its class. An answer at some coverage holds whatever that share of the scores would allow.
 """
 
 from typing import NamedTuple
@@ -23,31 +23,31 @@ PREFIX, NOISE_PREFIX = "calibration/", "calibration/noise/"
 
 class Calibration(NamedTuple):
     scores: Array  # ascending
-    levels: Array  # for each, the chance that a new row's score is no greater
+    coverages: Array  # for each, the chance that a new row's score is no greater
     noise: Predictor | None  # of an error's relative size; None where it is the same everywhere
 
-    def limit(self, level: float) -> float:
-        index = np.searchsorted(self.levels, level - 1e-12)
-        if index == len(self.levels):
+    def limit(self, coverage: float) -> float:
+        index = np.searchsorted(self.coverages, coverage - 1e-12)
+        if index == len(self.coverages):
             message = (
-                f"Too few rows were held out for an interval of {level}: the most they support is "
-                f"{np.floor(self.levels[-1] * 1e5) / 1e5:g}. Ask for less, or train on more rows."
+                f"Too few rows were held out for an interval of {coverage}: the most they support is "
+                f"{np.floor(self.coverages[-1] * 1e5) / 1e5:g}. Ask for less, or train on more rows."
             )
             raise InputError("interval_too_high", message)
         return float(self.scores[index])
 
     def extras(self) -> dict[str, Array]:
-        own = {"format_version": np.array([FORMAT_VERSION]), "scores": self.scores, "levels": self.levels}
+        own = {"format_version": np.array([FORMAT_VERSION]), "scores": self.scores, "levels": self.coverages}
         trees = self.noise.model.trees._asdict() if self.noise else {}
         return {PREFIX + name: array for name, array in own.items()} | {
             NOISE_PREFIX + name: array for name, array in trees.items()
         }
 
 
-def bounds(model: TreeModel, level: float, matrix: Array, predictions: Array, n_threads: int = 1) -> Array:
+def bounds(model: TreeModel, coverage: float, matrix: Array, predictions: Array, n_threads: int = 1) -> Array:
     """For regression [n_rows, 2]: low and high. For classes bool[n_rows, n_classes]: which are in the set."""
     calibration = calibration_of(model)
-    limit = calibration.limit(level)
+    limit = calibration.limit(coverage)
     if model.classes:  # An empty set would be right less often, and of no use.
         return np.asarray(predictions >= np.minimum(-limit, predictions.max(axis=1, keepdims=True)))
     reach = np.full(len(predictions), limit)
@@ -99,17 +99,19 @@ def _read(model: TreeModel) -> Calibration:
     damaged = InputError("invalid_model", "The model is damaged: its calibration is not valid.")
     has_noise = any(name.startswith(NOISE_PREFIX) for name in extras)
     try:
-        scores, levels = extras[PREFIX + "scores"], extras[PREFIX + "levels"]
+        scores, coverages = extras[PREFIX + "scores"], extras[PREFIX + "levels"]
         trees = Trees(*(extras[NOISE_PREFIX + name] for name in Trees._fields)) if has_noise else None
     except KeyError:
         raise damaged from None
     lowest, highest = (-1, 0) if model.classes else (0, np.finfo(float).max)
-    if not (_ascends(scores, lowest, highest) and _ascends(levels, 0, 1) and len(scores) == len(levels)):
+    if not (
+        _ascends(scores, lowest, highest) and _ascends(coverages, 0, 1) and len(scores) == len(coverages)
+    ):
         raise damaged
     if trees is None:
-        return Calibration(scores, levels, None)
+        return Calibration(scores, coverages, None)
     validate(noise := noise_model(model.schema, trees))
-    return Calibration(scores, levels, Predictor(noise))
+    return Calibration(scores, coverages, Predictor(noise))
 
 
 def _ascends(values: Array, lowest: float, highest: float) -> bool:

@@ -64,7 +64,7 @@ class Range(NamedTuple):
     log: bool = True
 
 
-# The number of trees is in no space: more never harm a forest, and the recipe finds a booster's.
+# The number of trees is in no space: more never harm a forest, and the auto ensemble finds a booster's.
 # Likewise a tree searches every ccp_alpha at once.
 SIZES = {"max_depth": Range(2, 40), "min_samples_split": Range(2, 50), "min_samples_leaf": Range(1, 30)}
 FEATURES = {"max_features": Range(0.1, 1.0, log=False)}
@@ -84,11 +84,6 @@ SPACES: dict[type[Params], dict[str, Range]] = {
 }
 
 
-def changed(params: SomeParams, changes: Changes) -> SomeParams:
-    """What was left out stays left out, since a learner may choose it."""
-    return params.model_validate(params.model_dump(exclude_unset=True) | changes)
-
-
 def check_tune(tune: Tune, params: SomeParams) -> list[SomeParams]:
     """The settings that are known in advance."""
     if tune.grid is None:
@@ -101,18 +96,18 @@ def check_tune(tune: Tune, params: SomeParams) -> list[SomeParams]:
         raise InputError("bad_tuning", message)
     for name, values in tune.grid.items():
         _check_values(name, values, params)
-    return [changed(params, changes) for changes in _combinations(tune.grid)]
+    return [params.changed(changes) for changes in _combinations(tune.grid)]
 
 
 def _check_values(name: str, values: list[Any], params: Params) -> None:
     if name not in (known := type(params).model_fields):
         message = f"tune.grid names {name!r}, which this algorithm does not have.{did_you_mean(name, known)}"
         raise InputError("bad_tuning", message)
-    if name in params.model_fields_set:
+    if name in params.given():
         raise InputError("bad_tuning", f"{name} is in both params and tune.grid. Leave one out.")
     for value in values:
         try:
-            changed(params, {name: value})
+            params.changed({name: value})
         except ValidationError as error:
             reasons = "; ".join(dict.fromkeys(fault["msg"] for fault in error.errors()))
             raise InputError(
@@ -125,20 +120,22 @@ def searched_names(tune: Tune, params: Params) -> list[str]:
 
 
 def search(
-    tune: Tune, params: Params, run: Callable[[int, Changes], Trial], dealer: Peers = ALONE
+    tune: Tune, params: Params, run: Callable[[int, Changes], Trial], peers_for_map: Peers = ALONE
 ) -> Iterator[Trial]:
     """`run` is given each trial's index and changes. A trial runs only when it is asked for.
 
-    A grid's trials do not depend on each other, and are dealt to the machines of `dealer`.
+    A grid's trials do not depend on each other, and are dealt to the machines of `peers_for_map`.
     """
     if tune.grid:
-        yield from dealer.map(lambda trial: run(*trial), list(enumerate(_combinations(tune.grid))), 1)
+        yield from peers_for_map.map(lambda trial: run(*trial), list(enumerate(_combinations(tune.grid))), 1)
         return
     yield run(0, {})
     import optuna  # slow to import, and most jobs never need it
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=params.random_state % 2**32)
+    sampler = optuna.samplers.TPESampler(
+        n_startup_trials=RANDOM_TRIALS, seed=params.resolved().random_state % 2**32
+    )
     study = optuna.create_study(sampler=sampler)
     for index in range(1, tune.n_trials):
         asked, changes = study.ask(), {}
@@ -158,7 +155,7 @@ def _rank(trial: Trial) -> float:
 
 
 def _space(params: Params) -> dict[str, Range]:
-    return {name: own for name, own in SPACES[type(params)].items() if name not in params.model_fields_set}
+    return {name: own for name, own in SPACES[type(params)].items() if name not in params.given()}
 
 
 def _combinations(grid: dict[str, list[Any]]) -> Iterator[Changes]:

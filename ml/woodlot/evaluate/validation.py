@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
     held_out: list[HeldOut]
     loss_curve: LossCurve | None = None
     is_out_of_bag: bool = False
-    watched: Examples | None = None  # what `held_out` points into, if not the examples that were learnt
+    eval_set: Examples | None = None  # what `held_out` points into, if not the examples that were learnt
 
 
 class HeldOutRows(NamedTuple):
@@ -55,7 +55,7 @@ def cross_predict(
     apart: bool = False,
 ) -> Estimate:
     """Up to `at_once` folds run together, and share the threads out. If `apart`, each is one machine's."""
-    examples, dealer = (examples.alone(), examples.peers) if apart else (examples, ALONE)
+    examples, peers_for_map = (examples.alone(), examples.peers) if apart else (examples, ALONE)
     at_once, progress = max(1, min(at_once, len(folds), context.n_threads)), [0.0] * len(folds)
 
     def run(index: int) -> tuple[HeldOut, LossCurve | None, float]:
@@ -69,7 +69,7 @@ def cross_predict(
         weight = len(tested) if tested.weight is None else tested.weight.sum()
         return HeldOut(fold.test, predictions), curve, weight
 
-    results = list(dealer.map(run, range(len(folds)), at_once))
+    results = list(peers_for_map.map(run, range(len(folds)), at_once))
     curve = average_curves([curve for _, curve, _ in results], [weight for *_, weight in results])
     return Estimate([held_out for held_out, *_ in results], curve)
 
@@ -108,7 +108,7 @@ def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | Non
 def report_estimate(examples: Examples, estimate: Estimate, objective: Objective | None = None) -> Report:
     method: Method = "cv" if len(estimate.held_out) > 1 else "holdout"
     method = "oob" if estimate.is_out_of_bag else method if examples.time is None else "time"
-    method, tested = ("early_stopping", estimate.watched) if estimate.watched else (method, examples)
+    method, tested = ("early_stopping", estimate.eval_set) if estimate.eval_set else (method, examples)
     folds = outcomes_of(tested, estimate.held_out, tested.weight)
     constants = _predict_constants(examples, estimate, objective)
     baseline = Outcomes.join(outcomes_of(tested, constants, tested.weight))
@@ -121,7 +121,7 @@ def keep_held_out(model: TreeModel, examples: Examples, estimate: Estimate) -> H
     n_cells = len(model.schema.features) + predictions[0].size
     kept = sample(len(indices), min(MAX_KEPT_ROWS, max(MIN_KEPT_ROWS, KEPT_CELLS // n_cells)))
     kept = kept[np.argsort(indices[kept])]
-    some = (estimate.watched or examples).take(indices[kept])
+    some = (estimate.eval_set or examples).take(indices[kept])
     features = np.concatenate(list(_in_pieces(lambda _, matrix: matrix, model, some)))
     return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
 
@@ -141,7 +141,7 @@ def best_constant(
 def _predict_constants(examples: Examples, estimate: Estimate, objective: Objective | None) -> list[HeldOut]:
     """The same rows, predicted by a constant that was learnt from the same other rows."""
     tests = [held_out.examples for held_out in estimate.held_out]
-    if estimate.watched:
+    if estimate.eval_set:
         constant = best_constant(examples.target, examples.weight, examples.classes, objective)
         return [HeldOut(test, constant.repeat(len(test), axis=0)) for test in tests]
     if estimate.is_out_of_bag:  # Leaving one row out would always favour the classes it is not in.

@@ -30,7 +30,7 @@ class Examples:
     target: Array  # float64; for classes, the index
     weight: Array | None = None
     group: Array | None = None  # rows of one group stay in one fold
-    time: Array | None = None  # ranks; a fold is judged only on rows later than it learnt from
+    time: Array | None = None  # ranks; a fold is scored only on rows later than it learnt from
     peers: Peers = ALONE  # the machines that learn from these examples together
 
     def __len__(self) -> int:
@@ -117,7 +117,7 @@ class Progress(Protocol):
         """`point` is a round, and the held-out loss after it."""
 
 
-def unwatched(fraction: float, point: tuple[int, float] | None = None) -> None:
+def no_progress(fraction: float, point: tuple[int, float] | None = None) -> None:
     pass
 
 
@@ -126,7 +126,7 @@ class Context:
     """How a learner runs."""
 
     n_threads: int
-    report: Progress = unwatched
+    report: Progress = no_progress
     wants_estimate: bool = False  # predict rows that were not learnt from, in the cheapest way
 
     def stage(self, start: float, stop: float) -> "Context":

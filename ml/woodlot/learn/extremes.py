@@ -1,6 +1,6 @@
 """Keep a few extreme targets from hiding the signal in all the other rows.
 
-Held-out squared error is then least for a model that has learnt nothing, so the recipe would stop at once.
+Held-out squared error is then least for a model that has learnt nothing, so boosting would stop at once.
 """
 
 from dataclasses import replace
@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from woodlot.features.target import find_extremes
-from woodlot.learn.auto.fit import fit_recipe
+from woodlot.learn.auto.fit import fit_auto_ensemble
 from woodlot.learn.examples import Context, Examples, Fit
 from woodlot.learn.params import BoostingParams
 
@@ -17,17 +17,17 @@ CLEARLY_LESS = 0.8
 
 
 def fit_despite_extremes(examples: Examples, params: BoostingParams, context: Context) -> Fit:
-    """The recipe; with the extremes clipped, if that helps the other rows and nothing foretells them."""
+    """The auto ensemble, with the extremes clipped if that helps other rows and nothing predicts them."""
     extremes = () if examples.classes or params.loss else find_extremes(examples.target)
     if not 0 < len(extremes) <= MAX_CLIPPED:
-        return fit_recipe(examples, params, context)
+        return fit_auto_ensemble(examples, params, context)
     is_ordinary = ~np.isin(np.arange(len(examples)), extremes)
     low, high = float(examples.target[is_ordinary].min()), float(examples.target[is_ordinary].max())
     if params.time_limit:
         params = params.model_copy(update={"time_limit": params.time_limit / 2})
-    plain = fit_recipe(examples, params, context.stage(0, 0.5))
+    plain = fit_auto_ensemble(examples, params, context.stage(0, 0.5))
     tamed = replace(examples, target=examples.target.clip(low, high))
-    clipped = fit_recipe(tamed, params, context.stage(0.5, 1))
+    clipped = fit_auto_ensemble(tamed, params, context.stage(0.5, 1))
 
     def errors(fit: Fit) -> tuple[float, float]:
         """Of the ordinary held-out rows, and of them all."""

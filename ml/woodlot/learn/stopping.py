@@ -7,7 +7,7 @@ import numpy as np
 from woodlot.compute.jit import Array
 from woodlot.features.encode import Encoder
 from woodlot.features.schema import Schema
-from woodlot.learn.auto.trial import Judge, by_other_folds
+from woodlot.learn.auto.candidate import Scorer, by_other_folds
 from woodlot.learn.boost.losses import Loss
 from woodlot.learn.examples import Examples, HeldOut
 from woodlot.learn.folds import Fold, k_fold
@@ -25,7 +25,7 @@ def encode(schema: Schema, examples: Examples) -> Array:
     return columns.T
 
 
-class Watch:
+class EvalSet:
     """Each part of the rows is scored at the round that the other parts favour, so as not to flatter it."""
 
     def __init__(self, schema: Schema, rows: Examples, loss: Loss, weight: Array | None, n_threads: int):
@@ -33,7 +33,7 @@ class Watch:
         self._order = np.concatenate([part.test for part in self._parts])
         self._ends = np.cumsum([len(part.test) for part in self._parts])[:-1]
         self._matrix, self._classes = encode(schema, rows.take(self._order)), rows.classes
-        self._judge, self._n_threads = Judge(loss, rows.target, weight, self._parts, rows.peers), n_threads
+        self._scorer, self._n_threads = Scorer(loss, rows.target, weight, self._parts, rows.peers), n_threads
         self._raw_scores = np.zeros((loss.n_outputs, len(rows)))
         self._kept = np.split(self._raw_scores, self._ends, axis=1)
         self._best_by_others = np.full(len(self._parts), np.inf)
@@ -46,8 +46,8 @@ class Watch:
             latest = replace(latest, base=np.zeros_like(latest.base))
         self._raw_scores = self._raw_scores + Predictor(latest).raw_scores(self._matrix, self._n_threads)
         scores = np.split(self._raw_scores, self._ends, axis=1)
-        losses = self._judge.losses(scores)
-        self.curve[n_rounds] = self._judge.reported(scores)
+        losses = self._scorer.losses(scores)
+        self.curve[n_rounds] = self._scorer.reported(scores)
         if not self.best_rounds or losses.sum() < self._best_loss:
             self.best_rounds, self._best_loss = n_rounds, losses.sum()
         by_others = by_other_folds(losses)
@@ -56,7 +56,7 @@ class Watch:
 
     def held_out(self) -> HeldOut:
         raw_scores = np.concatenate(self._kept, axis=1)
-        return HeldOut(self._order, to_predictions(raw_scores, self._judge.loss.link, self._classes))
+        return HeldOut(self._order, to_predictions(raw_scores, self._scorer.loss.link, self._classes))
 
     def loss_curve(self) -> Array:
         return np.array([self.curve.get(index + 1, np.nan) for index in range(max(self.curve))])

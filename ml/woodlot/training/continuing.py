@@ -10,7 +10,7 @@ import polars as pl
 
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.objective import DEFINING
-from woodlot.evaluate.tuning import changed, searched_names
+from woodlot.evaluate.tuning import searched_names
 from woodlot.features.levels import UNSEEN, Levels
 from woodlot.features.schema import Schema, count_levels
 from woodlot.learn.boost.losses import loss_for
@@ -23,7 +23,7 @@ NOT_INHERITED = ("n_estimators", "time_limit")
 FIXED = (*DEFINING, "monotonic_cst", "init")  # the earlier trees cannot be made to obey other values
 
 
-class Parent(NamedTuple):
+class InitModel(NamedTuple):
     model: TreeModel
     params: Mapping[str, Any]  # as its training reported them
 
@@ -39,16 +39,16 @@ class Inherited(Examples):
         return self.given_schema
 
 
-def inherit(spec: BoostingSpec, parent: Parent, stops_early: bool) -> BoostingSpec:
-    """The request, with the parent's parameters wherever it gives none."""
+def inherit(spec: BoostingSpec, init_model: InitModel, stops_early: bool) -> BoostingSpec:
+    """The request, with the init model's parameters wherever it leaves the default."""
     before = BoostingParams.model_validate(
-        {name: value for name, value in parent.params.items() if name in BoostingParams.model_fields}
+        {name: value for name, value in init_model.params.items() if name in BoostingParams.model_fields}
     )
     searched = searched_names(spec.tune, spec.params) if spec.tune else []
-    given = spec.params.model_dump(exclude_unset=True)
-    params = changed(BoostingParams(), before.model_dump(exclude={*NOT_INHERITED, *searched}) | given)
-    n_classes = len(parent.model.classes or ())
-    if fault := _column_fault(spec, parent.model):
+    given = spec.params.given()
+    params = BoostingParams().changed(before.model_dump(exclude={*NOT_INHERITED, *searched}) | given)
+    n_classes = len(init_model.model.classes or ())
+    if fault := _column_fault(spec, init_model.model):
         raise InputError("cannot_continue", fault)
     is_same_loss = params.loss == before.loss and loss_for(params, n_classes) == loss_for(before, n_classes)
     for name in FIXED:

@@ -16,23 +16,23 @@ from woodlot.evaluate.tuning import check_tune
 from woodlot.features.target import Target, read_target, read_weights
 from woodlot.io.table import Table
 from woodlot.learn.boost.losses import loss_for
-from woodlot.learn.boosting import PATIENCE, Aids
+from woodlot.learn.boosting import PATIENCE, FitOptions
 from woodlot.learn.checks import check_params, check_targets
 from woodlot.learn.examples import Examples
 from woodlot.learn.memory import available_memory, check_memory
 from woodlot.learn.params import MAX_TREES, BaggingParams, BoostingParams, Params
-from woodlot.training.continuing import Inherited, Parent, inherit, unseen_warnings
+from woodlot.training.continuing import Inherited, InitModel, inherit, unseen_warnings
 from woodlot.training.spec import BoostingSpec, Spec
 from woodlot.training.splits import check_validation
 
-MIN_WATCHED_ROWS = 10
+MIN_EVAL_ROWS = 10
 
 
 class Sources(NamedTuple):
     """What a request for boosting refers to, beside its table."""
 
-    parent: Parent | None = None
-    watched: Table | None = None  # to stop early by
+    init_model: InitModel | None = None
+    eval_set: Table | None = None  # to stop early by
     patience: int = PATIENCE
 
 
@@ -43,14 +43,14 @@ NO_SOURCES = Sources()
 class Plan:
     spec: Spec  # with what it inherits
     examples: Examples
-    aids: Aids
+    options: FitOptions
     warnings: list[WarningMessage]
 
 
 def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers: Peers = ALONE) -> Plan:
-    start = sources.parent.model if sources.parent else None
-    if sources.parent and isinstance(spec, BoostingSpec):
-        spec = inherit(spec, sources.parent, sources.watched is not None)
+    start = sources.init_model.model if sources.init_model else None
+    if sources.init_model and isinstance(spec, BoostingSpec):
+        spec = inherit(spec, sources.init_model, sources.eval_set is not None)
     weights = None if spec.weight is None else read_weights(table, spec.weight)
     if start:
         truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight)
@@ -75,35 +75,35 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers
         examples = Inherited(**vars(examples), given_schema=start.schema)
         warnings += unseen_warnings(examples)
     settings = [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params)
-    aids = Aids(start, None, sources.patience)
+    options = FitOptions(start, None, sources.patience)
     for params in settings:
         check_params(params, examples)
-        _check_sizes(spec, params, examples, aids.n_rounds_before)
-    if sources.watched:
-        aids = replace(aids, watched=_read_watched(sources.watched, spec, examples, settings))
-    check_validation(spec, examples, aids)
+        _check_sizes(spec, params, examples, options.n_rounds_before)
+    if sources.eval_set:
+        options = replace(options, eval_set=_read_eval_set(sources.eval_set, spec, examples, settings))
+    check_validation(spec, examples, options)
     if weights is not None and (n_dropped := np.count_nonzero(weights == 0)):
         message = f"Left out {n_dropped:,} of the rows, where the weight {spec.weight!r} is 0."
         warnings.append(WarningMessage("zero_weight", message, spec.weight))
-    return Plan(spec, examples, aids, warnings)
+    return Plan(spec, examples, options, warnings)
 
 
-def _read_watched(table: Table, spec: Spec, examples: Examples, settings: Sequence[Params]) -> Examples:
+def _read_eval_set(table: Table, spec: Spec, examples: Examples, settings: Sequence[Params]) -> Examples:
     try:
         rows, target, weight, _ = read_truth(
             examples.schema, examples.classes, table, spec.target, spec.weight
         )
-        if len(rows) < MIN_WATCHED_ROWS:
-            message = f"At least {MIN_WATCHED_ROWS} rows need a target, and {len(rows)} have one."
+        if len(rows) < MIN_EVAL_ROWS:
+            message = f"At least {MIN_EVAL_ROWS} rows need a target, and {len(rows)} have one."
             raise InputError("bad_validation", message)
-        watched = replace(
+        eval_set = replace(
             examples, table=table, rows=rows, target=target, weight=weight, group=None, time=None
         )
         for params in settings:
-            check_targets(params, watched)
+            check_targets(params, eval_set)
     except InputError as error:
         raise InputError(error.code, f"In the dataset of early_stopping: {error.message}") from None
-    return watched
+    return eval_set
 
 
 def _choose_columns(table: Table, spec: Spec) -> list[str]:
@@ -162,7 +162,7 @@ def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
 def _check_sizes(spec: Spec, params: Params, examples: Examples, n_rounds_before: int) -> None:
     check_magnitudes(spec.target, examples.target, examples.fitting_weight(params))
     if isinstance(params, BaggingParams):
-        check_memory(params, examples, available_memory())
+        check_memory(params.resolved(), examples, available_memory())
     if isinstance(params, BoostingParams):
         per_round = loss_for(params, len(examples.classes or ())).n_outputs
         if (n_trees := (n_rounds_before + (params.n_estimators or 1)) * per_round) > MAX_TREES:

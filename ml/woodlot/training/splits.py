@@ -3,7 +3,7 @@
 import numpy as np
 
 from woodlot.errors import InputError
-from woodlot.learn.boosting import Aids
+from woodlot.learn.boosting import FitOptions
 from woodlot.learn.examples import Examples
 from woodlot.learn.folds import Fold, cheap_folds, holdout, k_fold
 from woodlot.learn.params import BaggingParams, TreeParams
@@ -15,13 +15,15 @@ MAX_FITS = 10_000
 MAX_ROWS_FOLD_PER_THREAD = 50_000  # beyond it one fit keeps the threads busy, with one copy of the rows
 
 
-def estimates_itself(validation: Validation, params: AnyParams, examples: Examples, aids: Aids) -> bool:
+def estimates_itself(
+    validation: Validation, params: AnyParams, examples: Examples, options: FitOptions
+) -> bool:
     """Whether the learner's own held-out rows will do, which cost little or nothing."""
     if validation.kind not in ("auto", "oob"):
         return False
     if isinstance(params, BaggingParams):  # a bootstrap sample cuts through groups and times
         return examples.group is None and examples.time is None
-    return isinstance(params, TreeParams) or params.n_estimators is None or aids.watched is not None
+    return isinstance(params, TreeParams) or params.n_estimators is None or options.eval_set is not None
 
 
 def choose_folds(validation: Validation, examples: Examples, seed: int, is_tuned: bool = False) -> list[Fold]:
@@ -53,12 +55,12 @@ def folds_at_once(params: AnyParams, examples: Examples, n_threads: int) -> int:
     return 1 if isinstance(params, BaggingParams) or len(examples) > MAX_ROWS_FOLD_PER_THREAD else n_threads
 
 
-def check_validation(spec: Spec, examples: Examples, aids: Aids) -> None:
+def check_validation(spec: Spec, examples: Examples, options: FitOptions) -> None:
     validation = spec.validation
-    if problem := _conflict(spec) or _aided_conflict(spec, aids):
+    if problem := _conflict(spec) or _options_conflict(spec, options):
         raise InputError("bad_validation", problem)
     needed = {"holdout": 2, "cv": validation.n_folds + (examples.time is not None)}.get(validation.kind, 1)
-    # With one group or one time nothing can be held out, and the recipe would stop after a round.
+    # With one group or one time nothing can be held out, and the auto ensemble would stop after a round.
     if spec.tune or examples.group is not None or examples.time is not None:
         needed = max(needed, 2)
     units, found = "rows", len(examples)
@@ -78,13 +80,13 @@ def check_validation(spec: Spec, examples: Examples, aids: Aids) -> None:
             raise InputError("bad_tuning", message)
 
 
-def _aided_conflict(spec: Spec, aids: Aids) -> str | None:
+def _options_conflict(spec: Spec, options: FitOptions) -> str | None:
     validation = spec.validation
-    if validation.kind not in ("auto", "none") or not (aids.watched or aids.start):
+    if validation.kind not in ("auto", "none") or not (options.eval_set or options.init_model):
         return None
     if validation.group is not None or validation.time is not None:
         return 'group and time have no effect unless rows are held out. Use "cv", or drop them.'
-    if spec.tune and not aids.watched:
+    if spec.tune and not options.eval_set:
         return (
             "Trials need rows that the continued model has never seen. Give early_stopping, "
             'or the method "cv" or "holdout" if all of these rows are new to it.'

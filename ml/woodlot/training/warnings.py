@@ -41,17 +41,17 @@ def model_warnings(model: TreeModel, examples: Examples) -> list[WarningMessage]
 def metrics_warnings(plan: Plan, estimate: Estimate) -> list[WarningMessage]:
     if plan.spec.validation.method == "none":
         return []
-    if estimate.watched:
+    if estimate.eval_set:
         message = (
             "The metrics are those of the dataset that stopped the training. Each fifth of it is scored at "
             "the round that the rest favour, but they are too good if it shares rows with what was learnt, "
             "or once you have used it to choose among many models."
         )
         return [WarningMessage("early_stopping_metrics", message)]
-    if plan.aids.start and estimate.held_out:
+    if plan.options.init_model and estimate.held_out:
         message = "The metrics and intervals hold only if the continued model had seen none of these rows."
         return [WarningMessage("continued_metrics", message)]
-    if plan.aids.start:
+    if plan.options.init_model:
         message = (
             "The continued model may have seen these rows, so none were held out. For metrics, give "
             'early_stopping without tune, or the validation method "cv" if all the rows are new to it.'
@@ -68,8 +68,8 @@ def time_warnings(
     counts = []
     if tuning and plan.spec.tune:
         counts.append((len(tuning.trials), plan.spec.tune.n_trials, "trials"))
-    if isinstance(params, BoostingParams) and params.n_estimators and not plan.aids.watched:
-        counts.append((used["n_estimators"] - plan.aids.n_rounds_before, params.n_estimators, "rounds"))
+    if isinstance(params, BoostingParams) and params.n_estimators and not plan.options.eval_set:
+        counts.append((used["n_estimators"] - plan.options.n_rounds_before, params.n_estimators, "rounds"))
     return [
         WarningMessage("time_limit", f"time_limit allowed {n_done:,} of the {n_asked:,} {unit}.")
         for n_done, n_asked, unit in counts
@@ -87,7 +87,7 @@ def _leak_warnings(model: TreeModel, examples: Examples) -> list[WarningMessage]
         column = model.schema.columns[index]
         if gains[index] >= MIN_SUSPECT_GAIN * gains.sum():
             schema = Schema(columns=(column,), missing=model.schema.missing)
-            if _foretells(next(Encoder(schema).features(some.table, some.rows))[1], some):
+            if _predicts_target(next(Encoder(schema).features(some.table, some.rows))[1], some):
                 message = (
                     f"Column {column.name!r} alone predicts the target almost perfectly. If it will not be "
                     "known when you predict, the metrics are too good: name it in `ignore`."
@@ -96,7 +96,7 @@ def _leak_warnings(model: TreeModel, examples: Examples) -> list[WarningMessage]
     return warnings
 
 
-def _foretells(values: Array, examples: Examples) -> bool:
+def _predicts_target(values: Array, examples: Examples) -> bool:
     """Whether rows that are neighbours in `values` differ in target far less than any two rows do."""
 
     def disagreement(target: Array) -> float:

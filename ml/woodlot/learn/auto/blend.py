@@ -1,28 +1,28 @@
-"""How much of each style goes into the model."""
+"""How much of each preset goes into the model."""
 
 from itertools import product
 
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.learn.auto.trial import Judge, Trial, by_other_folds
+from woodlot.learn.auto.candidate import Candidate, Scorer, by_other_folds
 
 STEPS = 5  # the shares tried are multiples of one in this many
 # Part of the model is shared equally, and the more so the fewer rows there are to judge by.
 EVEN_ROWS, MIN_EVEN_PART = 100, 0.25
-MAX_LOSS_RATIO = 1.15  # to the best style's, beyond which a style that the blend does not want is left out
+MAX_LOSS_RATIO = 1.15  # to the best preset's, beyond which a preset that the blend does not want is left out
 MIN_ROWS_TO_LEAVE_OUT = 1000
 
 
-def choose_shares(trials: list[Trial], judge: Judge) -> tuple[Array, list[Array]]:
-    """Each style's share; and each fold's held-out scores, blended as the other folds would have it."""
-    counts = [each for each in product(range(STEPS + 1), repeat=len(trials)) if sum(each) == STEPS]
+def choose_shares(candidates: list[Candidate], scorer: Scorer) -> tuple[Array, list[Array]]:
+    """Each preset's share; and each fold's held-out scores, blended as the other folds would have it."""
+    counts = [each for each in product(range(STEPS + 1), repeat=len(candidates)) if sum(each) == STEPS]
     blends, scores = (
         np.array(counts) / STEPS,
-        [np.array(own) for own in zip(*(t.scores for t in trials), strict=True)],
+        [np.array(own) for own in zip(*(t.scores for t in candidates), strict=True)],
     )
-    losses = np.array([judge.losses([_mix(blend, own) for own in scores]) for blend in blends])
-    n_rows = sum(len(fold.test) for fold in judge.folds)
+    losses = np.array([scorer.losses([_mix(blend, own) for own in scores]) for blend in blends])
+    n_rows = sum(len(fold.test) for fold in scorer.folds)
     by_fold = [_settle(blends, own, n_rows) for own in by_other_folds(losses).T]
     return _settle(blends, losses.sum(axis=1), n_rows), list(map(_mix, by_fold, scores))
 

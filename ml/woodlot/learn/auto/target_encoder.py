@@ -1,4 +1,4 @@
-"""Describe large categories by their targets, which trees use better than thousands of levels.
+"""Encode large categories by their targets, which trees use better than thousands of levels.
 
 A row that is learnt from never sees its own target: it gets the means of the other nine tenths of the rows.
 """
@@ -29,7 +29,9 @@ N_PARTS = 10
 MAX_BINS = 48  # finer bins would let trees tell the parts apart, and so read a row's own target
 
 
-class Table(NamedTuple):
+class Grouping(NamedTuple):
+    """The rows, grouped by the levels of one category or of a pair."""
+
     sources: tuple[int, int]
     keys: Array
     entry_of_row: Array
@@ -44,51 +46,56 @@ class TargetEncoder:
         sources = _choose_sources(binned, len(examples)) if n_outputs <= MAX_OUTPUTS else []
         wanted = sorted({index for own in sources for index in own} - {ALONE})
         columns = {index: _of_all_rows(binned, index, examples.peers) for index in wanted}
-        tables = in_order(lambda own: _tabulate(columns, own), sources, n_threads)
-        self.tables = [table for table in tables if len(table.keys) <= MAX_DISTINCT_SHARE * len(examples)]
+        groupings = in_order(lambda own: _group(columns, own), sources, n_threads)
+        self.groupings = [
+            grouping for grouping in groupings if len(grouping.keys) <= MAX_DISTINCT_SHARE * len(examples)
+        ]
         self.width = n_outputs + 1
-        if self.tables:
+        if self.groupings:
             self._weight = np.ones(len(examples)) if weight is None else weight / np.median(weight)
             self._targets = np.array(
                 [examples.target] if n_outputs == 1 else [examples.target == k for k in range(n_outputs)],
                 float,
             )
 
-    def extend(self, learners: Array, seed: int) -> BinnedData:
-        """The table's bins and those of the statistics, for a booster that learns from these rows."""
-        folds = k_fold(replace(self._examples.take(learners), time=None), N_PARTS, seed)
-        parts = [learners[fold.test] for fold in folds] or [learners]
+    def extend(self, train_rows: Array, seed: int) -> BinnedData:
+        """The table's bins and those of the target encodings, for a booster that learns from these rows."""
+        folds = k_fold(replace(self._examples.take(train_rows), time=None), N_PARTS, seed)
+        parts = [train_rows[fold.test] for fold in folds] or [train_rows]
 
-        def describe(table: Table) -> list[Array]:
-            prior, sums = self._prior(learners), self._sums(table, learners)
-            means = _means(sums, prior).take(table.entry_of_row, axis=1)
+        def encode(grouping: Grouping) -> list[Array]:
+            prior, sums = self._prior(train_rows), self._sums(grouping, train_rows)
+            means = _means(sums, prior).take(grouping.entry_of_row, axis=1)
             for rows in parts:
                 means[:, rows] = _means(
-                    (sums - self._sums(table, rows)).take(table.entry_of_row[rows], axis=1), prior
+                    (sums - self._sums(grouping, rows)).take(grouping.entry_of_row[rows], axis=1), prior
                 )
-            return [*means, table.counts[table.entry_of_row] - 1.0]  # as a new row would find it
+            return [*means, grouping.counts[grouping.entry_of_row] - 1.0]  # as a new row would find it
 
-        columns = (column for own in in_order(describe, self.tables, self._n_threads) for column in own)
-        n_levels = [None] * (len(self.tables) * self.width)
+        columns = (column for own in in_order(encode, self.groupings, self._n_threads) for column in own)
+        n_levels = [None] * (len(self.groupings) * self.width)
         derived = bin_features(enumerate(columns), n_levels, len(self._examples), MAX_BINS, self._n_threads)
         own = derived.narrow[:, self._examples.peers.share(derived.n_rows)]
         return _beside(self._binned, derived._replace(narrow=own), derived.n_rows)
 
     def finish(self, trees: Trees) -> tuple[Trees, TargetEncoding]:
-        """The tables that these trees use, from all the rows; and the trees, numbered to match."""
+        """The groupings that these trees use, from all the rows; and the trees, numbered to match."""
         n_given, rows = len(self._binned.features), np.arange(len(self._examples))
         is_derived, feature = trees.feature >= n_given, trees.feature.copy()
-        table_of_split, measure = np.divmod(feature[is_derived] - n_given, self.width)
-        used, place = np.unique(table_of_split, return_inverse=True)
+        grouping_of_split, measure = np.divmod(feature[is_derived] - n_given, self.width)
+        used, place = np.unique(grouping_of_split, return_inverse=True)
         if not len(used):
             return trees, TargetEncoding()
         feature[is_derived] = n_given + place * self.width + measure
-        tables, prior = [self.tables[index] for index in used], self._prior(rows)
-        values = [np.vstack([_means(self._sums(table, rows), prior), table.counts]).T for table in tables]
+        groupings, prior = [self.groupings[index] for index in used], self._prior(rows)
+        values = [
+            np.vstack([_means(self._sums(grouping, rows), prior), grouping.counts]).T
+            for grouping in groupings
+        ]
         return trees._replace(feature=feature), TargetEncoding(
-            sources=np.array([table.sources for table in tables], np.int32),
-            entry_start=np.cumsum([0] + [len(table.keys) + 1 for table in tables]),
-            keys=np.concatenate([np.append(table.keys, LAST_KEY) for table in tables]),
+            sources=np.array([grouping.sources for grouping in groupings], np.int32),
+            entry_start=np.cumsum([0] + [len(grouping.keys) + 1 for grouping in groupings]),
+            keys=np.concatenate([np.append(grouping.keys, LAST_KEY) for grouping in groupings]),
             values=np.ascontiguousarray(
                 np.concatenate([np.vstack([own, np.append(prior, 0)]) for own in values])
             ),
@@ -97,11 +104,14 @@ class TargetEncoder:
     def _prior(self, rows: Array) -> Array:
         return np.asarray(np.average(self._targets[:, rows], axis=1, weights=self._weight[rows])[:, None])
 
-    def _sums(self, table: Table, rows: Array) -> Array:
+    def _sums(self, grouping: Grouping, rows: Array) -> Array:
         """[n_outputs + 1, n_keys]: the weighted targets, and last the weight."""
-        entries, weight = table.entry_of_row[rows], self._weight[rows]
+        entries, weight = grouping.entry_of_row[rows], self._weight[rows]
         return np.array(
-            [np.bincount(entries, own, len(table.keys)) for own in (*self._targets[:, rows] * weight, weight)]
+            [
+                np.bincount(entries, own, len(grouping.keys))
+                for own in (*self._targets[:, rows] * weight, weight)
+            ]
         )
 
 
@@ -126,10 +136,10 @@ def _of_all_rows(binned: BinnedData, index: int, peers: Peers) -> Array:
     )
 
 
-def _tabulate(columns: dict[int, Array], sources: tuple[int, int]) -> Table:
+def _group(columns: dict[int, Array], sources: tuple[int, int]) -> Grouping:
     keys = columns[sources[0]].astype(np.int64) << CODE_BITS | columns.get(sources[1], 0)
     distinct, entry_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return Table(sources, distinct, entry_of_row.astype(np.int32), counts)
+    return Grouping(sources, distinct, entry_of_row.astype(np.int32), counts)
 
 
 def _beside(given: BinnedData, derived: BinnedData, n_rows: int) -> BinnedData:

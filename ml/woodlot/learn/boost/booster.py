@@ -10,8 +10,8 @@ from woodlot.compute.jit import Array
 from woodlot.compute.threads import over_ranges
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.blocks import find_idle, lay_out_blocks
+from woodlot.learn.boost.builder import Problem, TreeBuilder
 from woodlot.learn.boost.losses import MULTICLASS, best_constant, loss_for
-from woodlot.learn.boost.stepper import Problem, Stepper
 from woodlot.learn.examples import Examples
 from woodlot.learn.params import BoostingParams
 from woodlot.predict.links import softmax_columns
@@ -20,14 +20,14 @@ from woodlot.trees.trees import Trees
 MAX_ROWS_TREE_PER_THREAD = 500_000  # beyond it, threads share a tree rather than each hold a copy of the rows
 
 
-def pose(
+def make_problem(
     examples: Examples,
     binned: BinnedData,
     params: BoostingParams,
     n_threads: int,
     has_fixed_limits: bool = False,
 ) -> Problem:
-    """Unless it has fixed limits, the problem may later be given any, as the recipe's styles do."""
+    """Unless it has fixed limits, the problem may later be given any, as the auto ensemble's presets do."""
     limits = examples.limits(params)
     is_idle = find_idle(binned, limits.min_rows_leaf if has_fixed_limits else 1, examples.peers)
     is_dense = ~binned.features["is_wide"] & (params.max_bins != "exact")
@@ -57,20 +57,20 @@ class Booster:
         self,
         problem: Problem,
         n_threads: int,
-        learners: Array | slice = slice(None),
+        train_rows: Array | slice = slice(None),
         names: Iterable[int] = (),
         after: Snapshot | None = None,
     ) -> None:
-        """It learns from `learners` and scores all this machine's rows. `names` vary its draws."""
+        """It learns from `train_rows` and scores all this machine's rows. `names` vary its draws."""
         n_rows, n_outputs = len(problem.target), problem.loss.n_outputs
-        start = after or _before_any_tree(problem, learners)
+        start = after or _before_any_tree(problem, train_rows)
         self.problem, self.n_threads = problem, n_threads
         self.base, self.parts, self.n_rounds = start.base, list(start.parts), start.n_rounds
         self.raw_scores = np.empty((n_outputs, problem.binned.n_rows))
         self.raw_scores[:] = start.raw_scores
         self._scores = np.empty_like(self.raw_scores) if problem.loss.kind == MULTICLASS else self.raw_scores
         is_training = np.zeros(n_rows, np.uint8)
-        is_training[learners] = 1
+        is_training[train_rows] = 1
         shared = (
             problem,
             stream_key(problem.params.random_state, *names),
@@ -81,7 +81,7 @@ class Booster:
         # A round's trees are independent, and a thread for each needs no coordination.
         takes_turns = n_outputs >= 2 * n_threads and n_rows <= MAX_ROWS_TREE_PER_THREAD
         takes_turns &= problem.peers.size == 1
-        self._steppers = [Stepper(*shared, n) for n in ([1] * n_threads if takes_turns else [n_threads])]
+        self._builders = [TreeBuilder(*shared, n) for n in ([1] * n_threads if takes_turns else [n_threads])]
 
     def raw_scores_of(self, rows: Array) -> Array:
         """Of these ascending rows, whichever machines hold them."""
@@ -97,22 +97,22 @@ class Booster:
         rounds = np.arange(self.n_rounds, self.n_rounds + n_rounds)
         self.n_rounds += n_rounds
         if self.problem.loss.kind != MULTICLASS:
-            self.parts += self._steppers[0].grow(np.stack([rounds, np.zeros_like(rounds)], axis=1))
+            self.parts += self._builders[0].grow(np.stack([rounds, np.zeros_like(rounds)], axis=1))
             return
         for number in rounds.tolist():
             softmax_columns(self.raw_scores, self._scores, self.n_threads)
             self._grow_each_class(number)
 
     def _grow_each_class(self, round_number: int) -> None:
-        outputs, n_shares = np.arange(len(self.base)), len(self._steppers)
+        outputs, n_shares = np.arange(len(self.base)), len(self._builders)
         shares = np.array_split(np.stack([np.full_like(outputs, round_number), outputs], axis=1), n_shares)
-        for parts in over_ranges(lambda i, _: self._steppers[i].grow(shares[i]), n_shares, n_shares):
+        for parts in over_ranges(lambda i, _: self._builders[i].grow(shares[i]), n_shares, n_shares):
             self.parts += parts
 
 
-def _before_any_tree(problem: Problem, learners: Array | slice) -> Snapshot:
+def _before_any_tree(problem: Problem, train_rows: Array | slice) -> Snapshot:
     base = np.zeros(problem.loss.n_outputs)
     if problem.params.init == "prior":
-        weight = None if problem.weight is None else problem.weight[learners]
-        base = best_constant(problem.loss, problem.target[learners], weight)
+        weight = None if problem.weight is None else problem.weight[train_rows]
+        base = best_constant(problem.loss, problem.target[train_rows], weight)
     return Snapshot(base, [], 0, base[:, None])

@@ -1,13 +1,13 @@
-"""Makes the recipe's boosters, advances them, and puts the chosen ones together."""
+"""Makes the auto ensemble's boosters, advances them, and puts the chosen ones together."""
 
 import numpy as np
 
 from woodlot.compute.threads import in_order
-from woodlot.learn.auto.styles import Style
+from woodlot.learn.auto.presets import Preset
 from woodlot.learn.auto.target_encoder import TargetEncoder
-from woodlot.learn.boost.booster import Booster, Snapshot, pose
+from woodlot.learn.boost.booster import Booster, Snapshot, make_problem
+from woodlot.learn.boost.builder import Problem
 from woodlot.learn.boost.losses import loss_for
-from woodlot.learn.boost.stepper import Problem
 from woodlot.learn.examples import Examples
 from woodlot.learn.folds import Fold
 from woodlot.learn.params import BoostingParams
@@ -17,8 +17,8 @@ from woodlot.trees.trees import join
 MAX_ROWS_BOOSTER_PER_THREAD = 40_000  # beyond it, the threads share each tree
 
 
-class Workshop:
-    """The folds share the table's bins, which know nothing of the target. Each has statistics of its own."""
+class Trainer:
+    """The folds share the table's bins, which know nothing of the target. Each encodes it for itself."""
 
     def __init__(self, examples: Examples, params: BoostingParams, n_threads: int) -> None:
         self._examples, self._params, self._n_threads, self._n_made = examples, params, n_threads, 0
@@ -29,26 +29,28 @@ class Workshop:
         self._target_encoder = TargetEncoder(
             examples, binned, examples.weight, self.loss.n_outputs, n_threads
         )
-        self._shared = None if self._target_encoder.tables else pose(examples, binned, params, n_threads)
+        self._shared = (
+            None if self._target_encoder.groupings else make_problem(examples, binned, params, n_threads)
+        )
 
-    def pose(self, fold: Fold | None) -> Problem:
+    def problem(self, fold: Fold | None) -> Problem:
         """For boosters that learn from this fold's rows, or from all."""
         if self._shared:
             return self._shared
-        learners = fold.learn if fold else np.arange(len(self._examples))
-        binned = self._target_encoder.extend(learners, self._params.random_state)
-        return pose(self._examples, binned, self._params, self._n_threads)
+        train_rows = fold.learn if fold else np.arange(len(self._examples))
+        binned = self._target_encoder.extend(train_rows, self._params.random_state)
+        return make_problem(self._examples, binned, self._params, self._n_threads)
 
     def booster(
-        self, problem: Problem, style: Style, fold: Fold | None, after: Snapshot | None = None
+        self, problem: Problem, preset: Preset, fold: Fold | None, after: Snapshot | None = None
     ) -> Booster:
         self._n_made += 1
-        limits = self._examples.limits(style.params, len(problem.binned.features))
-        own, learners = (
-            problem._replace(params=style.params, limits=limits),
+        limits = self._examples.limits(preset.params, len(problem.binned.features))
+        own, train_rows = (
+            problem._replace(params=preset.params, limits=limits),
             fold.learn if fold else slice(None),
         )
-        return Booster(own, self._n_threads // self._at_once, learners, [self._n_made], after)
+        return Booster(own, self._n_threads // self._at_once, train_rows, [self._n_made], after)
 
     def advance(self, goals: list[tuple[Booster, int]]) -> None:
         """Bring each booster to its number of rounds."""

@@ -64,7 +64,7 @@ def choose_precision(problem: Problem) -> Precision:
     return Precision(room, min(room, 2.0**36) if is_dense else room, 63, 2)
 
 
-class Stepper:
+class TreeBuilder:
     """Adds trees to `raw_scores`, one at a time, on `n_threads` threads."""
 
     def __init__(

@@ -1,10 +1,10 @@
-"""One style of booster, grown on each fold in step until the loss on the held-out rows stops falling."""
+"""One preset of booster, grown on each fold in step until the loss on the held-out rows stops falling."""
 
 import numpy as np
 
 from woodlot.compute.jit import Array
 from woodlot.compute.peers import ALONE, Peers
-from woodlot.learn.auto.styles import Style
+from woodlot.learn.auto.presets import Preset
 from woodlot.learn.boost.booster import Booster
 from woodlot.learn.boost.losses import BINARY, SQUARED, Loss, row_losses
 from woodlot.learn.folds import Fold
@@ -15,7 +15,7 @@ PATIENCE_SHARE = 0.3
 MIN_IMPROVEMENT = 1e-4  # of the best loss so far
 
 
-class Judge:
+class Scorer:
     """Scores raw scores of the folds' held-out rows, one array a fold."""
 
     def __init__(
@@ -45,9 +45,9 @@ def by_other_folds(losses: Array) -> Array:
     return np.asarray(losses.sum(axis=-1, keepdims=True) - losses if losses.shape[-1] > 1 else losses)
 
 
-class Trial:
-    def __init__(self, style: Style, boosters: list[Booster], judge: Judge) -> None:
-        self.style, self.boosters, self._judge = style, boosters, judge
+class Candidate:
+    def __init__(self, preset: Preset, boosters: list[Booster], scorer: Scorer) -> None:
+        self.preset, self.boosters, self._scorer = preset, boosters, scorer
         self.best_rounds, self.best_loss = 0, np.inf
         self.curve: dict[int, float] = {}
         self.scores = self._held_out()  # of each fold, at the round that the other folds favour
@@ -61,13 +61,13 @@ class Trial:
     @property
     def last_round(self) -> int:
         """Unless the loss falls again."""
-        patience = PATIENCE_SHARE * self.best_rounds + PATIENCE / self.style.params.learning_rate
-        return int(min(self.best_rounds + patience, self.style.max_rounds))
+        patience = PATIENCE_SHARE * self.best_rounds + PATIENCE / self.preset.params.learning_rate
+        return int(min(self.best_rounds + patience, self.preset.max_rounds))
 
-    def take_stock(self) -> None:
+    def update(self) -> None:
         scores = self._held_out()
-        losses = self._judge.losses(scores)
-        self.curve[self.n_rounds] = self._judge.reported(scores)
+        losses = self._scorer.losses(scores)
+        self.curve[self.n_rounds] = self._scorer.reported(scores)
         if not self.best_rounds or losses.sum() < self.best_loss * (1 - MIN_IMPROVEMENT):
             self.best_rounds, self.best_loss = self.n_rounds, float(losses.sum())
             self.best_booster = self.boosters[0].snapshot()
@@ -76,5 +76,5 @@ class Trial:
             self._best_by_others[fold], self.scores[fold] = by_others[fold], scores[fold]
 
     def _held_out(self) -> list[Array]:
-        pairs = zip(self.boosters, self._judge.folds, strict=True)
+        pairs = zip(self.boosters, self._scorer.folds, strict=True)
         return [booster.raw_scores_of(fold.test) for booster, fold in pairs]

@@ -44,13 +44,13 @@ def described(request):
 
 def test_it_beats_a_plain_booster_and_reports_an_honest_error():
     (x, y), (x_test, y_test) = mixed_table(2500), mixed_table(5000, seed=1)
-    recipe, plain = run(x, y, "boosting", validation="auto"), fit(x, y, "boosting", n_estimators=100)
-    ours, theirs = (np.std(predict(model, x_test) - y_test) for model in (recipe.model, plain))
+    ensemble, plain = run(x, y, "boosting", validation="auto"), fit(x, y, "boosting", n_estimators=100)
+    ours, theirs = (np.std(predict(model, x_test) - y_test) for model in (ensemble.model, plain))
     assert ours < 0.97 * theirs
-    assert ours < recipe.metrics.rmse < 1.1 * ours
-    members = recipe.params["members"]
+    assert ours < ensemble.metrics.rmse < 1.1 * ours
+    members = ensemble.params["members"]
     assert sum(member["share"] for member in members) == pytest.approx(1, abs=1e-5)
-    assert sum(member["n_estimators"] for member in members) == recipe.model.n_trees
+    assert sum(member["n_estimators"] for member in members) == ensemble.model.n_trees
 
 
 def test_a_symmetric_tree_has_one_cut_for_each_depth():
@@ -119,14 +119,14 @@ def test_a_pair_of_categories_is_learnt():
     assert np.std(predict(fit(x, y, "boosting", **FAST), x_test) - y_test) < 0.4
 
 
-def test_statistics_of_pure_noise_teach_nothing():
+def test_target_encodings_of_pure_noise_teach_nothing():
     x, rng = visits(3000, 1)[0], np.random.default_rng(3)
     trained = run(x, rng.normal(size=3000), "boosting", validation="auto", **FAST)
     assert trained.metrics.r2 < 0.005
     assert np.std(predict(trained.model, x)) < 0.15
 
 
-def test_a_statistic_is_the_smoothed_mean_and_count_of_its_rows():
+def test_a_target_encoding_is_the_smoothed_mean_and_count_of_its_rows():
     x, y = visits(3000, 1)
     model = fit(x, y, "boosting", **FAST)
     columns = Predictor(model).columns(encode(model, x[:40]))
@@ -138,7 +138,7 @@ def test_a_statistic_is_the_smoothed_mean_and_count_of_its_rows():
         np.testing.assert_array_equal(count, by_key["count"])
 
 
-def test_statistics_are_saved_and_exported(described):
+def test_target_encodings_are_saved_and_exported(described):
     model, x = described
     expected = predict(model, x)
     np.testing.assert_array_equal(predict(native.loads(native.dumps(model)), x), expected)
@@ -149,7 +149,7 @@ def test_statistics_are_saved_and_exported(described):
     )
 
 
-def test_statistics_are_explained_by_column(described):
+def test_target_encodings_are_explained_by_column(described):
     model, x = described
     predictor, matrix = Predictor(model), encode(model, x)
     explainer = Explainer(predictor)
@@ -178,7 +178,7 @@ def test_statistics_are_explained_by_column(described):
         lambda own: {"values": own.values * np.nan},
     ],
 )
-def test_damaged_statistics_are_refused(described, damage):
+def test_damaged_target_encodings_are_refused(described, damage):
     model, _ = described
     with pytest.raises(InputError, match="damaged"):
         validate(
