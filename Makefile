@@ -29,7 +29,7 @@ faults: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# TABLES is a folder with a manifest.json: see docs/reference/auto-ensemble.md.
+# TABLES is a folder with a manifest.json: see docs/reference/accuracy.md.
 bench-accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks accuracy forest_accuracy intervals --tables $(or $(TABLES),$(error Set TABLES to a folder of tables))
 
