@@ -44,7 +44,9 @@ def run_page(settings, penguins_file, tmp_path, pytestconfig):
     return run
 
 
-@pytest.mark.parametrize("page", ["reference/client.md", "reference/cli.md"])
+@pytest.mark.parametrize(
+    "page", ["reference/client.md", "reference/cli.md", "how-to/promoting.md", "how-to/tuning.md"]
+)
 def test_the_examples(page, run_page):
     run_page(page)
 

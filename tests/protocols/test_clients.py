@@ -39,7 +39,10 @@ def test_a_real_client(client, clients_python, server, api):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-@pytest.mark.parametrize("page", ["how-to/importing.md", "how-to/exporting.md", "reference/protocols.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["how-to/importing.md", "how-to/exporting.md", "how-to/batch-predictions.md", "reference/protocols.md"],
+)
 def test_the_examples(page, request, server, api, tmp_path):
     python = request.getfixturevalue("clients_python") if page == "reference/protocols.md" else sys.executable
     run_page(page, server, tmp_path, python)
