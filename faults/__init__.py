@@ -1,1 +1,1 @@
-"""Breaks a live Woodlot on purpose, and checks what it promises. See docs/how-to/deploying.md."""
+"""Breaks a live Woodlot on purpose, and checks what it promises. See docs/contributing.md."""
