@@ -6,7 +6,8 @@ import mmap
 import re
 import tempfile
 import zlib
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, iterdecode
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class Source:
     stack: ExitStack
     scratch: str | None
     spill: Spill
+    usual_encoding: str | None = None  # for a file that is not Unicode
     warnings: dict[tuple[str, str | None], WarningMessage] = field(default_factory=dict)
 
     def warn(self, code: str, message: str, column: str | None = None) -> None:
@@ -52,7 +54,8 @@ class Source:
 
     def to_utf8(self) -> None:
         """Make `file` UTF-8 with lines that end in a newline, unless it is so already."""
-        encoding = self.guesses.encoding = self.options.encoding or self._guess_encoding()
+        known = self.options.encoding or (self.usual_encoding and self._unless_unicode())
+        encoding = self.guesses.encoding = known or self._guess_encoding()
         if encoding != "utf-8" or re.search(b"\r[^\n]", _head(self.file, 2**16)):
             self.file.seek(0)
             with io.TextIOWrapper(self.file, encoding) as text:
@@ -78,6 +81,15 @@ class Source:
         for chunk in chunks:
             self.limits.check(n_bytes=self.file.tell() + len(chunk))
             self.file.write(chunk)
+
+    def _unless_unicode(self) -> str | None:
+        if _head(self.file, 2) in (BOM_UTF16_LE, BOM_UTF16_BE):
+            return None
+        try:
+            deque(iterdecode(iter(partial(self.file.read, _CHUNK), b""), "utf-8"), maxlen=0)
+        except UnicodeError:
+            return self.usual_encoding
+        return None
 
     def _guess_encoding(self) -> str:
         self.file.seek(0)
@@ -110,6 +122,7 @@ def open_source(
     limits: Limits,
     format: Format | None = None,
     scratch: str | None = None,
+    usual_encoding: str | None = None,
 ) -> Iterator[Source]:
     """With a `scratch` folder, what is too large for memory is kept there."""
     limits.check(n_bytes=file.seek(0, io.SEEK_END))
@@ -125,6 +138,7 @@ def open_source(
             stack,
             scratch,
             spill,
+            usual_encoding,
         )
         try:
             _prepare(source, format)

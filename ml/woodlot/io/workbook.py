@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -20,7 +20,8 @@ _CELL = re.compile(rb'\br=["\']([A-Z]{1,7})([0-9]{1,10})["\'][^<>]*(?<!/)>')
 _BYTES_PER_CELL = 32
 
 
-def read_workbook(source: Source) -> Grid:
+def read_workbook(source: Source, expected: Collection[str] | None = None, as_shown: bool = False) -> Grid:
+    """`expected` is as for CSV. Unless `as_shown`, numbers are spelt so that their decimal mark is clear."""
     try:
         _check_size(source)
         source.file.seek(0)
@@ -28,11 +29,11 @@ def read_workbook(source: Source) -> Grid:
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
         message = f"The file is a zip archive but no readable xlsx workbook ({error}). Send the table itself."
         raise InputError("unreadable_file", message) from None
-    decimal = source.options.decimal or "."
+    decimal = None if as_shown else source.options.decimal or "."
     source.guesses.sheet = sheet.name
     sample = list(islice(_records(sheet, decimal), SAMPLE_ROWS + (source.options.header_row or 0)))
-    header = find_header(sample, source, None)
-    return Grid(header, lambda _: to_blocks(_records(sheet, decimal), header), source, is_request=False)
+    header = find_header(sample, source, expected)
+    return Grid(header, lambda _: to_blocks(_records(sheet, decimal), header), source, expected is not None)
 
 
 def _check_size(source: Source) -> None:
@@ -80,16 +81,18 @@ def _choose_sheet(workbook: CalamineWorkbook, source: Source) -> CalamineSheet:
     return sheet if sheet.name == name else load(name)
 
 
-def _records(sheet: CalamineSheet, decimal: str) -> Iterator[Record]:
+def _records(sheet: CalamineSheet, decimal: str | None) -> Iterator[Record]:
     for line, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
         yield Record(line, [cell if isinstance(cell, str) else _text(cell, decimal) for cell in cells])
 
 
-def _text(value: object, decimal: str) -> str:
+def _text(value: object, decimal: str | None) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if not isinstance(value, float):
         return str(value)
     text = repr(value).removesuffix(".0")
+    if decimal is None:
+        return text
     # Written as 1.2340, the number cannot be taken for one with a thousands point.
     return (text + "0" if text[-4:-3] == "." and "e" not in text else text).replace(".", decimal)
