@@ -9,15 +9,16 @@ from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.idempotency import once
 from woodlot_server.core.paging import Page, Paging, read_page
+from woodlot_server.models.catalogue import find, no_such_alias
 from woodlot_server.models.orm import AliasRow, ModelRow, MoveRow, VersionRow
 from woodlot_server.models.schemas import Alias, AliasMove
-from woodlot_server.models.service import change, no_such_alias, resolve
+from woodlot_server.models.service import change
 
 
 def set_alias(backend: Backend, name: str, alias: str, number: int, by: str) -> Alias:
     with backend.database.write() as session:
         model = change(backend, session, name)
-        resolve(session, f"{name}@{number}")
+        find(session, f"{name}@{number}")
         _move(session, model, alias, "set", number, by)
     return Alias(name=name, alias=alias, version=number)
 
@@ -46,7 +47,7 @@ def list_moves(backend: Backend, name: str, alias: str, paging: Paging) -> Page[
     moves = select(MoveRow).filter_by(name=name, alias=alias)
     with backend.database.read() as session:
         if session.scalar(moves.limit(1)) is None:
-            resolve(session, f"{name}@{alias}")  # Raises the fitting 404.
+            find(session, f"{name}@{alias}")  # Raises the fitting 404.
         return read_page(session, moves, MoveRow.revision, paging, AliasMove.model_validate, descending=True)
 
 

@@ -16,7 +16,7 @@ from woodlot_server.core.counters import Counters
 from woodlot_server.core.routing import from_state
 from woodlot_server.core.snapshots import REFRESH_SECONDS, SnapshotReader
 from woodlot_server.models import service
-from woodlot_server.models.catalogue import Entry, Target, count_changes, read_changed
+from woodlot_server.models.catalogue import Entry, Target, count_changes, find, read_changed
 
 # A predictor holds the trees again, in the layouts that its kernels read. The schema is Python objects.
 BYTES_PER_TREE_BYTE = 2
@@ -63,6 +63,11 @@ class Registry:
         target = (entry and entry.targets.get(reference)) or await self._look_up(reference)
         return self._loaded.get(target) or await self._load_once(target)
 
+    def versions(self, name: str) -> list[int]:
+        """The numbers of a loaded model's versions, as last read."""
+        entry = self._entries.get(name)
+        return sorted({target.version for target in entry.targets.values()}) if entry else []
+
     async def watch(self) -> None:
         """Follow the changes made on other hosts, which do not share our clock file."""
         seen = None
@@ -102,8 +107,7 @@ class Registry:
 
     def _resolve(self, reference: str) -> Target:
         with self._backend.database.read() as session:
-            row = service.resolve(session, reference)
-            return Target(row.name, row.number, row.object_key)
+            return find(session, reference)
 
     async def _load_once(self, target: Target) -> Loaded:
         """Requests that arrive while a model loads share that one load."""

@@ -1,11 +1,9 @@
-import re
 from contextlib import suppress
 
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, selectinload, undefer
 
-from woodlot.errors import did_you_mean
 from woodlot.formats import native
 from woodlot.trees.model import TreeModel
 from woodlot_server.core import objects
@@ -15,11 +13,9 @@ from woodlot_server.core.errors import ApiError
 from woodlot_server.core.idempotency import once
 from woodlot_server.core.paging import Page, Paging, read_page
 from woodlot_server.jobs.service import require_unused
-from woodlot_server.models.orm import AliasRow, ModelRow, VersionRow
-from woodlot_server.models.schemas import NAME, Details, ModelSummary, Version
-
-REFERENCE = re.compile(f"(?P<name>{NAME})(@((?P<number>[1-9][0-9]{{0,8}})|(?P<alias>{NAME})))?")
-DEFAULT_ALIAS = "production"
+from woodlot_server.models.catalogue import find, no_such_model, no_such_version
+from woodlot_server.models.orm import ModelRow, VersionRow
+from woodlot_server.models.schemas import Details, ModelSummary, Version
 
 
 def store_model(backend: Backend, model: TreeModel) -> str:
@@ -61,25 +57,11 @@ def _add_version(backend: Backend, session: Session, name: str, object_key: str,
 
 
 def resolve(session: Session, reference: str) -> VersionRow:
-    parts = REFERENCE.fullmatch(reference)
-    if parts is None:
-        raise ApiError(404, "model_not_found", f"{reference!r} is not `name`, `name@3` or `name@alias`.")
-    name, number, alias = parts.group("name", "number", "alias")
-    versions = select(VersionRow).filter_by(name=name)
-    newest = versions.order_by(VersionRow.number.desc()).limit(1)
-    if number:
-        row = session.scalar(versions.filter_by(number=int(number)))
-    else:
-        row = session.scalar(
-            versions.join(VersionRow.aliases).where(AliasRow.alias == (alias or DEFAULT_ALIAS))
-        )
-    if row := row or (session.scalar(newest) if reference == name else None):
-        return row
-    if session.scalar(newest) is None:
-        raise _no_such_model(session, name)
-    if alias:
-        raise no_such_alias(session, name, alias)
-    raise ApiError(404, "version_not_found", f"The model {name!r} has no version {number}.")
+    name, number, _ = find(session, reference)
+    row = session.scalar(select(VersionRow).filter_by(name=name, number=number))
+    if row is None:  # Deleted just now.
+        raise no_such_version(name, number)
+    return row
 
 
 def load_model(backend: Backend, object_key: str) -> TreeModel:
@@ -126,19 +108,9 @@ def change(backend: Backend, session: Session, name: str) -> ModelRow:
     revise = update(ModelRow).filter_by(name=name).values(revision=ModelRow.revision + 1).returning(ModelRow)
     model = session.scalar(revise, execution_options={"populate_existing": True})
     if model is None:
-        raise _no_such_model(session, name)
+        raise no_such_model(session, name)
     backend.changes.mark_on_commit(session)
     return model
-
-
-def _no_such_model(session: Session, name: str) -> ApiError:
-    near = did_you_mean(name, session.scalars(select(VersionRow.name).distinct().limit(1000)))
-    return ApiError(404, "model_not_found", f"There is no model {name!r}.{near}")
-
-
-def no_such_alias(session: Session, name: str, alias: str) -> ApiError:
-    near = did_you_mean(alias, session.scalars(select(AliasRow.alias).filter_by(name=name)))
-    return ApiError(404, "alias_not_found", f"The model {name!r} has no alias {alias!r}.{near}")
 
 
 def _describe(row: VersionRow) -> Version:
