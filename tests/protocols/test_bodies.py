@@ -66,6 +66,8 @@ def test_v2_shapes(post, expected, inputs):
         {"instances": ROWS},
         {"instances": BACKWARDS.to_dict("records")},
         {"instances": [BACKWARDS[:1].to_dict("list"), BACKWARDS[1:].to_dict("list")]},
+        {"inputs": [BACKWARDS[:1].to_dict(), BACKWARDS[1:].to_dict()]},
+        {"inputs": [BACKWARDS[:1].to_dict("records"), BACKWARDS[1:].to_dict("records")]},
         {"inputs": ROWS, "params": {}},
         {"inputs": BACKWARDS.to_dict("list")},
         {"dataframe_records": BACKWARDS.to_dict("records")},
@@ -76,6 +78,30 @@ def test_v2_shapes(post, expected, inputs):
 )
 def test_v1_and_mlflow_shapes(post, expected, path, body):
     assert ok(post(path, body))["predictions"] == expected
+
+
+@pytest.mark.parametrize(
+    "instance",
+    [
+        [{name: value} for name, value in zip(NAMES, ROWS[0], strict=True)],
+        {NAMES[0]: {"7": 39.1, "2": 55}, NAMES[1]: {"2": 15, "10": 21}, NAMES[2]: {"10": 230, "7": 181}},
+    ],
+)
+def test_an_instance_is_the_pandas_frame_that_kserve_makes_of_it(post, instance):
+    rows = pd.concat([pd.DataFrame(instance)] * 2).to_dict("records")
+    assert ok(post(V1, {"inputs": [instance] * 2})) == ok(post(V1, {"instances": rows}))
+
+
+def test_models_and_their_versions_are_listed(server, api):
+    for _ in range(3):
+        api.fit("x,y\n1,1\n2,2\n3,3\n", name="thrice")
+    ok(api.delete("/models/thrice@2"), 204)
+    names = sorted(model["name"] for model in api.pages("/models"))
+    assert (
+        ok(api.get(f"{server.url}/v1/models")) == ok(api.get(f"{server.url}/v2/models")) == {"models": names}
+    )
+    for path, versions in [("thrice", ["1", "3"]), ("thrice@1", ["1"]), ("thrice/versions/3", ["3"])]:
+        assert ok(api.get(f"{server.url}/v2/models/{path}"))["versions"] == versions
 
 
 @pytest.mark.parametrize("n_copies", [1000, 1001])
@@ -206,6 +232,7 @@ def test_bad_headers_and_compression(post):
         ({"inputs": 3}, "list of rows"),
         ({"inputs": [ROWS[0], {}]}, "Row 2"),
         ({"inputs": {"a": [1], "b": [1, 2]}}, "same length"),
+        ({"inputs": [FRAME.to_dict(), ROWS[0]]}, "all must"),
         ({"inputs": ROWS * 400}, "1,000 rows"),
         ({"inputs": ROWS, "params": {"threshold": 1}}, "params"),
         ({"dataframe_split": ROWS}, "dataframe_split"),

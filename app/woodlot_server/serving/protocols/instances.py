@@ -1,6 +1,8 @@
 """The JSON of KServe's V1 and of MLflow, which differ only in the keys they use."""
 
 import re
+from collections import ChainMap, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -41,7 +43,7 @@ class InstancesCall:
         limit_rows(len(rows), settings)
         if columns is not None:
             return cls(loaded.model, output, loaded.encoder.rows(columns, rows))
-        if rows and isinstance(rows[0], dict):
+        if rows and isinstance(rows[0], Mapping):
             return cls(loaded.model, output, loaded.encoder.records(rows))
         return cls(loaded.model, output, encode_rows_in_order(loaded, rows))
 
@@ -104,7 +106,7 @@ def _table(body: Any, n_features: int) -> tuple[list[str] | None, list[Any]]:
         given = [given]
     if not isinstance(given, list):
         refuse(f"`{keys[0]}` must be a list of rows, or an object of columns.")
-    if given and _holds_columns(given[0]):
+    if given and _is_frame(given[0]):
         return None, [record for part in given for record in _records(part)]
     if given and not isinstance(given[0], dict | list):
         return None, [[value] for value in given] if n_features == 1 else [given]
@@ -119,11 +121,26 @@ def _split(frame: Any) -> tuple[list[str] | None, list[Any]]:
     return None if columns == list(range(len(columns))) else list(map(str, columns)), rows
 
 
-def _holds_columns(part: Any) -> bool:
-    return isinstance(part, dict) and bool(part) and all(isinstance(own, list) for own in part.values())
+def _is_frame(part: Any) -> bool:
+    """KServe reads each instance as a pandas frame: records, or columns as lists or keyed by row label."""
+    if isinstance(part, list):
+        return bool(part) and all(isinstance(record, dict) for record in part)
+    return isinstance(part, dict) and set(map(type, part.values())) in ({list}, {dict})
 
 
-def _records(part: Any) -> list[dict[str, Any]]:
-    if not _holds_columns(part) or len(set(map(len, part.values()))) > 1:
+def _records(frame: Any) -> list[Mapping[str, Any]]:
+    """As in pandas, a row that lacks one of the frame's columns has a gap there."""
+    if not _is_frame(frame):
+        refuse("When the first instance holds several rows, as columns or as records, all must.")
+    if isinstance(frame, list):
+        gaps = {name: None for record in frame for name in record}
+        return [ChainMap(record, gaps) for record in frame]
+    if isinstance(next(iter(frame.values())), dict):
+        by_label = defaultdict[str, dict[str, Any]](dict)
+        for name, column in frame.items():
+            for label, value in column.items():
+                by_label[label][name] = value
+        return _records(list(by_label.values())) if by_label else []
+    if len(set(map(len, frame.values()))) > 1:
         refuse("When columns are given as lists, all must be lists of the same length.")
-    return [dict(zip(part, row, strict=True)) for row in zip(*part.values(), strict=True)]
+    return [dict(zip(frame, row, strict=True)) for row in zip(*frame.values(), strict=True)]

@@ -10,7 +10,9 @@ from woodlot.features.schema import Column
 from woodlot_server.core.bodies import media_type
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.openapi import BINARY, described, example, request_body
+from woodlot_server.core.routing import BackendDep
 from woodlot_server.core.scopes import needs
+from woodlot_server.models.catalogue import model_names
 from woodlot_server.models.registry import Loaded, RegistryDep
 from woodlot_server.models.schemas import Name, Reference
 from woodlot_server.serving.predict.requests import PENGUIN, ROWS_BODY
@@ -23,6 +25,7 @@ from woodlot_server.serving.protocols.schemas import (
     InstancePredictions,
     Instances,
     ModelMetadata,
+    ModelNames,
     ModelReady,
     OutputName,
     ServerLive,
@@ -71,10 +74,21 @@ async def v2_server_ready(request: Request) -> ServerReady:
     return ServerReady()
 
 
+@v2.get("/models", name="v2_list_models")
+@v1.get("/models", name="v1_list_models")
+@needs("predict")
+def list_models(backend: BackendDep) -> ModelNames:
+    with backend.database.read() as session:
+        return ModelNames(models=model_names(session))
+
+
 @v2.get("/models/{ref}")
 @needs("predict")
 async def v2_model_metadata(registry: RegistryDep, ref: Reference) -> ModelMetadata:
-    return _metadata(await registry.get(ref))
+    metadata = _metadata(await registry.get(ref))
+    if ref == metadata.name:
+        metadata.versions = list(map(str, registry.versions(ref) or metadata.versions))
+    return metadata
 
 
 @v2.get("/models/{name}/versions/{version}")

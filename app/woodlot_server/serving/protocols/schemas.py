@@ -13,7 +13,8 @@ Datatype = Literal[
 ]  # fmt: skip
 OutputName = Literal["predict", "predict_proba"]
 Size = Annotated[int, Field(ge=0, lt=2**40)]
-Row = dict[str, Label | list[Label | None] | None] | list[Label | None] | Label | None
+Record = dict[str, Label | None]
+Row = dict[str, Label | list[Label | None] | Record | None] | list[Label | Record | None] | Label | None
 
 
 class InferenceError(BaseModel):
@@ -83,9 +84,13 @@ class TensorMetadata(BaseModel):
     shape: list[int]
 
 
+class ModelNames(BaseModel):
+    models: list[str]
+
+
 class ModelMetadata(BaseModel):
     name: str
-    versions: list[str] = Field(description="The one that the reference means.")
+    versions: list[str] = Field(description="All of them, unless the request named a version or an alias.")
     platform: str = "woodlot"
     inputs: list[TensorMetadata]
     outputs: list[TensorMetadata]
