@@ -89,7 +89,7 @@ class Calls:
     async def close(self) -> None:
         await self._session.wire.close()
 
-    async def request(self, /, method: str, path: str, json: object = None, **query: Any) -> Any:
+    async def request(self, method: str, path: str, /, json: object = None, **query: Any) -> Any:
         """The JSON of any route under /api/v1. Only GET and POST are retried."""
         method, body = method.upper(), None if json is None else json_body(json)
         path = f"/{path.lstrip('/')}"

@@ -50,7 +50,7 @@ class Session:
         self._headers |= dict(http_options.get("headers", {}))
         self.wire = wire(**defaults | dict(http_options))
 
-    async def json(self, method: str, path: str, body: Body | None = None, **query: Any) -> Any:
+    async def json(self, method: str, path: str, body: Body | None = None, /, **query: Any) -> Any:
         reply = await self.send(method, path, body, query)
         return reply.json() if reply.content else None
 

@@ -225,3 +225,10 @@ def test_the_replies_fields_are_in_the_openapi_page(server):
     for name in ("Alias", "Dataset", "Explanation", "Job", "Model", "ModelSummary", "WarningMessage"):
         described = schemas["Version" if name == "Model" else name]["properties"]
         assert getattr(woodlot, name).__annotations__.keys() <= described.keys()
+
+
+def test_a_query_parameter_may_be_called_method(client):
+    model = client.train(pd.DataFrame({"x": range(30), "y": range(30)}), "y", name=new_name(), **FULL_TREE)
+    for method in ("gain", "permutation"):
+        reply = client.request("GET", f"models/{model.name}/importance", method=method)
+        assert reply["method"] == method
