@@ -3,8 +3,11 @@ import re
 
 import jsonschema
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from harness.server import PATIENCE_SECONDS, ok
+from woodlot_server.core.routing import API, read_signature
+from woodlot_server.routers import ROUTERS
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +100,12 @@ def test_the_docs_page_needs_no_other_host(server, api):
     assert assets
     assert all(asset.startswith("/") and not asset.startswith("//") for asset in assets)
     assert all(api.get(server.url + asset).is_success for asset in assets)
+
+
+def test_a_route_takes_the_query_parameters_that_are_described(operations):
+    routes = iter_route_contexts([route for router in ROUTERS for route in router.routes])
+    for route in (route for route in routes if route.path.startswith(API)):
+        _, _, operation = operations[route.name]
+        query = {each["name"] for each in operation.get("parameters", []) if each["in"] == "query"}
+        known, body_type = read_signature(route.endpoint, route.path)
+        assert (known, bool(body_type)) == (query, bool(route.body_field)), route.name

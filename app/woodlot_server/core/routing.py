@@ -1,12 +1,12 @@
 """How every route under /api/v1 behaves."""
 
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
-from fastapi.dependencies.utils import get_flat_params
+from fastapi import APIRouter, Depends, Path, Query, Request, Response, params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
 
 from woodlot_server.core.backend import Backend
@@ -37,15 +37,31 @@ class JsonRequest(Request):
         return parse_json(await self.body())
 
 
+def read_signature(endpoint: Callable[..., Any], path: str) -> tuple[set[str], Any]:
+    """The names of a route's query parameters, and the type of its JSON body if it has one."""
+    query, body_type = set[str](), None
+    for name, hint in get_type_hints(endpoint, include_extras=True).items():
+        kind, *marks = get_args(hint) if get_origin(hint) is Annotated else [hint]
+        source = next(
+            (mark for mark in marks if isinstance(mark, params.Param | params.Body | params.Depends)), None
+        )
+        is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+        if name == "return" or f"{{{name}}}" in path or kind in (Request, Response):
+            continue
+        if isinstance(source, params.Body) or (source is None and is_model):
+            body_type = kind
+        elif source is None or isinstance(source, params.Query):
+            fields = kind.model_fields if is_model else {name: source}
+            query |= {getattr(field, "alias", None) or key for key, field in fields.items()}
+    return query, body_type
+
+
 class StrictRoute(APIRoute):
     """Refuses unknown query parameters, and explains invalid input in plain words."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        known = {field.alias or field.name for field in get_flat_params(self.dependant)} - set(
-            self.param_convertors
-        )
-        body_type = self.body_field.field_info.annotation if self.body_field else None
+        known, body_type = read_signature(self.endpoint, self.path)
 
         async def handle_strictly(request: Request) -> Response:
             for name in request.query_params:
