@@ -153,7 +153,7 @@ def test_no_secret_is_stored_listed_or_logged(closed):
 
 def test_a_browser_opens_the_docs_with_a_key_as_the_password_and_nothing_else(closed):
     api, password = closed.api, ("anyone", closed.keys["admin"]["key"])
-    assert api.get(f"{closed.url}/docs").headers["www-authenticate"].startswith("Basic ")
+    assert re.fullmatch('Basic realm="[^"]+"', api.get(f"{closed.url}/docs").headers["www-authenticate"])
     page = api.get(f"{closed.url}/docs", auth=password).text
     for path in ("/openapi.json", *re.findall(r'(?:src|href)="([^"]+)"', page)):
         assert api.get(closed.url + path, auth=password).status_code == 200

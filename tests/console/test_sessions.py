@@ -83,3 +83,24 @@ def test_a_session_has_its_keys_scope_and_ends_with_it(open_tab, server, api):
     ok(api.delete(f"/keys/{key['id']}"), 204)
     tab.click("Jobs")
     expect(tab.field("API key")).to_be_visible()
+
+
+def test_the_api_page_asks_a_stranger_for_a_key(browser, server):
+    with browser.new_page(http_credentials={"username": "anyone", "password": KEY}) as page:
+        page.goto(f"{server.url}/docs")
+        expect(page.get_by_text("/api/v1/datasets", exact=True).first).to_be_visible()
+
+
+def test_the_api_page_opens_for_a_signed_in_user(open_tab, server):
+    tab = open_tab(server.url)
+    tab.sign_in(KEY)
+    tab.page.get_by_role("link", name="API", exact=True).click()
+    expect(tab.page.get_by_text("/api/v1/datasets", exact=True).first).to_be_visible()
+
+
+def test_the_api_page_closes_with_the_key_of_the_session(server, api, stranger):
+    key = make_key(api, "train")
+    ok(stranger.post(f"{server.url}/session", headers=bearer(key["key"])))
+    assert stranger.get(f"{server.url}/docs").status_code == 200
+    ok(api.delete(f"/keys/{key['id']}"), 204)
+    problem(stranger.get(f"{server.url}/docs"), 401)

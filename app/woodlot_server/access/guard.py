@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from woodlot_server.access.keyring import LOCAL
 from woodlot_server.access.service import digest
-from woodlot_server.access.session import session
+from woodlot_server.access.session import DOCS_COOKIE, cookies, session
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.scopes import RANK, scope_finder
 
@@ -50,7 +50,12 @@ def docs_password(scope: Scope, headers: RawHeaders) -> str | None:
     return None
 
 
-CREDENTIALS: tuple[Credential, ...] = (bearer, session, docs_password)
+def docs_cookie(scope: Scope, headers: RawHeaders) -> str | None:
+    """A link cannot send a session's token, so signing in also sets a cookie that opens only /docs."""
+    return cookies(headers).get(DOCS_COOKIE) if is_docs(scope) else None
+
+
+CREDENTIALS: tuple[Credential, ...] = (bearer, session, docs_password, docs_cookie)
 
 
 class Guard:
@@ -91,7 +96,8 @@ def _unauthorized(scope: Scope) -> ApiError:
     detail, challenge = "Send a valid API key in the header `Authorization: Bearer KEY`.", "Bearer"
     if is_docs(scope):
         detail += " In a browser, give the key as the password, with any user name."
-        challenge = 'Basic realm="Woodlot: give an API key as the password", Bearer'
+        # Alone: Chromium asks for no password if another challenge shares the header.
+        challenge = 'Basic realm="Woodlot: give an API key as the password"'
     return ApiError(401, "unauthorized", detail, {"WWW-Authenticate": challenge})
 
 

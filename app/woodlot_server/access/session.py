@@ -14,6 +14,7 @@ from starlette.types import Scope
 from woodlot_server.access.service import digest
 
 COOKIE = "woodlot_session"
+DOCS_COOKIE = "woodlot_docs"  # Holds the key's digest.
 TOKEN_HEADER = b"x-csrf-token"
 
 
@@ -23,9 +24,13 @@ def split_key(key: bytes) -> tuple[str, str]:
     return _xor(key, token).hex(), token.hex()
 
 
+def cookies(headers: dict[bytes, bytes]) -> dict[str, str]:
+    return cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+
+
 def session(scope: Scope, headers: dict[bytes, bytes]) -> str | None:
     if token := headers.get(TOKEN_HEADER):
-        cookie = cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(COOKIE, "")
+        cookie = cookies(headers).get(COOKIE, "")
         with suppress(ValueError):
             return digest(_xor(bytes.fromhex(cookie), bytes.fromhex(token.decode())))
     return None

@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from woodlot_server.access.guard import bearer_key
 from woodlot_server.access.keyring import LOCAL, Caller
-from woodlot_server.access.session import COOKIE, session, split_key
+from woodlot_server.access.service import digest
+from woodlot_server.access.session import COOKIE, DOCS_COOKIE, session, split_key
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.scopes import needs
 
@@ -35,7 +36,8 @@ async def sign_in(request: Request, response: Response) -> dict[str, str]:
     cookie, token = split_key(key)
     # Behind a TLS proxy, only the browser knows that the page came by HTTPS.
     is_https = request.headers.get("origin", request.url.scheme).startswith("https")
-    response.set_cookie(COOKIE, cookie, secure=is_https, httponly=True, samesite="strict")
+    for name, value in ((COOKIE, cookie), (DOCS_COOKIE, digest(key))):
+        response.set_cookie(name, value, secure=is_https, httponly=True, samesite="strict")
     response.headers["Cache-Control"] = "no-store"
     return {"csrf_token": token}
 
@@ -43,4 +45,5 @@ async def sign_in(request: Request, response: Response) -> dict[str, str]:
 @router.delete("/session", status_code=204)
 @needs("train")
 async def sign_out(response: Response) -> None:
-    response.delete_cookie(COOKIE, httponly=True, samesite="strict")
+    for name in (COOKIE, DOCS_COOKIE):
+        response.delete_cookie(name, httponly=True, samesite="strict")
