@@ -60,12 +60,13 @@ def serve(
             port=port,
             workers=workers,
             lifespan="on",
-            http="woodlot_server.core.connections:GatheringProtocol",
+            http="woodlot_server.core.connections:HttpProtocol",
             ws="none",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=settings.keep_alive_seconds,
             timeout_graceful_shutdown=settings.drain_seconds,
             timeout_worker_healthcheck=60,  # Parsing a very large JSON body holds the GIL for seconds.
         )

@@ -10,6 +10,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from woodlot.compute.threads import available_threads
 
+YEAR = 365 * 86_400
+
 
 class Settings(BaseSettings):
     """docs/reference/operations.md describes each of these."""
@@ -25,6 +27,8 @@ class Settings(BaseSettings):
     job_niceness: int = Field(default=10, ge=0, le=19)
     max_queued_jobs: int = Field(default=1000, ge=1)
     drain_seconds: int = Field(default=25, ge=1)
+    # Longer than load balancers keep theirs, or they send requests down connections that we have just closed.
+    keep_alive_seconds: int = Field(default=75, ge=1, le=YEAR)
     orphan_seconds: float = Field(default=3600, ge=1)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     model_cache_bytes: ByteSize = Field(default=ByteSize(2 * 2**30), gt=0)
