@@ -21,7 +21,7 @@ from harness.server import Server, eventually
 from woodlot.compute.jit import Array
 from woodlot.distributed.cluster import Cluster
 from woodlot.distributed.source import Source
-from woodlot.distributed.training import Training
+from woodlot.distributed.training import ClusterTraining
 from woodlot.io.table import Table
 from woodlot.learn.examples import no_progress
 from woodlot.training.spec import BoostingSpec
@@ -152,7 +152,7 @@ def measure_memory() -> None:
         for validation in ("none", "auto"):
             with closing(Cluster(dask.address)) as cluster:
                 cluster.together(
-                    Training(Source(path, path.stat().st_size), _spec(5, validation)), no_progress
+                    ClusterTraining(Source(path, path.stat().st_size), _spec(5, validation)), no_progress
                 )
             pids = dask.client.run(os.getpid)
             assert set(pids) == workers, "a worker passed its limit and was restarted"

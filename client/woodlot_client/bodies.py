@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, SupportsBytes
 
 from woodlot_client.errors import InvalidInputError
 
@@ -75,6 +75,11 @@ def file_body(file: File) -> Body:
                 return Body(_media_type(opened.read(256)), path)
         file = path.read_bytes()  # A pipe can be read only once.
     return Body(_media_type(file[:256]), file)
+
+
+def model_body(model: File | SupportsBytes) -> Body:
+    file = model if isinstance(model, str | os.PathLike | bytes) else model.__bytes__()
+    return file_body(file)._replace(media_type=OTHER)
 
 
 def _media_type(start: bytes) -> str:

@@ -8,7 +8,7 @@ from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, SupportsBytes
 from urllib.parse import quote
 
 import httpx
@@ -20,9 +20,9 @@ from woodlot_client.bodies import (
     OTHER,
     File,
     Table,
-    file_body,
     is_frame_of,
     json_body,
+    model_body,
     rows_body,
     table_body,
 )
@@ -61,6 +61,10 @@ Destination = str | os.PathLike[str]
 
 def warn(notice: WarningMessage) -> None:
     warnings.warn(notice["message"], WoodlotWarning, stacklevel=1)
+
+
+def _index_of(table: Any) -> Any:
+    return table.index if is_frame_of("pandas", table) else None
 
 
 class Calls:
@@ -166,8 +170,7 @@ class Calls:
     ) -> Predictions:
         """`interval=0.9` adds a range, or a set of classes, that holds the truth nine times in ten."""
         reply = await self._send_rows(model, "predict", table, None, read_options | {"interval": interval})
-        index = getattr(table, "index", None) if is_frame_of("pandas", table) else None
-        predictions = Predictions(reply, index)
+        predictions = Predictions(reply, _index_of(table))
         self._report(predictions.warnings)
         return predictions
 
@@ -207,9 +210,9 @@ class Calls:
 
     async def explain(self, /, model: Model | str, table: Table, **read_options: Any) -> Explanation:
         """SHAP values."""
-        explanation = Explanation(
-            **(await self._send_rows(model, "explain", table, JSON, read_options)).json()
-        )
+        reply = await self._send_rows(model, "explain", table, JSON, read_options)
+        explanation = Explanation(**reply.json())
+        explanation.index = _index_of(table)
         self._report(explanation.warnings)
         return explanation
 
@@ -217,6 +220,13 @@ class Calls:
 
     async def model(self, model: Model | str) -> Model:
         return Model(**await self._session.json("GET", _path("models", model)))
+
+    async def update_model(
+        self, model: Model | str, *, description: str | None = None, tags: Mapping[str, str] | None = None
+    ) -> Model:
+        """Change a version's description, or replace its tags."""
+        body = json_body({"description": description, "tags": None if tags is None else dict(tags)})
+        return Model(**await self._session.json("PATCH", _path("models", model), body))
 
     async def models(self) -> list[ModelSummary]:
         return [ModelSummary(**item) for item in await self._items("/models")]
@@ -252,9 +262,9 @@ class Calls:
             await self._session.send("GET", _path("models", model, "export"), None, query, OTHER, file)
         return Path(path)
 
-    async def import_model(self, /, name: str, file: File, **options: Any) -> Model:
-        """Add the next version of `name` from a Woodlot, LightGBM or XGBoost file."""
-        body = (await self._session.wire.compute(lambda: file_body(file)))._replace(media_type=OTHER)
+    async def import_model(self, /, name: str, file: File | SupportsBytes, **options: Any) -> Model:
+        """Add the next version of `name` from a `woodlot.Model`, or a Woodlot, LightGBM or XGBoost file."""
+        body = await self._session.wire.compute(lambda: model_body(file))
         model = Model(**await self._session.json("POST", _path("models", name, "import"), body, **options))
         self._report(model.warnings)
         return model

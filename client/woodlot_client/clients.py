@@ -84,6 +84,7 @@ class Client:
     predict_batch = _blocking(Calls.predict_batch)
     explain = _blocking(Calls.explain)
     model = _blocking(Calls.model)
+    update_model = _blocking(Calls.update_model)
     models = _blocking(Calls.models)
     versions = _blocking(Calls.versions)
     promote = _blocking(Calls.promote)

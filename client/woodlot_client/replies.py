@@ -1,7 +1,10 @@
 """The server's replies. Fields that a newer server adds are kept, and `vars(reply)` is its JSON."""
 
 from types import SimpleNamespace
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Label = bool | int | float | str
 Algorithm = Literal["boosting", "random_forest", "bagging", "tree"]
@@ -55,7 +58,7 @@ class Job(SimpleNamespace):
 
 
 class Model(SimpleNamespace):
-    """One immutable version."""
+    """One version. Only its description and tags can change."""
 
     name: str
     version: int
@@ -66,6 +69,9 @@ class Model(SimpleNamespace):
     features: list[str]
     classes: list[Label] | None
     n_trees: int
+    description: str
+    tags: dict[str, str]
+    request: dict[str, Any] | None
     params: dict[str, Any]
     metrics: dict[str, Any] | None
     warnings: list[WarningMessage]
@@ -90,6 +96,9 @@ class Alias(SimpleNamespace):
 
 
 class Explanation(SimpleNamespace):
+    __slots__ = ("index",)  # of the frame that was sent; a slot keeps it out of `vars`
+
+    index: Any
     model: str
     version: int
     features: list[str]
@@ -98,3 +107,14 @@ class Explanation(SimpleNamespace):
     base_value: float | list[float]
     contributions: list[list[float]] | list[list[list[float]]]
     warnings: list[WarningMessage]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A column for each feature, or for each class and feature, with the sent frame's index."""
+        import pandas as pd
+
+        rows: list[Any] = self.contributions
+        columns = pd.Index(self.features)
+        if isinstance(self.base_value, list):
+            rows = [[value for by_feature in row for value in by_feature] for row in rows]
+            columns = pd.MultiIndex.from_product([self.classes, self.features], names=["class", "feature"])
+        return pd.DataFrame(rows, getattr(self, "index", None), columns, float)

@@ -1,5 +1,6 @@
 """How the engine tells a caller that something is wrong, or merely surprising."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -32,6 +33,16 @@ class WarningMessage:
     code: str
     message: str
     column: str | None = None
+
+
+class WoodlotWarning(UserWarning):
+    """How the library shows a `WarningMessage`."""
+
+
+def warn(messages: Iterable[WarningMessage], n_callers: int = 1) -> None:
+    """Blames the line that is `n_callers` above the function that calls this."""
+    for each in messages:
+        warnings.warn(each.message, WoodlotWarning, stacklevel=2 + n_callers)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -7,7 +7,6 @@ from harness.server import PATIENCE_SECONDS, ok, problem
 from harness.stores import open_backend, stores
 from tests.api.test_training import ENDLESS
 from woodlot.errors import InputError
-from woodlot.predict.predictor import Predictor
 from woodlot_server.datasets.service import open_table
 from woodlot_server.models.service import load_model, resolve
 from woodlot_server.serving.batches import service
@@ -86,11 +85,11 @@ def test_pieces_join_up_and_errors_count_rows_from_the_start(api, server, tmp_pa
     monkeypatch.setattr(service, "PIECE_CELLS", 40)
     with open_backend(**stores(server.folder)) as backend:
         with backend.database.read() as session:
-            predictor = Predictor(load_model(backend, resolve(session, model).object_key))
+            loaded = load_model(backend, resolve(session, model).object_key)
         batch, failing = (
             service.Batch(
                 open_table(backend, dataset_id),
-                predictor,
+                loaded,
                 BatchRequest(dataset_id=dataset_id, keep=["id"], format=format),
                 1,
             )

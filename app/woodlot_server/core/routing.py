@@ -9,13 +9,14 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
 
+from woodlot.arguments import suggest
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.bodies import parse_json, read_body
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.core.errors import PROBLEM_JSON, ApiError, Problem, translate
 from woodlot_server.core.openapi import described
 from woodlot_server.core.paging import Paging
-from woodlot_server.core.validation import invalid_request, suggest
+from woodlot_server.core.validation import invalid_request
 
 API = "/api/v1"
 MAX_JSON_BYTES = 4 * 2**20

@@ -1,87 +1,11 @@
-"""Pydantic's errors as plain sentences."""
+"""Pydantic's errors as a reply."""
 
-import reprlib
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
-from typing import Any, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pydantic import BaseModel
-
-from woodlot.errors import did_you_mean
+from woodlot.arguments import describe_errors
 from woodlot_server.core.errors import ApiError
-
-MOST_SENTENCES = 5
-SHOULD_BE = "Input should be "
-
-Location = Sequence[int | str]
 
 
 def invalid_request(errors: Sequence[Mapping[str, Any]], body: object, body_type: object) -> ApiError:
-    """One sentence for each faulty field. Locations start with "body", "query" or "path", as FastAPI's do."""
-    by_field = defaultdict(list)
-    for error in errors:
-        by_field[_field_name(error, body)].append(error)
-    # When a member of a union failed further in, it is the one the caller meant.
-    innermost = (name for name in by_field if not any(other.startswith(f"{name}.") for other in by_field))
-    sentences = [_sentence(name, by_field[name], body_type) for name in islice(innermost, MOST_SENTENCES)]
-    return ApiError(422, "invalid_request", " ".join(sentences))
-
-
-def suggest(name: str, known: Collection[str]) -> str:
-    """A sentence to append to an error about the unknown `name`."""
-    return did_you_mean(name, known) or (f" Use one of: {', '.join(sorted(known))}." if known else "")
-
-
-def _sentence(name: str, errors: list[Mapping[str, Any]], body_type: object) -> str:
-    first = errors[0]
-    match first["type"]:
-        case "missing":
-            return f"{name} is required."
-        case "extra_forbidden":
-            *parents, key = first["loc"][1:]
-            return f"{name} is not a known field.{suggest(key, _field_names(body_type, parents))}"
-        case "union_tag_invalid":
-            key, tag, tags = (first["ctx"][part] for part in ("discriminator", "tag", "expected_tags"))
-            known = tags.replace("'", "").split(", ")
-            return f"{key.strip(chr(39))} cannot be {reprlib.repr(tag)}.{suggest(tag, known)}"
-    # A union gives one error for each of its members.
-    messages = dict.fromkeys(error["msg"].removeprefix("Value error, ") for error in errors)
-    if all(message.startswith(SHOULD_BE) for message in messages):
-        wanted = ", or ".join(message.removeprefix(SHOULD_BE) for message in messages)
-        return f"{name} should be {wanted}, not {reprlib.repr(first['input'])}."
-    return f"{name} is not valid: {'; '.join(messages).rstrip('.')}."
-
-
-def _field_name(error: Mapping[str, Any], body: Any) -> str:
-    """The path as the caller wrote it, without the labels that pydantic adds for members of unions."""
-    source, *location = error["loc"]
-    if source != "body":
-        return f"The {source} parameter {location[0]}" if location else f"The {source}"
-    path = []
-    for part in location:
-        if (isinstance(body, dict) and part in body) or (isinstance(body, list) and isinstance(part, int)):
-            path.append(part)
-            body = body[part]
-    if error["type"] == "missing":
-        path += location[-1:]
-    return ".".join(map(str, path)) or "The body"
-
-
-def _field_names(body_type: object, location: Location) -> set[str]:
-    models = _models_in(body_type)
-    for part in location:
-        fields = [model.model_fields[part] for model in models if part in model.model_fields]
-        inner = [model for field in fields for model in _models_in(field.annotation)]
-        models = inner or [model for model in models if _has_tag(model, part)] or models
-    return {name for model in models for name in model.model_fields}
-
-
-def _models_in(annotation: object) -> list[type[BaseModel]]:
-    if inner := get_args(annotation):
-        return [model for argument in inner for model in _models_in(argument)]
-    return [annotation] if isinstance(annotation, type) and issubclass(annotation, BaseModel) else []
-
-
-def _has_tag(model: type[BaseModel], tag: int | str) -> bool:
-    return any(get_args(field.annotation) == (tag,) for field in model.model_fields.values())
+    return ApiError(422, "invalid_request", describe_errors(errors, body, body_type))

@@ -16,6 +16,7 @@ from woodlot_server.evaluation.tasks import EVALUATION, EvaluationOrder, open_tr
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.registry import RegistryDep
 from woodlot_server.models.schemas import Reference
+from woodlot_server.models.service import find_version
 from woodlot_server.training.schemas import EXAMPLE_TUNED_TREE
 
 router = api_router("assessments")
@@ -58,9 +59,9 @@ async def evaluate_model(
 ) -> Response:
     """Start a job that scores the model on a dataset. Its `result` is a report like that of `/validation`,
     with `model`, `version`, `dataset_id` and `warnings`."""
-    version = await run_in_threadpool(service.find_version, backend, ref)
+    version = await run_in_threadpool(find_version, backend, ref)
     loaded = await registry.get(version.reference)
     order = EvaluationOrder(model=loaded.name, version=loaded.version, request=request)
-    await run_in_threadpool(open_truth, backend, order, loaded.model)
+    await run_in_threadpool(open_truth, backend, request, version, loaded.model)
     uses = [version.object_key, object_key(request.dataset_id)]
     return await jobs.start(EVALUATION, order.model_dump(), uses, wait)

@@ -25,7 +25,7 @@ class EvaluationRequest(BaseModel):
 
     dataset_id: str = Field(pattern=PRINTABLE, description=ID_HELP)
     target: str | None = Field(None, description="The column of true values; by default the model's target.")
-    weight: str | None = Field(None, description="A column of row weights; by default rows count equally.")
+    weight: str | None = Field(None, description="A column of row weights; by default the model's own.")
 
 
 class Evaluation(Report):

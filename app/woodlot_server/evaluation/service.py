@@ -1,5 +1,4 @@
 from contextlib import suppress
-from typing import NamedTuple
 
 import polars as pl
 
@@ -9,20 +8,7 @@ from woodlot.training import findings
 from woodlot.training.findings import Findings
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
-from woodlot_server.models.schemas import Details
-from woodlot_server.models.service import findings_key, resolve
-
-
-class Stored(NamedTuple):
-    reference: str  # by number, so that a moved alias cannot change its meaning
-    object_key: str
-    details: Details
-
-
-def find_version(backend: Backend, reference: str) -> Stored:
-    with backend.database.read() as session:
-        row = resolve(session, reference)
-        return Stored(f"{row.name}@{row.number}", row.object_key, Details.model_validate(row.details))
+from woodlot_server.models.service import find_version, findings_key
 
 
 def read_findings(backend: Backend, object_key: str) -> Findings:

@@ -82,10 +82,9 @@ async def export_model(
     backend: BackendDep, registry: RegistryDep, ref: Reference, format: Literal["woodlot", "onnx"] = "woodlot"
 ) -> Response:
     """A file that another Woodlot imports unchanged, or ONNX with one input for each feature."""
-    name, version, model, *_ = await registry.get(ref)
-    if format == "onnx":
-        data = await run_in_threadpool(exchange.export_onnx, model)
-    else:
-        data = await run_in_threadpool(exchange.export_native, backend, f"{name}@{version}", model)
+    name, version, model = loaded = await registry.get(ref)
+    data = await run_in_threadpool(
+        model.to_onnx if format == "onnx" else lambda: bytes(loaded.described(backend))
+    )
     headers = {"Content-Disposition": f'attachment; filename="{name}-{version}.{format}"'}
     return Response(data, headers=headers, media_type=OCTETS)

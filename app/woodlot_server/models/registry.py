@@ -8,9 +8,7 @@ from typing import Annotated, NamedTuple
 from cachetools import LRUCache
 from starlette.concurrency import run_in_threadpool
 
-from woodlot.features.encode import Encoder
-from woodlot.predict.predictor import Predictor
-from woodlot.trees.model import TreeModel
+from woodlot.model import Model
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.counters import Counters
 from woodlot_server.core.routing import from_state
@@ -28,14 +26,16 @@ BYTES_PER_MODEL = 10_000
 class Loaded(NamedTuple):
     name: str
     version: int
-    model: TreeModel
-    encoder: Encoder
-    predictor: Predictor
+    model: Model
+
+    def described(self, backend: Backend) -> Model:
+        """With the card as the database has it now."""
+        return self.model.with_card(service.find_version(backend, f"{self.name}@{self.version}").details)
 
 
-def loaded_bytes(model: TreeModel) -> int:
+def loaded_bytes(model: Model) -> int:
     columns = sum(BYTES_PER_COLUMN + BYTES_PER_LEVEL * len(c.levels or ()) for c in model.schema.columns)
-    return BYTES_PER_MODEL + BYTES_PER_TREE_BYTE * model.n_bytes + columns
+    return BYTES_PER_MODEL + BYTES_PER_TREE_BYTE * model.tree_model.n_bytes + columns
 
 
 class Registry:
@@ -130,7 +130,8 @@ class Registry:
         except FileNotFoundError:
             self._resolve(f"{target.name}@{target.version}")  # A 404 if it was deleted a moment ago.
             raise
-        return Loaded(target.name, target.version, model, Encoder(model.schema), Predictor(model))
+        model.prepare()
+        return Loaded(target.name, target.version, model)
 
 
 RegistryDep = Annotated[Registry, from_state("registry")]

@@ -13,6 +13,7 @@ from woodlot_server.models.schemas import (
     AliasMove,
     AliasName,
     AliasTarget,
+    Changes,
     ModelSummary,
     Name,
     Reference,
@@ -33,6 +34,17 @@ def list_models(backend: BackendDep, paging: PagingQuery) -> Page[ModelSummary]:
 @needs("predict")
 def get_model(backend: BackendDep, ref: Reference) -> Version:
     return service.get_version(backend, ref)
+
+
+@router.patch("/models/{ref}")
+@needs("train")
+def update_model(
+    backend: BackendDep,
+    ref: Reference,
+    changes: Annotated[Changes, Body(openapi_examples=example({"tags": {"team": "birds"}}))],
+) -> Version:
+    """Change a version's description or tags."""
+    return service.annotate_version(backend, ref, changes)
 
 
 @router.delete("/models/{ref}", status_code=204)

@@ -1,20 +1,16 @@
 from datetime import datetime
-from importlib import metadata
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import Path
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from woodlot.errors import WarningMessage
-from woodlot.evaluate.metrics import Metrics
-from woodlot.learn.params import Algorithm
-from woodlot.trees.model import TreeModel
+from woodlot.card import Description, ModelCard, Tags
+from woodlot.model import Model
 from woodlot_server.core.openapi import example
 
 NAME = "[A-Za-z][A-Za-z0-9_-]{0,63}"
 MAX_VERSION = 999_999_999
 EXAMPLE_NAME = "penguins"
-WOODLOT_VERSION = metadata.version("woodlot")
 
 Label = bool | int | float | str
 Name = Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example(EXAMPLE_NAME))]
@@ -28,38 +24,35 @@ Reference = Annotated[
 ]
 
 
-class Details(BaseModel):
-    """What is fixed when a version is made. An imported model has no dataset and no metrics."""
+class Details(ModelCard):
+    """A model's card, and what holds only on this server. An imported model has no dataset."""
 
-    algorithm: Algorithm
     task: Literal["regression", "classification"]
-    target: str | None = Field(default=None, description="Null when an imported file does not name it.")
     features: list[str] = Field(description="The columns that a prediction needs.")
     classes: list[Label] | None
     n_trees: int
-    params: dict[str, Any] = Field(
-        default={}, description="The values really used, the seed `random_state` among them."
-    )
-    metrics: Metrics | None = Field(
-        default=None, description='Never measured on training rows; null for validation "none" and imports.'
-    )
-    n_trials: int = Field(default=0, description="The settings that `tune` tried; `/trials` lists them.")
-    warnings: list[WarningMessage] = []
     dataset_id: str | None = None
-    dataset_sha256: str | None = Field(default=None, description="Of the file that was uploaded.")
-    woodlot_version: str = Field(default=WOODLOT_VERSION, description="The release that made this version.")
     imported_from: str | None = Field(default=None, description="The format of an imported model's file.")
 
     @classmethod
-    def of(cls, model: TreeModel, **known: Any) -> Self:
-        """Fills in what the model itself tells."""
-        return cls(
-            task=model.task,
-            features=[column.name for column in model.schema.columns],
-            classes=None if model.classes is None else list(model.classes),
-            n_trees=model.n_trees,
-            **known,
-        )
+    def of(cls, model: Model, **known: Any) -> Self:
+        facts = {name: getattr(model, name) for name in ("task", "features", "classes", "n_trees")}
+        return cls(**dict(model.card), **facts, **known)
+
+    @model_validator(mode="after")
+    def _show_known_request(self) -> Self:
+        if self.request is None and (known := self.known_request(self.task, self.features)):
+            self.request = known | ({"dataset_id": self.dataset_id} if self.dataset_id else {})
+        return self
+
+
+class Changes(BaseModel):
+    """What is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    description: Description | None = None
+    tags: Tags | None = Field(default=None, description="They take the place of all the version's tags.")
 
 
 class VersionName(BaseModel):
@@ -70,7 +63,7 @@ class VersionName(BaseModel):
 
 
 class Version(Details, VersionName):
-    """One immutable version of a model."""
+    """One version of a model. Only its description and tags can change."""
 
 
 class ModelSummary(BaseModel):

@@ -1,11 +1,11 @@
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, selectinload, undefer
 
-from woodlot.formats import native
-from woodlot.trees.model import TreeModel
+from woodlot.model import Model, load_stored
 from woodlot_server.core import objects
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import new_id
@@ -15,14 +15,14 @@ from woodlot_server.core.paging import Page, Paging, read_page
 from woodlot_server.jobs.service import require_unused
 from woodlot_server.models.catalogue import find, no_such_model, no_such_version
 from woodlot_server.models.orm import ModelRow, VersionRow
-from woodlot_server.models.schemas import Details, ModelSummary, Version
+from woodlot_server.models.schemas import Changes, Details, ModelSummary, Version
 
 
-def store_model(backend: Backend, model: TreeModel) -> str:
+def store_model(backend: Backend, model: Model) -> str:
     """Write the model's file, and give the key for `add_version`."""
     object_key = f"model-{new_id()}.safetensors"
     with backend.objects.create(object_key) as path:
-        native.dump(model, path)
+        model.save(path, "woodlot")
     return object_key
 
 
@@ -64,8 +64,34 @@ def resolve(session: Session, reference: str) -> VersionRow:
     return row
 
 
-def load_model(backend: Backend, object_key: str) -> TreeModel:
-    return native.load(backend.storage.path(object_key))
+def load_model(backend: Backend, object_key: str) -> Model:
+    """Enough to predict with. For the card, which the database keeps, see `open_version`."""
+    return load_stored(backend.storage.path(object_key))
+
+
+class Stored(NamedTuple):
+    reference: str  # by number, so that a moved alias cannot change its meaning
+    object_key: str
+    details: Details
+
+
+def find_version(backend: Backend, reference: str) -> Stored:
+    with backend.database.read() as session:
+        row = resolve(session, reference)
+        return Stored(f"{row.name}@{row.number}", row.object_key, Details.model_validate(row.details))
+
+
+def open_version(backend: Backend, version: Stored) -> Model:
+    return load_model(backend, version.object_key).with_card(version.details)
+
+
+def annotate_version(backend: Backend, reference: str, changes: Changes) -> Version:
+    with backend.database.write() as session:
+        change(backend, session, resolve(session, reference).name)
+        session.expire_all()
+        row = resolve(session, reference)  # Again, now that nobody else can change the name.
+        row.details = row.details | changes.model_dump(exclude_none=True)
+        return _describe(row)
 
 
 def get_version(backend: Backend, reference: str) -> Version:

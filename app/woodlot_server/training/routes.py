@@ -11,7 +11,7 @@ from woodlot_server.datasets.schemas import EXAMPLE_ID
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.schemas import EXAMPLE_NAME
 from woodlot_server.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
-from woodlot_server.training.service import open_inputs
+from woodlot_server.training.service import open_training
 from woodlot_server.training.tasks import TRAINING
 
 router = api_router("training")
@@ -52,7 +52,6 @@ async def train_model(
 ) -> Response:
     """Start a job that adds the next version of `name`. Its `result` is `{model, version}`."""
     # Whatever can be refused is refused now, not in the job.
-    inputs = await run_in_threadpool(open_inputs, backend, request)
-    await run_in_threadpool(plan_training, inputs.table, request, inputs.sources)
-    payload = request.model_dump(mode="json") | inputs.pinned
-    return await jobs.start(TRAINING, payload, inputs.object_keys, wait)
+    training, uses = await run_in_threadpool(open_training, backend, request)
+    await run_in_threadpool(plan_training, training.dataset.table, training.spec, training.sources)
+    return await jobs.start(TRAINING, training.spec.model_dump(mode="json"), uses, wait)

@@ -1,9 +1,9 @@
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
+from pydantic import BaseModel, BeforeValidator, Discriminator, Field
 
-from woodlot.learn.boosting import PATIENCE
-from woodlot.learn.params import MAX_TREES
+from woodlot.card import Annotations
+from woodlot.fitting import Patience
 from woodlot.training.spec import BaggingSpec, BoostingSpec, ForestSpec, TreeSpec
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.datasets.schemas import ID_HELP
@@ -12,7 +12,7 @@ from woodlot_server.models.schemas import NAME
 EXAMPLE_TUNED_TREE = "penguin-tree"
 
 
-class Submission(BaseModel):
+class Submission(Annotations):
     name: str = Field(pattern=f"^{NAME}$", description="The model that gets a new version.")
     dataset_id: str = Field(pattern=PRINTABLE, description=ID_HELP)
 
@@ -34,13 +34,10 @@ class ForestRequest(ForestSpec, Submission):
     """A random forest."""
 
 
-class EarlyStopping(BaseModel):
+class EarlyStopping(Patience):
     """Keep the round with the least loss on another dataset. `n_estimators` is then the most to try."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
     dataset_id: str = Field(pattern=PRINTABLE, description="Rows to measure on, which are not learnt from.")
-    patience: int = Field(PATIENCE, ge=1, le=MAX_TREES, description="Rounds to go on for after the best one.")
 
 
 class BoostingRequest(BoostingSpec, Submission):

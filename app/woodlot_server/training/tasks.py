@@ -3,19 +3,19 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
-from woodlot.distributed.training import Training
+from woodlot.distributed.training import ClusterTraining
+from woodlot.fitting import Training
 from woodlot.training import findings
 from woodlot.training.train import Trained, train
 from woodlot_server.core.backend import Backend
 from woodlot_server.datasets.cluster import cluster_for, source_of
-from woodlot_server.datasets.service import content_hash
 from woodlot_server.datasets.service import object_key as dataset_key
 from woodlot_server.jobs.child import Report
 from woodlot_server.jobs.queue import Publish
 from woodlot_server.models.schemas import Details
 from woodlot_server.models.service import add_version, findings_key, store_model
 from woodlot_server.training.schemas import BoostingRequest, TrainingRequest, TrainingResult
-from woodlot_server.training.service import Inputs, open_inputs
+from woodlot_server.training.service import open_training
 
 TRAINING = "training"
 REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
@@ -23,23 +23,10 @@ REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
 
 def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     request = REQUESTS.validate_python(payload)
-    inputs = open_inputs(backend, request)
-    trained = _train(backend, request, inputs, report)
-    model = trained.model
-    details = Details(
-        algorithm=request.algorithm,
-        task=model.task,
-        target=request.target,
-        features=[column.name for column in model.schema.columns],
-        classes=None if model.classes is None else list(model.classes),
-        n_trees=model.n_trees,
-        params=trained.params | inputs.pinned,
-        metrics=trained.metrics,
-        n_trials=len(trained.findings.tuning.trials) if trained.findings.tuning else 0,
-        warnings=list(trained.warnings),
-        dataset_id=request.dataset_id,
-        dataset_sha256=content_hash(backend, request.dataset_id),
-    )
+    training, _ = open_training(backend, request)
+    trained = _train(backend, request, training, report)
+    model = training.finish(trained)
+    details = Details.of(model, dataset_id=request.dataset_id)
     object_key = store_model(backend, model)
     if trained.findings:
         with backend.objects.create(findings_key(object_key)) as path:
@@ -52,15 +39,17 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
     return publish
 
 
-def _train(backend: Backend, request: TrainingRequest, inputs: Inputs, report: Report) -> Trained:
+def _train(backend: Backend, request: TrainingRequest, training: Training, report: Report) -> Trained:
     with cluster_for(backend, request.dataset_id) as cluster:
         if not cluster:
-            return train(inputs.table, request, backend.settings.threads, report, inputs.sources)
+            return train(
+                training.dataset.table, training.spec, backend.settings.threads, report, training.sources
+            )
         stopping = request.early_stopping if isinstance(request, BoostingRequest) else None
-        work = Training(
+        work = ClusterTraining(
             source_of(backend, dataset_key(request.dataset_id)),
-            request,
-            inputs.sources._replace(eval_set=None),
+            training.spec,
+            training.sources._replace(eval_set=None),
             source_of(backend, dataset_key(stopping.dataset_id)) if stopping else None,
         )
         trained: Trained = cluster.together(work, report)

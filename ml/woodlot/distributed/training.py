@@ -15,7 +15,7 @@ warm_up_once = cache(warm_up)
 
 
 @dataclass(frozen=True)
-class Training:
+class ClusterTraining:
     source: Source
     spec: Spec
     sources: Sources = NO_SOURCES  # An open table does not travel, so `eval_set` stands in for its own.

@@ -1,6 +1,5 @@
 """Score a stored model on another table."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,6 @@ from woodlot.features.target import encode_target, read_weights
 from woodlot.io.cells import Label
 from woodlot.io.table import Table
 from woodlot.learn.folds import sample
-from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
 
 
@@ -50,27 +48,15 @@ def read_truth(
 
 
 def evaluate(
-    model: TreeModel,
-    table: Table,
-    truth: Truth,
-    n_threads: int,
-    report: Callable[[float], None],
-    objective: Objective | None = None,
-) -> tuple[Report, list[WarningMessage]]:
-    """The baseline is the best constant for this table, as in the definition of R²."""
-    encoded = _encode(model.schema, table)
-    matrix, warnings = encoded.matrix, encoded.warnings
-    report(0.3)
-    outcomes = Outcomes(truth.target, Predictor(model).predict(matrix, n_threads)[truth.rows], truth.weight)
-    report(0.8)
+    model: TreeModel, matrix: Array, predictions: Array, truth: Truth, objective: Objective | None = None
+) -> Report:
+    """Of all a table's rows, encoded and predicted. The baseline is its best constant, as in R²."""
+    outcomes = Outcomes(truth.target, predictions[truth.rows], truth.weight)
     constant = best_constant(truth.target, truth.weight, model.classes, objective)
     baseline = outcomes._replace(predictions=constant.repeat(len(truth.rows), axis=0))
     traced = sample(len(truth.rows), MAX_CURVE_ROWS)
     curve = trace_curve(model, matrix[truth.rows[traced]], truth.target[traced], truth.weight[traced])
-    return make_report("dataset", [outcomes], baseline, model.classes, curve, objective), [
-        *truth.warnings,
-        *warnings,
-    ]
+    return make_report("dataset", [outcomes], baseline, model.classes, curve, objective)
 
 
 def _encode(schema: Schema, table: Table) -> Encoded:

@@ -4,10 +4,11 @@ A held-out row's score says how wrong its prediction was: the error over the noi
 the probability of its class. An answer at some coverage holds whatever that share of the scores would allow.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from pydantic import Field
 
 from woodlot.compute.jit import Array
 from woodlot.errors import InputError
@@ -19,6 +20,16 @@ from woodlot.trees.validate import validate
 
 FORMAT_VERSION = 1
 PREFIX, NOISE_PREFIX = "calibration/", "calibration/noise/"
+
+
+Interval = Annotated[
+    float | None,
+    Field(
+        gt=0,
+        lt=1,
+        description="Adds intervals, or sets of classes, that hold the truth for this share of rows.",
+    ),
+]
 
 
 class Calibration(NamedTuple):

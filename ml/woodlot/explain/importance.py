@@ -19,7 +19,7 @@ DEFAULT_ROWS = 10_000
 
 
 class PermutationOptions(BaseModel, frozen=True, extra="forbid"):
-    weight: str | None = Field(None, description="A column of row weights.")
+    weight: str | None = Field(None, description="A column of row weights; by default the model's own.")
     n_repeats: int = Field(5, ge=1, le=100, description="The shuffles of each column.")
     n_rows: int | None = Field(
         None, ge=2, description=f"How many to sample; by default up to {DEFAULT_ROWS:,}."

@@ -92,7 +92,6 @@ class Explainer:
     def explain(self, matrix: Array, n_threads: int = 1) -> Array:
         """[n_rows, n_outputs, n_columns] for encoded rows. With `base_value` they add up to the score."""
         layout, shape = self._layout, (len(self._model.base), len(self._model.schema.columns))
-        self._check_size(len(matrix), shape[0] * shape[1])
         contributions, n_blocks = np.empty((len(matrix), *shape)), -(-len(matrix) // BLOCK)
 
         def explain_blocks(start: int, stop: int) -> None:
@@ -109,7 +108,9 @@ class Explainer:
         contributions /= self._divisor
         return contributions
 
-    def _check_size(self, n_rows: int, values_per_row: int) -> None:
+    def check_size(self, n_rows: int) -> None:
+        """Refuse more than a server should do while its caller waits."""
+        values_per_row = len(self._model.base) * len(self._model.schema.columns)
         most = min(MAX_STEPS // max(self._layout.n_steps, 1) * BLOCK, MAX_CONTRIBUTIONS // values_per_row)
         if n_rows > most:
             remedy = "Send them in parts." if most else "Train one with fewer or smaller trees."

@@ -10,6 +10,7 @@ from woodlot.errors import InputError
 from woodlot.features.schema import Schema
 from woodlot.formats import lightgbm_text, native, xgboost_json
 from woodlot.formats.foreign import Imported, ImportOptions
+from woodlot.trees.model import TreeModel
 from woodlot.trees.validate import validate
 
 Format = Literal["woodlot", "lightgbm", "xgboost"]
@@ -40,10 +41,7 @@ def read_model(data: bytes, format: Format | None = None, options: ImportOptions
         raise InputError("invalid_model", f"The file looks like the format {found}, not {format}.")
     if found == "woodlot":
         options.allow_only(found)
-        model = native.loads(data)
-        return Imported(
-            model, "tree" if model.n_trees == 1 else "random_forest" if model.averaged else "boosting"
-        )
+        return from_native(native.loads(data))
     # The readers trust the file's structure and run no kernel, so damage shows as an ordinary exception.
     try:
         with np.errstate(all="ignore"):
@@ -57,6 +55,12 @@ def read_model(data: bytes, format: Format | None = None, options: ImportOptions
         raise InputError("invalid_model", message) from None
     validate(imported.model)
     return imported
+
+
+def from_native(model: TreeModel) -> Imported:
+    return Imported(
+        model, "tree" if model.n_trees == 1 else "random_forest" if model.averaged else "boosting"
+    )
 
 
 def _fault(error: Exception) -> str:

@@ -17,7 +17,7 @@ from woodlot.trees.model import Link, TreeModel
 from woodlot.trees.trees import Trees
 from woodlot.trees.validate import validate
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2  # It adds only fields, whose defaults give a file of format 1 its meaning.
 EXTRA, TARGET_ENCODING = "extra/", "statistics/"
 
 
@@ -75,9 +75,9 @@ def _model(read: Callable[[], dict[str, NDArray[Any]]]) -> TreeModel:
         arrays = read()
         text = arrays["header"].tobytes()
         version = Versioned.model_validate_json(text).format_version
-        if version != FORMAT_VERSION:
+        if not 1 <= version <= FORMAT_VERSION:
             message = (
-                f"The model has format {version}, and this Woodlot reads format {FORMAT_VERSION}. Upgrade it."
+                f"The model has format {version}, and this Woodlot reads up to {FORMAT_VERSION}. Upgrade it."
             )
             raise InputError("unsupported_model", message)
         header = ModelHeader.model_validate_json(text)

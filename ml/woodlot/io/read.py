@@ -41,14 +41,12 @@ def read_table(
         source.open("rb") as file,
         open_source(file, options, limits, scratch=str(destination.parent)) as opened,
     ):
-        table = _read_upload(opened)
-    if not table.n_rows:
-        raise InputError("empty_file", "The file has no rows of data.")
+        table = read_source(opened)
     table.save(destination, opened.spill.release)
     return TableInfo(table.n_rows, table.header.columns, list(opened.warnings.values()), opened.guesses)
 
 
-def _read_upload(source: Source) -> Table:
+def read_source(source: Source) -> Table:
     types, missing = source.options.column_types(), source.options.missing
     if source.guesses.format in ("parquet", "arrow"):
         inference = TypeInference(source, row_number, types, missing)
@@ -66,6 +64,8 @@ def _read_upload(source: Source) -> Table:
         typed = zip(inference.type_columns(columns), grid.header.cells, strict=True)
         columns = [series for series, cell in typed if cell or series.null_count() < len(series)]
     _require_known(types, [series.name for series in columns])
+    if not columns or not len(columns[0]):
+        raise InputError("empty_file", "The file has no rows of data.")
     return Table.from_columns(columns, inference.date_orders, missing, inference.mark)
 
 

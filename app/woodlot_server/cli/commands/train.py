@@ -12,6 +12,7 @@ from woodlot_server.cli.commands.calling import (
     Url,
     connect,
     fields_of,
+    pairs,
     query_of,
     table_of,
 )
@@ -39,6 +40,8 @@ def train(
     param: Annotated[Repeated, Option(metavar=PAIR, help="Such as max_depth=4. Repeat it.")] = None,
     validation: Annotated[Repeated, Option(metavar=PAIR, help="Such as method=cv. Repeat it.")] = None,
     tune: Annotated[Repeated, Option(metavar=PAIR, help="Such as trials=20.")] = None,
+    description: Annotated[str | None, Option(help="Any text to keep with the version.")] = None,
+    tag: Annotated[Repeated, Option(metavar=PAIR, help="Such as team=risk. Repeat it.")] = None,
     read: ReadOptions = None,
     wait: Annotated[bool, Option(help="Wait for the model, or only print the job's id.")] = True,
     as_json: AsJson = False,
@@ -57,6 +60,8 @@ def train(
         "params": fields_of("--param", param),
         "validation": fields_of("--validation", validation),
         "tune": fields_of("--tune", tune),
+        "description": description,
+        "tags": dict(pairs("--tag", tag)) or None,
     }
     with connect(url, as_json) as client:
         if wait:

@@ -39,7 +39,7 @@ async def predict_batch(
     loaded = await registry.get(ref)
 
     def check() -> str:
-        Batch(open_table(backend, request.dataset_id), loaded.predictor, request, n_threads=1).check()
+        Batch(open_table(backend, request.dataset_id), loaded.model, request, n_threads=1).check()
         with backend.database.read() as session:
             return resolve(session, f"{loaded.name}@{loaded.version}").object_key
 

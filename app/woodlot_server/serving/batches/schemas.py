@@ -3,9 +3,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from woodlot.errors import WarningMessage
+from woodlot.evaluate.intervals import Interval
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.datasets.schemas import ID_HELP
-from woodlot_server.serving.predict.schemas import Interval
 
 Format = Literal["csv", "parquet"]
 

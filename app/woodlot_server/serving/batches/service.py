@@ -11,13 +11,11 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from woodlot.errors import InputError, WarningMessage
-from woodlot.evaluate.intervals import bounds
-from woodlot.features.encode import Encoder
 from woodlot.io.cells import row_number
 from woodlot.io.table import Table, row_group_starts
-from woodlot.predict.predictor import Predictor
+from woodlot.model import Model
 from woodlot_server.serving.batches.schemas import BatchRequest
-from woodlot_server.serving.predict.replies import inert, prediction_frame
+from woodlot_server.serving.predict.replies import inert
 
 PIECE_CELLS = 2**22
 TRIAL_ROWS = 100
@@ -26,12 +24,11 @@ Piece = tuple[pl.DataFrame, list[WarningMessage]]
 
 
 class Batch:
-    def __init__(self, table: Table, predictor: Predictor, request: BatchRequest, n_threads: int) -> None:
-        model = predictor.model
+    def __init__(self, table: Table, model: Model, request: BatchRequest, n_threads: int) -> None:
         self._table, self._n_threads = table, n_threads
-        self._model, self._predictor, self._encoder = model, predictor, Encoder(model.schema)
+        self._model = model
         self._request = request
-        self._features = [column.name for column in model.schema.columns]
+        self._features = model.features
         self._warnings: dict[tuple[str, str | None], WarningMessage] = {}
         self.n_rows = table.n_rows
         with table.parquet() as file:
@@ -81,7 +78,7 @@ class Batch:
 
     def _predict(self, piece: pl.DataFrame, start: int) -> Piece:
         try:
-            encoded = self._encoder.frame(piece)
+            encoded = self._model.encoder.frame(piece)
         except InputError as error:  # The encoder counts rows from the start of the piece.
             message = re.sub(r"^Row (\d+)", lambda row: row_number(start + int(row[1]) - 1), error.message)
             raise InputError(error.code, message) from None
@@ -91,13 +88,11 @@ class Batch:
             warnings = [replace(warning, message=f"{warning.message} {extent}") for warning in warnings]
 
         is_csv = self._request.format == "csv"
-        scores = self._predictor.predict(encoded.rows, self._n_threads)
-        level = self._request.interval
-        likely = bounds(self._model, level, encoded.matrix, scores, self._n_threads) if level else None
+        predictions = self._model.predict_encoded(encoded, self._request.interval, self._n_threads)
         kept = [_widen(piece.get_column(name)) for name in self._request.keep]
         columns = [
             *(map(_inert_column, kept) if is_csv else kept),
-            *prediction_frame(scores, likely, self._model.classes, inert if is_csv else str),
+            *predictions.to_polars(inert if is_csv else str),
         ]
         name, count = Counter(column.name for column in columns).most_common(1)[0]
         if count > 1:

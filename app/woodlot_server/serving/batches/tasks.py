@@ -2,7 +2,6 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from woodlot.predict.predictor import Predictor
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import new_id
 from woodlot_server.datasets.cluster import cluster_for, source_of
@@ -19,8 +18,8 @@ BATCH = "batch_prediction"
 
 def run_batch(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     order = BatchOrder.model_validate(payload)
-    request, predictor = order.request, Predictor(load_model(backend, order.object_key))
-    batch = Batch(open_table(backend, request.dataset_id), predictor, request, backend.settings.threads)
+    request, model = order.request, load_model(backend, order.object_key)
+    batch = Batch(open_table(backend, request.dataset_id), model, request, backend.settings.threads)
     key = f"output-{new_id()}.{order.request.format}"
     with cluster_for(backend, request.dataset_id) as cluster, backend.objects.create(key) as path:
         if cluster:

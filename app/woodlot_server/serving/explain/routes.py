@@ -85,7 +85,7 @@ async def get_tree(
 ) -> Response:
     """One tree as nested JSON, a list of nodes in words, rules or a drawing. In JSON, a row goes left when
     its value is below `threshold` or among `categories`."""
-    model, (write, media_type) = (await registry.get(ref)).model, TREE_FORMATS[format]
+    model, (write, media_type) = (await registry.get(ref)).model.tree_model, TREE_FORMATS[format]
     body = await analyse(lambda: write(Outline(model, index), View(node, max_depth, highlight)))
     return Response(body, headers=INERT, media_type=media_type)
 
@@ -105,7 +105,7 @@ async def trace_rows(
     encoded = await _read_rows(request, loaded, options, backend.settings)
 
     def trace() -> Paths:
-        paths = row_paths(Outline(loaded.model, index), loaded.predictor, encoded.matrix)
+        paths = row_paths(Outline(loaded.model.tree_model, index), loaded.model.predictor, encoded.matrix)
         return Paths(model=loaded.name, version=loaded.version, paths=paths, warnings=encoded.warnings)
 
     return await _reply(trace)

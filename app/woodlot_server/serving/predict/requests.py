@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any, Literal
 
+from woodlot.arguments import suggest
 from woodlot.features.encode import Encoded
 from woodlot.features.reading import read_request
 from woodlot.io.json_rows import find_template
@@ -11,7 +12,6 @@ from woodlot_server.core.bodies import media_type, parse_json
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.openapi import BINARY, described, request_body, text
 from woodlot_server.core.settings import Settings
-from woodlot_server.core.validation import suggest
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.predict.schemas import (
     ARROW,
@@ -84,15 +84,15 @@ def encode_rows(
     max_rows = settings.max_prediction_rows
     if format != "json":
         limits = Limits(max_bytes=settings.max_prediction_bytes, max_rows=max_rows)
-        return loaded.encoder.frame(read_request(body, format, loaded.model.schema, options, limits))
+        return loaded.model.encoder.frame(read_request(body, format, loaded.model.schema, options, limits))
     if len(body) > TEMPLATE_BYTES and (template := find_template(body)):
         _columns_and_rows(template.sample)
-        if encoded := loaded.encoder.json(body, template, max_rows):
+        if encoded := loaded.model.encoder.json(body, template, max_rows):
             _check_rows(len(encoded.matrix), max_rows)
             return encoded
     columns, rows = _columns_and_rows(parse_json(body))
     _check_rows(len(rows), max_rows)
-    return loaded.encoder.records(rows) if columns is None else loaded.encoder.rows(columns, rows)
+    return loaded.model.encoder.records(rows) if columns is None else loaded.model.encoder.rows(columns, rows)
 
 
 def _check_rows(n_rows: int, max_rows: int) -> None:

@@ -1,5 +1,4 @@
 import re
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
@@ -7,27 +6,21 @@ from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from woodlot.evaluate.intervals import bounds
-from woodlot.features.encode import Encoded
 from woodlot_server.core.bodies import header, read_body
-from woodlot_server.core.errors import ApiError, translate
+from woodlot_server.core.errors import translate
 from woodlot_server.core.openapi import BINARY
 from woodlot_server.core.routing import API, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
 from woodlot_server.models.schemas import Reference
+from woodlot_server.serving.answering import SMALL_JSON_BYTES, answer
 from woodlot_server.serving.predict.replies import reply_type, write_reply
 from woodlot_server.serving.predict.requests import ROWS_BODY, encode_rows, request_format
 from woodlot_server.serving.predict.schemas import ARROW, CSV, NO_OPTIONS, Predictions, PredictOptions
 
 router = api_router("predictions")
 
-# Each is about a millisecond of work. Less is done on the event loop, where it saves two thread switches.
-SMALL_JSON_BYTES = 32_000
-SMALL_STEPS = 500_000
-STEPS_PER_WRITTEN_VALUE = 25
-MAX_REPLY_VALUES = 100_000_000
 
 TABLE_REPLIES: dict[str, Any] = {
     "content": {CSV: {"schema": {"type": "string"}}, ARROW: BINARY},
@@ -64,28 +57,7 @@ async def predict(request: Request, ref: Reference, options: Annotated[PredictOp
         encoded = encode_rows(loaded, body, format, options.for_csv, settings)
     else:
         encoded = await run_in_threadpool(encode_rows, loaded, body, format, options.for_csv, settings)
-    answer = partial(_answer, loaded, encoded, kind, options.interval)
-    return await dispatch(state, loaded, len(encoded.rows), answer)
-
-
-async def dispatch(
-    state: dict[str, Any], loaded: Loaded, n_rows: int, answer: Callable[[int], Response]
-) -> Response:
-    """Call `answer` with a number of threads: on the event loop if the work is small, else off it."""
-    n_values = n_rows * len(loaded.model.classes or [None])
-    if n_values > MAX_REPLY_VALUES:
-        detail = f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows."
-        raise ApiError(422, "too_many_rows", detail)
-    state["counters"].add("predicted_rows", n_rows)
-    if n_rows * loaded.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
-        return answer(1)
-    return await run_in_threadpool(answer, state["backend"].settings.threads)
-
-
-def _answer(loaded: Loaded, encoded: Encoded, kind: str, level: float | None, n_threads: int) -> Response:
-    scores = loaded.predictor.predict(encoded.rows, n_threads)
-    likely = bounds(loaded.model, level, encoded.matrix, scores, n_threads) if level else None
-    return write_reply(loaded, scores, likely, encoded.warnings, kind)
+    return await answer(state, loaded, encoded, options.interval, partial(write_reply, loaded, kind))
 
 
 class PredictShortcut:

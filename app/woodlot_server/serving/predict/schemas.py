@@ -1,11 +1,12 @@
 """The predict route's options, and its bodies for OpenAPI: for speed, no body passes through them."""
 
 from functools import cached_property
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from woodlot.errors import WarningMessage
+from woodlot.evaluate.intervals import Interval
 from woodlot.io.read import ReadOptions
 from woodlot_server.models.schemas import Label
 
@@ -24,15 +25,6 @@ class CsvOptions(ReadOptions, frozen=True):
 
 
 GUESS_ALL = CsvOptions()
-
-Interval = Annotated[
-    float | None,
-    Field(
-        gt=0,
-        lt=1,
-        description="Adds intervals, or sets of classes, that hold the truth for this share of rows.",
-    ),
-]
 
 
 class PredictOptions(CsvOptions, frozen=True):

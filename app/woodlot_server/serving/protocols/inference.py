@@ -8,8 +8,8 @@ import polars as pl
 from fastapi import Response
 from pydantic import ValidationError
 
-from woodlot.compute.jit import Array
 from woodlot.features.encode import Encoded
+from woodlot.results import Predictions
 from woodlot.trees.model import TreeModel
 from woodlot_server.core.settings import Settings
 from woodlot_server.core.validation import invalid_request
@@ -49,15 +49,15 @@ class Inference:
         limit_rows(max(tensor.shape[0] for tensor in request.inputs), settings)
         self.encoded = _encode(loaded, request.inputs, read_tensors(request.inputs, memoryview(body)[end:]))
 
-    def reply(self, scores: Array) -> Response:
-        request, model = self._request, self._loaded.model
+    def reply(self, predictions: Predictions) -> Response:
+        request, model = self._request, self._loaded.model.tree_model
         asked = request.parameters or NO_PARAMETERS
         is_frame = asked.content_type == "pd"
         # MLServer makes a column of each output, and probabilities are not one column.
         usual = PREDICT if is_frame or model.classes is None else BOTH
         outputs, binary = [], []
         for wanted in request.outputs or usual:
-            values = output_values(model, scores, wanted.name)
+            values = output_values(predictions, wanted.name)
             datatype = prediction_type(model) if wanted.name == "predict" else "FP64"
             output: dict[str, Any] = {"name": wanted.name, "shape": values.shape, "datatype": datatype}
             is_binary = (wanted.parameters or NO_PARAMETERS).binary_data
@@ -120,8 +120,8 @@ def _encode(loaded: Loaded, tensors: list[Tensor], values: list[Values]) -> Enco
                 )
     are_arrays = all(isinstance(own, np.ndarray) for own in values)
     if are_arrays and n_rows >= MIN_FRAME_ROWS and len(set(names)) == len(names):
-        return loaded.encoder.frame(pl.DataFrame(dict(zip(names, values, strict=True))))
-    return loaded.encoder.rows(names, list(zip(*map(_as_list, values), strict=True)))
+        return loaded.model.encoder.frame(pl.DataFrame(dict(zip(names, values, strict=True))))
+    return loaded.model.encoder.rows(names, list(zip(*map(_as_list, values), strict=True)))
 
 
 def _as_list(values: Values) -> list[Any]:

@@ -13,7 +13,7 @@ from fastapi import Response
 from woodlot.compute.jit import Array
 from woodlot.features.encode import Encoded
 from woodlot.io.json_rows import find_template
-from woodlot.trees.model import TreeModel
+from woodlot.results import Predictions
 from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.predict.requests import TEMPLATE_BYTES, encode_rows
@@ -30,7 +30,6 @@ BEFORE_ROWS = re.compile(
 
 @dataclass(frozen=True)
 class InstancesCall:
-    model: TreeModel
     output: OutputName
     encoded: Encoded
 
@@ -38,38 +37,39 @@ class InstancesCall:
     def from_json(cls, output: OutputName, loaded: Loaded, body: bytes, settings: Settings) -> Self:
         if encoded := _encode_in_place(loaded, body, settings):
             limit_rows(len(encoded.matrix), settings)
-            return cls(loaded.model, output, encoded)
+            return cls(output, encoded)
         columns, rows = _table(parse_python_json(body), len(loaded.model.schema.columns))
         limit_rows(len(rows), settings)
         if columns is not None:
-            return cls(loaded.model, output, loaded.encoder.rows(columns, rows))
+            return cls(output, loaded.model.encoder.rows(columns, rows))
         if rows and isinstance(rows[0], Mapping):
-            return cls(loaded.model, output, loaded.encoder.records(rows))
-        return cls(loaded.model, output, encode_rows_in_order(loaded, rows))
+            return cls(output, loaded.model.encoder.records(rows))
+        return cls(output, encode_rows_in_order(loaded, rows))
 
     @classmethod
     def from_csv(cls, output: OutputName, loaded: Loaded, body: bytes, settings: Settings) -> Self:
-        return cls(loaded.model, output, encode_rows(loaded, body, "csv", GUESS_ALL, settings))
+        return cls(output, encode_rows(loaded, body, "csv", GUESS_ALL, settings))
 
-    def reply(self, scores: Array) -> Response:
-        values = output_values(self.model, scores, self.output)
+    def reply(self, predictions: Predictions) -> Response:
+        values = output_values(predictions, self.output)
         reply: dict[str, Any] = {"predictions": values.tolist() if values.dtype == object else values}
         if self.encoded.warnings:
             reply["warnings"] = self.encoded.warnings
         return Response(to_json(reply), media_type=JSON)
 
 
-def output_values(model: TreeModel, scores: Array, output: OutputName) -> Array:
-    if model.classes is None and output == "predict_proba":
+def output_values(predictions: Predictions, output: OutputName) -> Array:
+    classes = predictions.labels
+    if classes is None and output == "predict_proba":
         refuse("The model predicts numbers, so its only output is `predict`.")
-    if model.classes is None or output == "predict_proba":
-        return np.ascontiguousarray(scores)
-    labels = np.array(model.classes, object if isinstance(model.classes[0], str) else None)
-    return np.asarray(labels[scores.argmax(axis=1)])
+    if classes is None or output == "predict_proba":
+        return np.ascontiguousarray(predictions.scores)
+    labels = np.array(classes, object if isinstance(classes[0], str) else None)
+    return np.asarray(labels[predictions.class_indices])
 
 
 def encode_rows_in_order(loaded: Loaded, rows: list[Any]) -> Encoded:
-    return loaded.encoder.rows([column.name for column in loaded.model.schema.columns], rows)
+    return loaded.model.encoder.rows([column.name for column in loaded.model.schema.columns], rows)
 
 
 def _encode_in_place(loaded: Loaded, body: bytes, settings: Settings) -> Encoded | None:
@@ -89,7 +89,7 @@ def _encode_in_place(loaded: Loaded, body: bytes, settings: Settings) -> Encoded
         names = [column.name for column in loaded.model.schema.columns]
     body = b'{"columns":%b,"rows":%b' % (to_json(names), rows)
     template = find_template(body)
-    return template and loaded.encoder.json(body, template, settings.max_prediction_rows)
+    return template and loaded.model.encoder.json(body, template, settings.max_prediction_rows)
 
 
 def _table(body: Any, n_features: int) -> tuple[list[str] | None, list[Any]]:

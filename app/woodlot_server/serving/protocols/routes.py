@@ -146,7 +146,7 @@ async def mlflow_invocations(request: Request, ref: Reference, output: Output = 
 
 
 def _metadata(loaded: Loaded) -> ModelMetadata:
-    model = loaded.model
+    model = loaded.model.tree_model
     outputs = [TensorMetadata(name="predict", datatype=prediction_type(model), shape=[-1])]
     if model.classes:
         outputs.append(TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(model.classes)]))

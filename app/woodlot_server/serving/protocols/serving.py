@@ -11,15 +11,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
-from woodlot.compute.jit import Array
 from woodlot.features.encode import Encoded
+from woodlot.results import Predictions
 from woodlot_server.core.bodies import parse_json, read_body
 from woodlot_server.core.errors import ApiError, translate
 from woodlot_server.core.openapi import described
 from woodlot_server.core.settings import Settings
 from woodlot_server.core.validation import invalid_request
 from woodlot_server.models.registry import Loaded
-from woodlot_server.serving.predict.routes import SMALL_JSON_BYTES, dispatch
+from woodlot_server.serving.answering import SMALL_JSON_BYTES, answer
 from woodlot_server.serving.predict.schemas import JSON
 from woodlot_server.serving.protocols.schemas import InferenceError, MlflowError
 
@@ -34,7 +34,7 @@ class Call(Protocol):
     @property
     def encoded(self) -> Encoded: ...
 
-    def reply(self, scores: Array) -> Response: ...
+    def reply(self, predictions: Predictions) -> Response: ...
 
 
 class InferenceRoute(APIRoute):
@@ -78,11 +78,7 @@ async def serve(request: Request, ref: str, read: Callable[[Loaded, bytes, Setti
         body = await run_in_threadpool(_inflate, body, encoding, settings.max_prediction_bytes)
     is_small = len(body) <= SMALL_JSON_BYTES
     call = read(loaded, body, settings) if is_small else await run_in_threadpool(read, loaded, body, settings)
-
-    def answer(n_threads: int) -> Response:
-        return call.reply(loaded.predictor.predict(call.encoded.rows, n_threads))
-
-    return await dispatch(state, loaded, len(call.encoded.rows), answer)
+    return await answer(state, loaded, call.encoded, None, call.reply)
 
 
 def refuse(detail: str) -> NoReturn:

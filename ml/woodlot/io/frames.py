@@ -1,0 +1,80 @@
+"""Tables that a Python program holds: pandas, Polars, Arrow, and lists of dicts."""
+
+import math
+import os
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from woodlot.errors import InputError
+
+
+class Frame(Protocol):
+    """A pandas or Polars frame, or an Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Records = Sequence[Mapping[str, Any]]
+File = str | os.PathLike[str] | bytes
+TableLike = Frame | Records | File
+
+
+def is_pandas(table: object) -> bool:
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def index_of(table: Any) -> Any:
+    return table.index if is_pandas(table) else None
+
+
+def to_arrow(frame: Any, wanted: Collection[str] = ()) -> pa.Table:
+    """A pandas frame gives only its `wanted` columns if it has them all, and never its index."""
+    if not is_pandas(frame):
+        if hasattr(frame, "__arrow_c_stream__"):
+            return pa.table(frame)
+        kinds = "a pandas or Polars DataFrame, an Arrow table, a list of dicts, a path or a file's bytes"
+        raise TypeError(f"A table is {kinds}. This {type(frame).__name__} is none of those.")
+    names = list(map(str, frame.columns))
+    if wanted and set(wanted) < set(names):
+        frame, names = frame.loc[:, [name in wanted for name in names]], [n for n in names if n in wanted]
+    return pa.table([_from_pandas(cells) for _, cells in frame.items()], names)
+
+
+def _from_pandas(cells: Any) -> pa.Array:
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # It mixes types, as 1 and "a" do.
+        values = (plain_value(cell, cells.name) for cell in cells)
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def plain_records(records: Sequence[Any]) -> list[dict[str, Any]]:
+    """With the values that JSON would hold."""
+    if not all(isinstance(record, Mapping) for record in records):
+        raise TypeError("Each row of a list must be a dict from column names to values.")
+    return [{str(name): plain_value(value, name) for name, value in row.items()} for row in records]
+
+
+def plain_value(value: Any, column: str) -> Any:
+    if isinstance(value, np.generic):
+        # In nanoseconds, times would become whole numbers.
+        unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(value.dtype.kind)
+        value = (value.astype(unit) if unit else value).item()
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
+    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
+        return None
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    message = f"Column {column!r} holds a {type(value).__name__}. Use numbers, text, booleans and dates."
+    raise InputError("bad_value", message)
