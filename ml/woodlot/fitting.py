@@ -79,16 +79,7 @@ def train(
         rows, patience = _split_early_stopping(early_stopping)
         eval_set = EvalSet(read_dataset(_given(rows), options), patience)
         request["early_stopping"] = {"table": _reference(rows), "patience": patience}
-    training = Training.of(dataset, spec, request, init_model, eval_set)
-
-    if not is_cached("training"):
-        with progress_bar("Compiling for this CPU, once", progress, delay=0):
-            warm_up()
-    with progress_bar("Training", progress) as report:
-        model = training.finish(
-            train_trees(dataset.table, training.spec, n_threads, report, training.sources)
-        )
-    model.n_threads = n_threads
+    model = Training.of(dataset, spec, request, init_model, eval_set).run(n_threads, progress)
     warn(model.card.warnings)
     return model
 
@@ -118,7 +109,7 @@ class Training:
             weight, warnings = init_model.weight_column(dataset.table, spec.weight)
             spec = spec.model_copy(update={"weight": weight})
             sources = Sources(InitModel(init_model.tree_model, init_model.params))
-            learnt.append(init_model.card.dataset_sha256 or "")
+            learnt.append(init_model.card.dataset_sha256)
         if eval_set:
             if eval_set.dataset.sha256 in learnt:
                 message = (
@@ -127,6 +118,16 @@ class Training:
                 raise InputError("bad_validation", message)
             sources = sources._replace(eval_set=eval_set.dataset.table, patience=eval_set.patience)
         return cls(dataset, spec, request, sources, warnings)
+
+    def run(self, n_threads: int, progress: bool | None) -> Model:
+        """In this process. `progress` says whether to show a bar."""
+        if not is_cached("training"):
+            with progress_bar("Compiling for this CPU, once", progress, at_once=True):
+                warm_up()
+        with progress_bar("Training", progress) as report:
+            model = self.finish(train_trees(self.dataset.table, self.spec, n_threads, report, self.sources))
+        model.n_threads = n_threads
+        return model
 
     def finish(self, trained: Trained) -> Model:
         request, tuning = self.spec.model_dump(mode="json") | self.request, trained.findings.tuning
@@ -148,7 +149,7 @@ class Training:
         return Model(trained.model, card, trained.findings.report)
 
 
-def _check_init_model(spec: Spec, card: ModelCard, sha256: str) -> None:
+def _check_init_model(spec: Spec, card: ModelCard, sha256: str | None) -> None:
     if card.algorithm != "boosting" or card.is_foreign:
         kind = (
             "was imported from another library"

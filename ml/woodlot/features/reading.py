@@ -33,7 +33,7 @@ _NO_LIMITS = Limits(max_bytes=2**63)  # A program's own table is limited by its 
 
 class Dataset(NamedTuple):
     table: Table
-    sha256: str  # of the file, which tells when the same one is given twice
+    sha256: str | None  # of the file, which tells when the same one is given twice
     warnings: Sequence[WarningMessage] = ()
 
 
