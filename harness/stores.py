@@ -14,16 +14,24 @@ POSTGRES = os.environ.get("WOODLOT_TEST_DATABASE_URL")
 S3 = os.environ.get("WOODLOT_TEST_STORAGE_URL")
 
 
+def run_in_postgres(statement):
+    with create_engine(POSTGRES, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+        connection.execute(text(statement))
+
+
+def create_database(name, options=""):
+    """Gives its URL. A schema would be quicker, but PgBouncer passes on no search path."""
+    run_in_postgres(f"CREATE DATABASE {name} {options}")
+    return make_url(POSTGRES).set(database=name).render_as_string(hide_password=False)
+
+
 @cache
 def stores(folder):
     """The settings of a database and an object store that belong to this folder alone."""
     name = f"test_{secrets.token_hex(6)}"
     settings = {"data_dir": folder / "data", "database_url": None, "storage_url": None}
     if POSTGRES:
-        with create_engine(POSTGRES, poolclass=NullPool).begin() as connection:
-            connection.execute(text(f"CREATE SCHEMA {name}"))
-        url = make_url(POSTGRES).update_query_dict({"options": f"-csearch_path={name}"})
-        settings["database_url"] = url.render_as_string(hide_password=False)
+        settings["database_url"] = create_database(name)
     if S3:
         settings["storage_url"] = f"{S3.rstrip('/')}/{name}"
     return settings

@@ -9,7 +9,7 @@ from obstore.store import MemoryStore, S3Store
 from sqlalchemy import NullPool, create_engine, text
 
 from harness.stores import POSTGRES, S3, stores
-from woodlot_server import tables  # noqa: F401
+from woodlot_server import main  # noqa: F401 (it imports every table)
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.changes import ChangeClock
 from woodlot_server.core.database import Base, Database, has_safe_wal

@@ -35,10 +35,8 @@ class Release:
         return Server(folder, *arguments, database_url=None, storage_url=None)
 
     def restored_server(self, folder, *arguments):
-        # Restoring writes to the backup's folder.
-        backup = shutil.copytree(self.folder / "backup", folder / "backup")
         server = Server(folder, *arguments)
-        command = [WOODLOT, "restore", backup]
+        command = [WOODLOT, "restore", self.folder / "backup"]
         done = subprocess.run(command, env=server.environment, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return server

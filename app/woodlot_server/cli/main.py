@@ -44,12 +44,11 @@ def serve(
     from woodlot_server.core.counters import FOLDER_VARIABLE
 
     with _backend(settings) as backend:
-        # Uvicorn would find the port taken only after starting, which may mean compiling every kernel.
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        _check_address(host, port)
         backend.database.migrate()
-    # The server's processes read their settings from the environment.
-    if settings.api_key is None and (not is_loopback(host) or (settings.data_dir / KEY_FILE).exists()):
-        os.environ["WOODLOT_API_KEY"] = stored_key(settings.data_dir)
+        # The server's processes read their settings from the environment.
+        if settings.api_key is None and (not is_loopback(host) or (settings.data_dir / KEY_FILE).exists()):
+            os.environ["WOODLOT_API_KEY"] = stored_key(settings.data_dir)
     with ExitStack() as stack:
         if workers > 1:
             os.environ[FOLDER_VARIABLE] = stack.enter_context(TemporaryDirectory(prefix="woodlot-counters-"))
@@ -100,7 +99,6 @@ def worker() -> None:
 def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
     """Copy the database and every stored object into a folder. Servers may keep running."""
     settings = _start()
-    from woodlot_server import tables  # noqa: F401
     from woodlot_server.core.backup import back_up
 
     with _backend(settings) as backend:
@@ -112,7 +110,6 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")
 def restore(folder: Annotated[Path, typer.Argument(help="Made by `woodlot backup`.")]) -> None:
     """Fill an empty database, and the object store, from a backup."""
     settings = _start()
-    from woodlot_server import tables  # noqa: F401
     from woodlot_server.core import backup
 
     with _backend(settings) as backend:
@@ -120,17 +117,23 @@ def restore(folder: Annotated[Path, typer.Argument(help="Made by `woodlot backup
     typer.echo(f"Restored from {folder}")
 
 
-def _start() -> "Settings":
-    from pydantic import ValidationError
+def _check_address(host: str, port: int) -> None:
+    """Uvicorn would find the port taken only after starting, which may mean compiling every kernel."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise SystemExit(f"--host {host} --port {port} cannot be listened on: {reason}.") from None
 
+
+def _start() -> "Settings":
     from woodlot_server.core.logs import configure_logging
-    from woodlot_server.core.settings import Settings
+    from woodlot_server.core.settings import SetupError, read_settings
 
     try:
-        settings = Settings()
-    except ValidationError as error:
-        faults = (f"WOODLOT_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
-        raise SystemExit("\n".join(faults)) from None
+        settings = read_settings()
+    except SetupError as error:
+        raise SystemExit(str(error)) from None
     configure_logging(settings.log_level)
     os.environ.setdefault("POLARS_MAX_THREADS", str(settings.threads))  # Read when Polars is imported.
     return settings
@@ -140,18 +143,24 @@ def _start() -> "Settings":
 def _backend(settings: "Settings") -> Iterator["Backend"]:
     """Ends the command with one sentence when the surroundings are at fault."""
     from obstore.exceptions import BaseError as BucketError
-    from sqlalchemy.exc import ArgumentError, OperationalError
+    from sqlalchemy.exc import DBAPIError
 
+    from woodlot_server.core import bucket
     from woodlot_server.core.backend import Backend
     from woodlot_server.core.backup import BackupError
+    from woodlot_server.core.settings import SetupError
 
     try:
-        backend = Backend(settings)
-        yield backend
-        backend.database.engine.dispose()
-    except ArgumentError:
-        raise SystemExit("WOODLOT_DATABASE_URL must begin with sqlite:/// or postgresql://") from None
-    except OperationalError as error:
-        raise SystemExit(f"The database cannot be used: {error.orig}") from None
-    except (BackupError, BucketError, OSError) as error:
+        with ExitStack() as stack:
+            backend = Backend(settings)
+            stack.callback(backend.database.engine.dispose)
+            backend.storage.check()
+            yield backend
+    except DBAPIError as error:
+        place = "of WOODLOT_DATABASE_URL" if settings.database_url else "in WOODLOT_DATA_DIR"
+        reason = " ".join(str(error.orig).partition("\n")[0].split()).rstrip(".")
+        raise SystemExit(f"The database {place} cannot be used: {reason}.") from None
+    except BucketError as error:
+        raise SystemExit(str(bucket.unusable(error))) from None
+    except (BackupError, OSError, SetupError) as error:
         raise SystemExit(str(error)) from None

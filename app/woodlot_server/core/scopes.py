@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from re import Pattern
 from typing import Literal, TypeVar
 
 from fastapi.routing import iter_route_contexts
@@ -30,7 +31,7 @@ def needs(scope: Need) -> Callable[[Endpoint], Endpoint]:
 
 def scope_finder(routes: Sequence[BaseRoute]) -> Callable[[str, str], Need]:
     """Gives the scope for a method and a path: the highest that any matching route needs."""
-    declared = [
+    declared: list[tuple[set[str], Pattern[str], Need]] = [
         (route.methods, route.path_regex, getattr(route.endpoint, "needs", "admin"))
         for route in iter_route_contexts(routes)
         if route.methods
@@ -39,9 +40,7 @@ def scope_finder(routes: Sequence[BaseRoute]) -> Callable[[str, str], Need]:
     @lru_cache(maxsize=256)
     def scope_needed(method: str, path: str) -> Need:
         method = "GET" if method == "HEAD" else method
-        found: list[Need] = [
-            need for methods, regex, need in declared if method in methods and regex.match(path)
-        ]
+        found = (need for methods, regex, need in declared if method in methods and regex.match(path))
         return max(found, key=RANK.__getitem__, default="admin")
 
     return scope_needed

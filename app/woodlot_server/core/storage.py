@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -16,24 +15,25 @@ from filelock import FileLock, Timeout
 from obstore import sign
 from obstore.store import S3Store
 
+from woodlot_server.core.bucket import TIMEOUTS, UPLOAD_TIMEOUTS, check_bucket, open_bucket
 from woodlot_server.core.settings import Settings
-
-if TYPE_CHECKING:
-    from obstore.store import RetryConfig
 
 # A scratch folder this young may not have been locked yet.
 YOUNG_SECONDS = 10
-# obstore's own default keeps a request waiting for three minutes.
-RETRIES: "RetryConfig" = {"max_retries": 5, "retry_timeout": timedelta(seconds=15)}
+# Up to this size, an upload is one request that must be answered as soon as any other.
+SMALL_BYTES = 2**20
 LINK_LIFETIME = timedelta(days=1)
 
 
 class Storage:
     """Objects are files in a folder. With a bucket, the folder holds copies of what is kept there."""
 
-    def __init__(self, folder: Path, bucket: S3Store | None = None) -> None:
+    def __init__(
+        self, folder: Path, bucket: S3Store | None = None, for_uploads: S3Store | None = None
+    ) -> None:
         self._folder = folder
         self._bucket = bucket
+        self._for_uploads = for_uploads
         self._scratch = folder / "scratch"
         self._scratch.mkdir(parents=True, exist_ok=True)
 
@@ -44,7 +44,13 @@ class Storage:
             return cls(settings.data_dir / "objects")
         if url.startswith("file://"):
             return cls(Path(url2pathname(urlsplit(url).path)))
-        return cls(settings.data_dir / "copies", S3Store.from_url(url, retry_config=RETRIES))
+        return cls(
+            settings.data_dir / "copies", open_bucket(url, TIMEOUTS), open_bucket(url, UPLOAD_TIMEOUTS)
+        )
+
+    def check(self) -> None:
+        if self._bucket:
+            check_bucket(self._bucket)
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
@@ -58,7 +64,8 @@ class Storage:
         with self._placing(key) as path:
             yield path
             if self._bucket:
-                self._bucket.put(key, path)
+                patient = self._for_uploads if path.stat().st_size > SMALL_BYTES else None
+                (patient or self._bucket).put(key, path)
 
     def path(self, key: str) -> Path:
         """Where the object can be read."""
