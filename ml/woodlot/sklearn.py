@@ -22,6 +22,7 @@ from woodlot.features.reading import Dataset, encode_table, read_dataset
 from woodlot.fitting import Training
 from woodlot.io.frames import is_pandas, to_arrow
 from woodlot.io.table import Table
+from woodlot.learn.checks import LOSSES_OF
 from woodlot.learn.params import PARAMS, Algorithm
 from woodlot.model import Model
 from woodlot.results import Predictions
@@ -273,6 +274,12 @@ class BoostingRegressor(_Regressor, _Boosting):
     quantile: float | None = None
     alpha: float | None = None
     tweedie_variance_power: float | None = None
+
+    def _request(self, names: list[str]) -> dict[str, Any]:
+        """A grid may vary the loss, so the settings of the other losses are dropped and not refused."""
+        request = super()._request(names)
+        request["params"] |= {name: None for name, losses in LOSSES_OF.items() if self.loss not in losses}
+        return request
 
 
 def _is_frame(rows: Any) -> bool:

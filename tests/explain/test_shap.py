@@ -104,6 +104,7 @@ def test_a_model_with_no_split_credits_nothing():
 def test_too_much_work_is_refused_with_the_rows_that_fit(monkeypatch):
     monkeypatch.setattr(shap, "MAX_STEPS", 500)
     explainer = Explainer(Predictor(chain(120)))
-    assert len(explainer.explain(np.zeros((64, 1)))) == 64
+    explainer.check_size(64)
     with pytest.raises(InputError, match="64 rows a request, not 65"):
-        explainer.explain(np.zeros((65, 1)))
+        explainer.check_size(65)
+    assert len(explainer.explain(np.zeros((65, 1)))) == 65  # The limit is a server's, not the library's.

@@ -32,6 +32,10 @@ EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": "Folds and samples are drawn by row, and limits on a "
     "leaf count rows, so a weight of 2 is not the same as a repeated row."
 }
+PURE_LEAVES = {
+    "check_class_weight_classifiers": "Class weights hardly move pure leaves, and there is no "
+    "min_weight_fraction_leaf, by which the check bounds scikit-learn's own forest."
+}
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +60,8 @@ def target_for(kind, values):
 @pytest.mark.filterwarnings("ignore::woodlot.WoodlotWarning", "ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_scikit_learns_own_checks_pass(kind):
-    results = check_estimator(kind(n_jobs=1), expected_failed_checks=EXPECTED_FAILURES, on_fail=None)
+    expected = EXPECTED_FAILURES | (PURE_LEAVES if kind is ForestClassifier else {})
+    results = check_estimator(kind(n_jobs=1), expected_failed_checks=expected, on_fail=None)
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
     assert sum(each["status"] == "passed" for each in results) > 40
 

@@ -1,5 +1,8 @@
 import os
+import re
+import shutil
 import subprocess
+import sys
 import tomllib
 from zipfile import ZipFile
 
@@ -27,6 +30,36 @@ def test_the_wheel_holds_the_code_the_migrations_and_the_example(root, tmp_path)
     assert shipped >= {"woodlot_server/example/penguins.csv", "woodlot_server/example/README.md"}
     packages = {name.partition("/")[0] for name in shipped if ".dist-info/" not in name}
     assert packages == {"woodlot", "woodlot_client", "woodlot_server"}
+
+
+MIGRATE = """
+import woodlot_server.main
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.settings import Settings
+from woodlot_server.datasets.service import get_dataset
+
+backend = Backend(Settings())
+backend.database.migrate()
+print(get_dataset(backend, "example").n_rows, woodlot.__file__, woodlot_server.__file__, sep="\\n")
+"""
+
+
+@pytest.mark.slow
+def test_the_wheel_works_in_a_project_that_has_packages_named_like_our_folders(root, tmp_path):
+    (path,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
+    site, project = tmp_path / "site", tmp_path / "project"
+    shutil.unpack_archive(path, site, "zip")
+    shutil.copytree(root / "app/example", project / "app/example")
+    for name in ("app/__init__.py", "ml/__init__.py", "migrations/__init__.py", "migrations/env.py"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text("raise SystemExit('the project was imported')")
+    (example,) = re.findall(r"```python\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)
+    settings = {"PYTHONPATH": str(site), "WOODLOT_DATA_DIR": str(tmp_path / "data")}
+    output = subprocess.check_output(
+        [sys.executable, "-c", example + MIGRATE], cwd=project, env=os.environ | settings, text=True
+    )
+    installed = [str(site / package / "__init__.py") for package in ("woodlot", "woodlot_server")]
+    assert output.splitlines() == ["Adelie", "344", *installed]
 
 
 def test_every_dependency_is_pinned_and_no_pin_is_a_url(root):
