@@ -63,7 +63,7 @@ def write_swelling_files(folder):
         archive.writestr("xl/sharedStrings.xml", text * 70)
     contents = {
         "too_large.gzip": gzip.compress(b"1,2\n" * 2**20) * 256,
-        "too_large.corner": workbook((1_048_570, 16_380), data=[["a"], [1]]),
+        "too_large.diagonal": workbook(data=[[None] * row + [1] for row in range(1_500)]),
         "too_large.keys": "".join(f'{{"{row % 10_000}": 1}}\n' for row in range(100_000)).encode(),
         "bad_json.deep": b'{"a":' * 100_000,
         "bad_json.long": b'{"a": "' + text.encode() * 20,

@@ -24,9 +24,9 @@ BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "
 BOOLEANS |= {"1.0": True, "0.0": False}
 PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
 
-
+_SAMPLE_SIZE = 200
 _EXPECTED = {"numeric": "a number", "boolean": "true or false", "datetime": "a date such as 2024-12-31"}
-_VALUE = re.compile(r"[^\w]{0,3}\d[\d\W]*(?:[eETZ][\d\W]*){0,2}|true|false|True|False|TRUE|FALSE")
+_VALUE = re.compile(r"[^\w]{0,4}\d[\d\W]*(?:[eETZ][\d\W]*){0,2}|true|false|True|False|TRUE|FALSE")
 
 
 def looks_like_value(cell: str) -> bool:
@@ -82,6 +82,17 @@ def blank(values: pl.Series, mask: pl.Series) -> pl.Series:
 
 def is_marker(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(MARKERS)
+
+
+def sample_cells(text: pl.Series) -> list[str]:
+    """Different values from all over the column, none of them a marker."""
+
+    def spread(values: pl.Series) -> list[str]:
+        taken = values.gather_every(max(1, len(values) // _SAMPLE_SIZE))
+        return [value for value in dict.fromkeys(taken.to_list()) if value.lower() not in MARKERS]
+
+    present = text.drop_nulls()
+    return spread(present) or spread(present.filter(~is_marker(present)))
 
 
 def markers_in(text: pl.Series, values: pl.Series) -> list[str]:

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from woodlot.io.cells import Locate, is_marker, markers_in
 from woodlot.io.grid import Dtype, Grid
-from woodlot.io.infer import LEADING_ZERO, holds_codes
+from woodlot.io.numbers import LEADING_ZERO, holds_codes
 from woodlot.io.spill import Spill
 from woodlot.io.table import normalise
 
-_DECIMAL_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\."
 _WIDTHS = {
     dtype: width for width, dtype in enumerate((pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float64, pl.String))
 }
@@ -36,7 +35,8 @@ def collect_columns(
         grid.source.limits.check(n_rows=len(lines) + block.height)
         *columns, line, _ = block.get_columns()
         texts = {index: columns[index] for index in plain if columns[index].dtype == pl.String}
-        numbers = _plain_numbers(texts, {index for index in texts if dtypes[index] == pl.Float64})
+        have_fractions = {index for index in texts if dtypes[index] == pl.Float64}
+        numbers = _plain_numbers(texts, have_fractions, grid.source.guesses.separator)
         for index, text in texts.items():
             columns[index] = numbers.get(index, text)
             dtypes[index] = columns[index].dtype
@@ -61,16 +61,22 @@ def collect_columns(
     return columns, lambda row: f"Line {lines[row]}"
 
 
-def _plain_numbers(texts: dict[int, pl.Series], have_fractions: set[int]) -> dict[int, pl.Series]:
+def _plain_numbers(
+    texts: dict[int, pl.Series], have_fractions: set[int], separator: str | None
+) -> dict[int, pl.Series]:
     """Those of a block's columns that are plain numbers."""
     whole = _Stack({index: texts[index] for index in texts.keys() - have_fractions}, pl.Int64)
-    are_codes = whole.any(whole.text.str.contains(LEADING_ZERO))
+    are_codes = whole.count(LEADING_ZERO) > 0
     numbers = whole.columns(whole.is_read & ~are_codes)
     others = texts.keys() - whole.columns(whole.is_read).keys()
     known = _Stack({index: texts[index] for index in others & have_fractions}, pl.Float64)
     new = _Stack({index: texts[index] for index in others - have_fractions}, pl.Float64)
-    # Until some value shows that its point is a decimal one, 1.234 may be a thousand and more.
-    shows_point = new.any(new.text.str.contains(_DECIMAL_POINT))
+    # Until values show that their point is a decimal one, 1.234 may be a thousand and more. Where there
+    # are signs of decimal commas, most must show it; otherwise type inference weighs the evidence.
+    n_needed = np.ones(1, np.intp)
+    if separator == ";" or new.count(r"^-?[0-9.]+,[0-9]+$").any():
+        n_needed = np.maximum(1, new.count(r"[1-9][0-9]*\.[0-9]{3}$"))
+    shows_point = new.count(r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\.") >= n_needed
     floats = known.columns(known.is_read) | new.columns(new.is_read & shows_point)
     return numbers | {
         index: series for index, series in floats.items() if not holds_codes(texts[index], series)
@@ -88,10 +94,10 @@ class _Stack:
         unread = (self._numbers.is_null() & self.text.is_not_null()).arg_true()
         if len(unread):
             unread = unread.filter(~is_marker(self.text.gather(unread)))
-        self.is_read = ~self._holds(unread)
+        self.is_read = self._count(unread) == 0
 
-    def any(self, mask: pl.Series) -> NDArray[np.bool_]:
-        return self._holds(mask.arg_true())
+    def count(self, pattern: str) -> NDArray[np.intp]:
+        return self._count(self.text.str.contains(pattern).arg_true())
 
     def columns(self, wanted: NDArray[np.bool_]) -> dict[int, pl.Series]:
         return {
@@ -99,9 +105,9 @@ class _Stack:
             for place in np.flatnonzero(wanted).tolist()
         }
 
-    def _holds(self, cells: pl.Series) -> NDArray[np.bool_]:
-        """For each column, whether one of these cells is in it."""
-        return np.bincount(cells.to_numpy() // max(1, self._height), minlength=len(self._indices)) > 0
+    def _count(self, cells: pl.Series) -> NDArray[np.intp]:
+        """For each column, how many of these cells are in it."""
+        return np.bincount(cells.to_numpy() // max(1, self._height), minlength=len(self._indices))
 
 
 def _join(parts: list[pl.Series], spill: Spill) -> pl.Series:

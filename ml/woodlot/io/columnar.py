@@ -3,6 +3,7 @@
 import errno
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from polars.exceptions import PanicException, PolarsError
 
 from woodlot.errors import InputError
+from woodlot.io.arrow_types import category_names, is_supported, is_unnamed_index, range_indexes, to_series
 from woodlot.io.header import unique_names
 from woodlot.io.source import Source
 from woodlot.io.table import unsupported_column
@@ -35,13 +37,17 @@ def read_columnar(source: Source, wanted: Collection[str] = ()) -> list[pl.Serie
     try:
         for part in read(source, wanted):
             part.validate(full=True)
-            block = list(map(_to_series, unique_names(part.column_names, source), part.columns))
+            names = unique_names(part.column_names, source)
+            block = list(map(pl.Series.alias, map(to_series, part.schema, part.columns), names))
             texts = (series for series in block if series.dtype == pl.String)
             n_text_bytes += sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts)
             source.limits.check(n_bytes=n_text_bytes)
             block = source.spill.keep(block)
             columns = list(map(pl.Series.append, columns, block)) if columns else block
-    except (pa.ArrowException, OSError, UnicodeError, PolarsError, PanicException) as error:
+        if columns:
+            source.categories = category_names(part.schema)
+            columns += range_indexes(part.schema, len(columns[0]))
+    except (pa.ArrowException, OSError, TypeError, UnicodeError, PolarsError, PanicException) as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
         message = f"The file is not readable as {source.guesses.format.title()}: {str(error)[:200]}"
@@ -49,21 +55,15 @@ def read_columnar(source: Source, wanted: Collection[str] = ()) -> list[pl.Serie
     return columns
 
 
-def _to_series(name: str, column: Any) -> pl.Series:
-    if not pa.types.is_dictionary(column.type):
-        return pl.Series(name, column).alias(name)
-    # Gathering does not copy a long text for each row that repeats it, so its size can be checked first.
-    parts = [pl.Series(chunk.dictionary).gather(pl.Series(chunk.indices)) for chunk in column.chunks]
-    return pl.concat(parts or [pl.Series(dtype=pl.String)]).alias(name)
-
-
 def _read_parquet(source: Source, wanted: Collection[str]) -> Iterator[Any]:
-    file = pq.ParquetFile(source.file)
+    # In nanoseconds, Spark's timestamps overflow after the year 2262.
+    open_file = partial(pq.ParquetFile, source.file, coerce_int96_timestamp_unit="us")
+    file = open_file()
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     source.limits.check(n_bytes=sum(group.total_byte_size for group in groups))
     fields = _choose_fields(file.schema_arrow, wanted, sum(group.num_rows for group in groups), source)
     texts = [field.name for field in fields if field.type in _TEXT_TYPES]
-    file = pq.ParquetFile(source.file, metadata=file.metadata, read_dictionary=texts, pre_buffer=False)
+    file = open_file(metadata=file.metadata, read_dictionary=texts, pre_buffer=False)
     names = [field.name for field in fields]
     n_rows = _PART_CELLS // max(1, len(names))
     if file.metadata.num_rows <= n_rows:
@@ -111,11 +111,11 @@ def _choose_fields(schema: Any, wanted: Collection[str], n_rows: int, source: So
     counts = Counter(schema.names)
     source.limits.check(n_columns=len(schema), n_rows=n_rows)
     is_subset = bool(wanted) and all(name in counts for name in wanted)
-    fields = [field for field in schema if field.name in wanted or not is_subset]
+    fields = [field for field in schema if field.name in wanted or not (is_subset or is_unnamed_index(field))]
     for field in fields:
         if counts[field.name] > 1:
             raise InputError("repeated_column", f"The file names column {field.name!r} more than once.")
-        if pa.types.is_nested(field.type) or "binary" in str(field.type):
+        if not is_supported(field):
             raise unsupported_column(field.name, field.type)
     # Constant and empty columns take almost no room until they are in memory.
     bits = (field.type.bit_width if _has_width(field.type) else _TEXT_BITS for field in fields)

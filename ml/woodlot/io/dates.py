@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal, cast
 
 import numpy as np
 import polars as pl
@@ -30,7 +32,10 @@ _QUICK_FORMATS = {f"{_ISO_DAY}$": "%Y-%m-%d"} | {
     for zone, offset in (("", ""), ("Z", "Z"), ("[+-][01][0-9]:[0-5][0-9]", "%:z"))
 }
 # Cuts a cell where its time of day starts.
-_DAY_AND_TIME = r"^(.{5,}?[0-9])(?:[Tt]|,? +)([0-9]{1,2}[:.][0-9]{2}.*)$"
+_DAY_AND_TIME = r"^(.{5,}?[0-9])(?:[Tt:]|[.,]? +)([0-9]{1,2}[:.][0-9]{2}.*)$"
+# Years of two digits fall in the century from this one, as in POSIX, unless their column says otherwise.
+FIRST_YEAR = 1969
+_YEARS_AHEAD = 20
 _SOME_DAY = datetime(2000, 1, 1)
 _FEW_CELLS = 100
 _PIECE_ROWS = 2**21
@@ -38,23 +43,25 @@ _PIECE_ROWS = 2**21
 _SERIAL_EPOCH, _SERIALS = datetime(1899, 12, 30), (61, 2_958_465)
 _SPELLING = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
-    (?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/.\ ])\ ?
+    (?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/.\ ]|(?<=\d)(?=[a-z]))\ ?
     (?P<second>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:(?P=gap)|[.,])\ ?
-    (?P<third>\d{4}|\d{1,2})
-    (?:(?:t|,?\ +)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>[0-5]\d(?:[.,]\d+)?))?
+    (?P<third>\d{4}|\d{1,2})\.?
+    (?:(?:[t:]|,?\ +)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>[0-5]\d(?:[.,]\d+)?))?
        \s?(?P<half>[ap]m)?\ ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?""",
     re.VERBOSE,
 )
+# Chinese, Japanese and Korean dates name their parts: 2024年1月31日.
+_PART_NAMES = str.maketrans("年月년월", "----", "日일")
 
 
-def parse_moment(text: str, order: DateOrder) -> datetime | None:
+def parse_moment(text: str, order: DateOrder, first_year: int = FIRST_YEAR) -> datetime | None:
     """`order` only matters where the spelling leaves it open, as in 01/02/2024."""
     try:
         if _ISO.fullmatch(text) or COMPACT.fullmatch(text):
             moment = datetime.fromisoformat(text)
             return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-        match = _SPELLING.fullmatch(text.lower())
-        return _day(match, order) + _time(match) if match else None
+        match = _SPELLING.fullmatch(text.lower() if text.isascii() else text.lower().translate(_PART_NAMES))
+        return _day(match, order, first_year) + _time(match) if match else None
     except (ValueError, KeyError, OverflowError):
         return None
 
@@ -70,7 +77,7 @@ def are_serials(text: pl.Series) -> bool:
     return bool(re.fullmatch(r"[1-9][0-9]{4}([.,][0-9]+)?", "".join(first)))
 
 
-def _day(match: re.Match[str], order: DateOrder) -> datetime:
+def _day(match: re.Match[str], order: DateOrder, first_year: int) -> datetime:
     fields = match.group("first", "second", "third")
     if fields[0].isalpha():
         order = "mdy"
@@ -83,8 +90,33 @@ def _day(match: re.Match[str], order: DateOrder) -> datetime:
     year, month, day = (fields[order.index(letter)] for letter in "ymd")
     if len(year) not in (2, 4) or len(day) > 2:
         raise ValueError("no year")
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX does
-    return datetime(century + int(year), _MONTH_NUMBERS[month] if month.isalpha() else int(month), int(day))
+    full_year = int(year) if len(year) == 4 else first_year + (int(year) - first_year) % 100
+    return datetime(full_year, _MONTH_NUMBERS[month] if month.isalpha() else int(month), int(day))
+
+
+def guess_first_year(moments: pl.Series) -> int:
+    """For years that may have had two digits: keeps them close together, and out of the far future."""
+    first, last = _year_range(moments)
+    latest = datetime.now(UTC).year + _YEARS_AHEAD
+    if first < FIRST_YEAR or last >= FIRST_YEAR + 100 or (last <= latest and last - first < 50):
+        return FIRST_YEAR
+    years: list[int] = sorted(
+        latest - (latest - year) % 100 for year in moments.dt.year().drop_nulls().unique()
+    )
+    # The column ends before its longest gap. Of equal gaps, the one that today is nearest to.
+    gaps = {year: after - year for year, after in pairwise([*years, years[0] + 100])}
+    return min(years, key=lambda year: (-gaps[year], abs(latest - _YEARS_AHEAD - year))) - 99
+
+
+def first_year_around(moments: pl.Series) -> int | None:
+    """The start of the hundred years that have these dates in their middle, if they fit."""
+    first, last = _year_range(moments)
+    return (first + last) // 2 - 49 if last - first < 100 else None
+
+
+def _year_range(moments: pl.Series) -> tuple[int, int]:
+    first, last = (cast(date, end or EPOCH).year for end in (moments.min(), moments.max()))
+    return first, last
 
 
 def _time(match: re.Match[str]) -> timedelta:
@@ -100,24 +132,24 @@ def _time(match: re.Match[str]) -> timedelta:
     return timedelta(hours=hour, minutes=minute, seconds=float((match["seconds"] or "0").replace(",", ".")))
 
 
-def parse_dates(text: pl.Series, order: DateOrder) -> pl.Series:
+def parse_dates(text: pl.Series, order: DateOrder, first_year: int = FIRST_YEAR) -> pl.Series:
     """Datetimes, null where a cell is no date."""
-    starts = range(0, max(1, len(text)), _PIECE_ROWS)
-    return pl.concat([_parse_piece(text.slice(start, _PIECE_ROWS), order) for start in starts], rechunk=False)
+    pieces = (text.slice(start, _PIECE_ROWS) for start in range(0, max(1, len(text)), _PIECE_ROWS))
+    return pl.concat([_parse_piece(piece, order, first_year) for piece in pieces], rechunk=False)
 
 
-def _parse_piece(text: pl.Series, order: DateOrder) -> pl.Series:
+def _parse_piece(text: pl.Series, order: DateOrder, first_year: int) -> pl.Series:
     moments = _parse_serials(text) if order == "serial" else _parse_iso(text)
     if moments.null_count() == text.null_count():
         return moments
-    order = "ymd" if order == "serial" else order
+    parse = partial(parse_moment, order="ymd" if order == "serial" else order, first_year=first_year)
     if len(text) > _FEW_CELLS:
         # Timestamps hardly repeat, but their days do, and so do their times of day.
         day, time = blank(text, moments.is_not_null()).str.extract_groups(_DAY_AND_TIME).struct.unnest()
-        times = _parse_each(f"{_SOME_DAY:%F} " + time, order) - _SOME_DAY
-        moments = moments.fill_null(_parse_each(day, order) + times)
+        times = _parse_each(f"{_SOME_DAY:%F} " + time, parse) - _SOME_DAY
+        moments = moments.fill_null(_parse_each(day, parse) + times)
         moments = blank(moments, ~moments.is_between(datetime.min, datetime.max))
-    return moments.fill_null(_parse_each(blank(text, moments.is_not_null()), order)).cast(moments.dtype)
+    return moments.fill_null(_parse_each(blank(text, moments.is_not_null()), parse)).cast(moments.dtype)
 
 
 def _parse_iso(text: pl.Series) -> pl.Series:
@@ -137,28 +169,28 @@ def _parse_serials(text: pl.Series) -> pl.Series:
     return ((seconds - (EPOCH - _SERIAL_EPOCH).days * DAY) * 10**6).cast(pl.Datetime("us"))
 
 
-def _parse_each(text: pl.Series, order: DateOrder) -> pl.Series:
+def _parse_each(text: pl.Series, parse: Callable[[str], datetime | None]) -> pl.Series:
     dtype = pl.Datetime("us")
     if not len(distinct := text.drop_nulls().unique()):
         return pl.Series(text.name, dtype=dtype).clear(len(text))
-    parsed = pl.Series([parse_moment(value, order) for value in distinct], dtype=dtype)
+    parsed = pl.Series([parse(value) for value in distinct], dtype=dtype)
     return text.replace_strict(distinct, parsed, default=None).cast(dtype)
 
 
 def read_dates(
-    text: pl.Series, order: DateOrder | None, locate: Locate
+    text: pl.Series, order: DateOrder | None, locate: Locate, first_year: int = FIRST_YEAR
 ) -> tuple[pl.Series, DateOrder | None]:
     """The dates and, if it matters, the order of day and month: as given, else as the whole column shows."""
     if order == "serial":
-        return parse_dates(text, order), order
+        return parse_dates(text, order, first_year), order
     if not text.str.contains(r"^([A-Za-z]+,? )?[0-9]{1,2}[-/. ]+[0-9]").any():
-        return parse_dates(text, "ymd"), None
+        return parse_dates(text, "ymd", first_year), None
     if order:
-        return parse_dates(text, order), order
+        return parse_dates(text, order, first_year), order
     # Nobody writes a two-digit year first except with hyphens.
     may_lead_with_year = text.str.contains(r"^[0-9]{2}-[0-9]{2}-[0-9]{2}\b").any()
     orders = _ORDERS if may_lead_with_year else _ORDERS[:2]
-    readings = [(parse_dates(text, candidate), candidate) for candidate in orders]
+    readings = [(parse_dates(text, candidate, first_year), candidate) for candidate in orders]
     (best, order), (rival, _), *_ = sorted(readings, key=lambda reading: reading[0].null_count())
     if best.null_count() < rival.null_count():
         return best, order

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from woodlot.errors import InputError
+from woodlot.io.cells import MARKERS
 from woodlot.io.grid import LINE, MAX_FOOTER_ROWS, N_CELLS, Dtype, Grid, to_blocks
 from woodlot.io.header import SAMPLE_ROWS, Header, Record, find_header
 from woodlot.io.scan import count, has_leading_zero, has_padded_quote
@@ -23,6 +24,7 @@ _BLOCK_BYTES = 2**24
 _EDGE_BYTES = 2**16
 # On a tie the comma loses, because it also turns up inside numbers and names.
 _SEPARATORS = "\t;|,"
+_NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9]([eE][+-]?[0-9]+)?")
 _NOT_A_TABLE = re.compile(r"\A.*[\x00-\x08]|\x00\x00|\A\s*(<\?xml|<!doctype|<html|%PDF)", re.IGNORECASE)
 
 csv.field_size_limit(MAX_LINE)
@@ -36,6 +38,8 @@ def read_delimited(source: Source, expected: Collection[str] | None = None) -> G
         head[0] = "\n"
     separator = source.options.separator or (declared[1] if declared else _guess_separator(head, expected))
     separator = source.guesses.separator = "\t" if separator == "tab" else separator
+    if separator == " " and not source.options.header_row:  # the words of a comment would pass for names
+        head = ["\n" if line.startswith("# ") else line for line in head]
     header = find_header(list(_records(head, separator, strict=False)), source, expected)
     return Grid(header, partial(_blocks, source, separator, header), source, expected is not None)
 
@@ -72,8 +76,26 @@ def _guess_separator(head: list[str], expected: Collection[str] | None) -> str:
         is_separator = 2 * widths.total() > sum(map(bool, rows)) or (bool(rows) and len(rows[0]) > 1)
         return n_named, n_equal * is_separator, separator == "," and not is_separator
 
+    if _is_spaced(head, expected):
+        return " "
     whole = "".join(head)
     return max((separator for separator in _SEPARATORS if separator in whole or separator == ","), key=merit)
+
+
+def _is_spaced(head: list[str], expected: Collection[str] | None) -> bool:
+    """Spaces are inside much text, so they must cut the lines evenly and set a column of numbers free."""
+    lines = [line for line in head if line.strip() and not line.startswith("#")]
+    if len(lines) < 2 or set(re.sub('"[^"]*"', "", lines[0])).intersection(_SEPARATORS):
+        return False
+    names, *rows = ([cell for cell in cells if cell] for _, cells in _records(lines, " ", strict=False))
+    if expected:
+        return len(names) > 1 and set(expected).issubset(names)
+    even = [cells for cells in rows if len(cells) == len(rows[0])]
+    columns = ([cell for cell in column if cell.lower() not in MARKERS] for column in zip(*even, strict=True))
+    has_numbers = any(column and all(map(_NUMBER.fullmatch, column)) for column in columns)
+    return (
+        has_numbers and 2 * len(even) > len(rows) and len(names) > 1 and len(rows[0]) - len(names) in (0, 1)
+    )
 
 
 def _records(

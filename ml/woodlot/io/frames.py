@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from woodlot.errors import InputError
+from woodlot.io.arrow_types import with_plain_types
 
 
 class Frame(Protocol):
@@ -37,13 +38,13 @@ def to_arrow(frame: Any, wanted: Collection[str] = ()) -> pa.Table:
     """A pandas frame gives only its `wanted` columns if it has them all, and never its index."""
     if not is_pandas(frame):
         if hasattr(frame, "__arrow_c_stream__"):
-            return pa.table(frame)
+            return with_plain_types(pa.table(frame))
         kinds = "a pandas or Polars DataFrame, an Arrow table, a list of dicts, a path or a file's bytes"
         raise TypeError(f"A table is {kinds}. This {type(frame).__name__} is none of those.")
     names = list(map(str, frame.columns))
     if wanted and set(wanted) < set(names):
         frame, names = frame.loc[:, [name in wanted for name in names]], [n for n in names if n in wanted]
-    return pa.table([_from_pandas(cells) for _, cells in frame.items()], names)
+    return with_plain_types(pa.table([_from_pandas(cells) for _, cells in frame.items()], names))
 
 
 def _from_pandas(cells: Any) -> pa.Array:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from statistics import median_high
+from itertools import takewhile
 from typing import NamedTuple
 
 from woodlot.errors import InputError
@@ -13,6 +13,8 @@ from woodlot.io.source import Source
 # The header is looked for in this many rows and columns.
 SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 200
+_MAX_LABEL_ROWS = 3
+_SURVEY_ID = '{"ImportId":'  # fills the last of the three header lines that Qualtrics writes
 _UNIT = re.compile(r"[$€£¥%]|°.?|\[.*\]|\(.*\)")
 
 
@@ -36,20 +38,30 @@ def find_header(sample: Sequence[Record], source: Source, expected: Collection[s
     line = source.options.header_row
     if line is None and expected is not None:
         line = max(rows, key=lambda row: len(set(row.cells).intersection(expected))).line
-    line = source.guesses.header_row = _guess_line(rows, source) if line is None else line
+    line = source.guesses.header_row = _guess_line(rows, sample, source) if line is None else line
     if line == 0:
         return Header([f"column_{n}" for n in range(1, len(rows[0].cells) + 1)], rows[0].line)
     if line not in (lines := [row.line for row in rows]):
         raise InputError("bad_header", f"`header_row` is {line}, but no row with text starts on that line.")
     header, *below = rows[lines.index(line) :]
-    if expected is None and _starts_with_units(below):
-        source.warn("units_row", f"Line {below[0].line} holds units or labels, not data, and was left out.")
-        return Header(header.cells, below[0].line + 1)
-    return Header(header.cells, line + 1 + sum(cell.count("\n") for cell in dict(sample)[line]))
+    cells = header.cells
+    if _has_row_names(cells, below, source.guesses.separator):
+        message = (
+            f"Line {line} has one cell fewer than the rows, so their first cells were read as row names."
+        )
+        source.warn("row_names", message)
+        cells = ["", *cells]
+    if n_labels := _n_label_rows(below, is_request=expected is not None):
+        first, line = below[0].line, below[n_labels - 1].line
+        lines_hold = f"Line {line} holds" if n_labels == 1 else f"Lines {first} to {line} hold"
+        source.warn("units_row", f"{lines_hold} units or labels. The data were read from below them.")
+    return Header(cells, line + 1 + sum(cell.count("\n") for cell in dict(sample)[line]))
 
 
-def _guess_line(rows: list[Record], source: Source) -> int:
-    width = median_high(_n_filled(row) for row in rows[len(rows) // 2 :])
+def _guess_line(rows: list[Record], sample: Sequence[Record], source: Source) -> int:
+    # More than the median, since rows of notes may be as many as the full ones.
+    widths = sorted(_n_filled(row) for row in rows[len(rows) // 2 :])
+    width = widths[len(widths) * 2 // 3]
     typed = _typed_columns(rows)
     full = (index for index, row in enumerate(rows) if _n_filled(row) >= width and _is_data(row, typed))
     if (first_data := next(full, None)) is None:
@@ -65,17 +77,18 @@ def _guess_line(rows: list[Record], source: Source) -> int:
             source.warn("numeric_header", f"{message} If it is data, set the option `header_row` to 0.")
         if not above:
             return _no_header(rows, first_data, source)
-        header = max(above, key=lambda row: _merit(row, rows.index(row)))
+        places = {record.line: place for place, record in enumerate(sample)}
+        header = max(above, key=lambda row: _merit(row, places[row.line] - rows.index(row)))
     if header is not rows[0]:
         message = f"The column names were taken from line {header.line}, and the lines above it left out."
         source.warn("title_rows", f"{message} If that is wrong, set the option `header_row`.")
     return header.line
 
 
-def _merit(row: Record, index: int) -> tuple[int, bool, int]:
+def _merit(row: Record, n_blanks_above: int) -> tuple[int, bool, int]:
     """Titles and the names of groups have fewer different cells. Notes follow a # or precede a blank line."""
     n_different = len({row.cells[0], *filter(None, row.cells)})
-    return n_different, not row.cells[0].startswith("# "), row.line - index
+    return n_different, not row.cells[0].startswith("# "), n_blanks_above
 
 
 def _no_header(rows: list[Record], first_data: int, source: Source) -> int:
@@ -133,13 +146,41 @@ def _names_are_numbers(row: Record, below: list[Record], typed: list[int]) -> bo
     return len(numbers) < len(cells) and not any(cell.lower() in MARKERS for cell in row.cells if cell)
 
 
-def _starts_with_units(rows: list[Record]) -> bool:
-    """Whether the first row has no value in any typed column, but what looks like units: kg, [m], %."""
-    cells = [cell for cell in _typed_cells(rows[0], _typed_columns(rows)) if cell] if len(rows) > 3 else []
-    words = [cell for cell in cells if cell.lower() not in MARKERS]
-    # One word alone is rather a mistake in the data, unless it can only be a unit.
-    is_clear = len(words) > 1 or any(map(_UNIT.fullmatch, words))
-    return is_clear and not any(map(looks_like_value, words))
+def _has_row_names(names: list[str], rows: list[Record], separator: str | None) -> bool:
+    """R writes a different name before each row, and no cell for them in the header."""
+    if len(rows) < 2 or any(len(row.cells) != len(names) + 1 for row in rows):
+        return False
+    firsts = [row.cells[0] for row in rows]
+    # A comma or semicolon too many may as well be inside a number or a text.
+    are_counted = len(names) > 1 and firsts == [str(number) for number in range(1, len(rows) + 1)]
+    is_clear = separator in ("\t", " ") or are_counted or _words_lead_numbers(rows)
+    return is_clear and len(set(firsts)) == len(rows) and any(row.cells[-1] for row in rows)
+
+
+def _words_lead_numbers(rows: list[Record]) -> bool:
+    """With a decimal point in them, no numbers were cut at a decimal comma."""
+    typed = _typed_columns(rows)
+    has_points = any("." in cell for row in rows for cell in _typed_cells(row, typed))
+    return typed == list(range(1, min(len(rows[0].cells), _SAMPLE_COLUMNS))) and has_points
+
+
+def _n_label_rows(rows: list[Record], is_request: bool) -> int:
+    """How many of the first rows describe the columns: with questions, or units such as kg, [m] and %."""
+    for count, row in enumerate(rows[:_MAX_LABEL_ROWS], 1):
+        if all(cell.startswith(_SURVEY_ID) for cell in row.cells if cell):
+            return count
+    if is_request or len(rows) <= 3:
+        return 0
+    typed = _typed_columns(rows)
+    later = {cell for row in rows[_MAX_LABEL_ROWS:] for cell in _typed_cells(row, typed)}
+
+    def is_labels(row: Record) -> bool:
+        words = [cell for cell in _typed_cells(row, typed) if cell.lower() not in MARKERS]
+        # One word alone is rather a mistake in the data, unless it can only be a unit.
+        is_clear = len(words) > 1 or any(map(_UNIT.fullmatch, words))
+        return is_clear and not any(map(looks_like_value, words)) and not later.issuperset(words)
+
+    return len(list(takewhile(is_labels, rows[:_MAX_LABEL_ROWS])))
 
 
 def unique_names(cells: Sequence[str], source: Source) -> list[str]:

@@ -3,39 +3,38 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
 from woodlot.io import type_warnings
 from woodlot.io.cells import (
-    MARKERS,
     ColumnType,
     Locate,
-    any_match,
     bad_cell,
     blank,
     first_true,
     first_unread,
-    is_marker,
     looks_like_value,
     markers_in,
     normalise_text,
     parse_booleans,
     require_read,
+    sample_cells,
 )
-from woodlot.io.dates import DateOrder, are_serials, is_date, read_dates
-from woodlot.io.numbers import UNIT, DecimalMark, marker_numbers, proven_mark, read_numbers
+from woodlot.io.dates import FIRST_YEAR, DateOrder, are_serials, guess_first_year, is_date, read_dates
+from woodlot.io.numbers import (
+    FEW_VALUES,
+    PROOFS,
+    UNIT,
+    DecimalMark,
+    Evidence,
+    are_ip_addresses,
+    find_evidence,
+    has_uneven_decimals,
+    holds_codes,
+    marker_numbers,
+    read_numbers,
+)
 from woodlot.io.source import Source
-
-LEADING_ZERO = "^0[0-9]+$"
-_SAMPLE_SIZE = 200
-
-
-def holds_codes(text: pl.Series, numbers: pl.Series) -> bool:
-    """Whether digits would be lost: the zeros of 007, or the end of a 20-digit identifier."""
-    if numbers.dtype.is_integer():
-        return any_match(text, LEADING_ZERO)
-    return bool((np.abs(numbers.to_numpy()) >= 2.0**63).any() and text.str.contains("^[0-9]+$").all())
 
 
 @dataclass
@@ -50,9 +49,11 @@ class TypeInference:
     quoted: Collection[str] = ()  # JSON columns where "1" and "true" are text, for they are in quotes
     usual_mark: DecimalMark | None = None  # for a file that shows no decimal mark of its own
     finds_serials: bool = True  # whether plain numbers in a column of dates are a spreadsheet's days
+    first_years: Mapping[str, int] = field(default_factory=dict)  # for years of two digits; else guessed
     mark: DecimalMark | None = None  # the one that was given or that the file shows, never a mere guess
     _marks_used: set[DecimalMark] = field(default_factory=set)
-    _marks: dict[str, DecimalMark | None] = field(default_factory=dict)
+    _evidence: dict[str, Evidence] = field(default_factory=dict)
+    _marks_shown: set[DecimalMark] = field(default_factory=set)  # beyond doubt, and by numeric columns
 
     def type_columns(self, columns: Sequence[pl.Series]) -> list[pl.Series]:
         """Type the columns that are still text, and blank the declared markers in all."""
@@ -62,12 +63,13 @@ class TypeInference:
             normalised = normalise_text(given) if given.dtype == pl.String else given
             series = spill.replace(given, blank_markers(normalised, self.missing))
             cleaned.append((series, kind := self._kind(series)))
-            if kind == "numeric":
-                self._marks[series.name] = proven_mark(series)
+            if kind == "numeric" and (evidence := find_evidence(series)):
+                self._evidence[series.name] = evidence
+                if evidence.is_conclusive:
+                    self._marks_shown.add(evidence.mark)
             elif series.dtype.is_float() and series.null_count() < len(series):
-                self._marks[series.name] = "."
-        shown = set(self._marks.values()) - {None}
-        shared = shown.pop() if len(shown) == 1 else None
+                self._marks_shown.add(".")
+        shared = min(self._marks_shown) if len(self._marks_shown) == 1 else None
         self.mark = self.source.options.decimal or shared
         typed = [
             spill.replace(series, blank_markers(self._type(series, kind), self.missing))
@@ -89,11 +91,13 @@ class TypeInference:
             return None
         if series.name in self.types:
             return self.types[series.name]
-        sample = _sample(series)
+        sample = sample_cells(series)
         if not sample:
             return "numeric"
         if all(value.lower() in ("true", "false") for value in sample):
             return "boolean"
+        if are_ip_addresses(sample):
+            return "categorical"
         if 2 * sum(map(is_date, sample)) > len(sample):
             return "datetime"
         if 2 * sum(looks_like_value(value) or "inf" in value.lower()[:4] for value in sample) >= len(sample):
@@ -120,14 +124,13 @@ class TypeInference:
             return text
         if values.null_count() == len(values):
             return values.cast(pl.Float64)
-        if kind == "numeric" and holds_codes(text, values):
-            type_warnings.warn_of_kept_text(
-                self.source, text.name, "has leading zeros or very long codes", kind
-            )
+        # Beside decimal points, 1,2 and 1,10 are rather lists than numbers.
+        is_odd_one = len(self._marks_shown) > 1 and self._own_mark(text) != self._default_mark()
+        if kind == "numeric" and (holds_codes(text, values) or (is_odd_one and has_uneven_decimals(text))):
+            reason = "looks like codes, whose zeros or last digits a number would lose"
+            type_warnings.warn_of_kept_text(self.source, text.name, reason, kind)
             return text
-        are_labels = kind == "boolean" or (
-            values.dtype.is_integer() and values.n_unique() <= type_warnings.FEW_VALUES
-        )
+        are_labels = kind == "boolean" or (values.dtype.is_integer() and values.n_unique() <= FEW_VALUES)
         if are_labels and text.name in self.quoted:
             type_warnings.warn_of_kept_text(self.source, text.name, "has all its values in quotes", kind)
             return text
@@ -141,7 +144,9 @@ class TypeInference:
         order = self.source.options.date_order or self.date_orders.get(text.name)
         if self.date_orders.get(text.name) == "serial" or (self.finds_serials and are_serials(text)):
             order = "serial"
-        moments, order = read_dates(text, order, self.locate)
+        moments, order = read_dates(text, order, self.locate, self.first_years.get(text.name, FIRST_YEAR))
+        if text.name not in self.first_years and (first_year := guess_first_year(moments)) != FIRST_YEAR:
+            moments, _ = read_dates(text, order, self.locate, first_year)
         if order:
             self.date_orders[text.name] = order
         # The first rows nearly always show a time of day if there is one.
@@ -151,12 +156,14 @@ class TypeInference:
     def _parse_numbers(self, text: pl.Series) -> pl.Series:
         separator = self.source.guesses.separator
         usual = self.mark or self.usual_mark
-        expects_commas = separator == ";" or "," in (usual, *self._marks.values())
+        expects_commas = separator == ";" or "," in (usual, *self._marks_shown)
         if separator == ",":
             # Those who write decimal commas hardly ever put commas between cells.
             usual = None if expects_commas else "."
-        known = self.source.options.decimal or self._marks[text.name]
+        known = self.source.options.decimal or self._own_mark(text)
         numbers = read_numbers(text, known or usual, self.locate, trust_points=not expects_commas)
+        if not self.source.options.decimal and first_unread(text, numbers) is None:
+            self._require_proof(text)
         read = blank(text, numbers.is_null())
         thousands = "." if usual == "," else ","
         if not known and (row := first_true(read.str.contains(thousands, literal=True))) is not None:
@@ -166,6 +173,27 @@ class TypeInference:
         if numbers.dtype.is_float():
             self._marks_used.add(known or usual or ".")
         return numbers
+
+    def _own_mark(self, text: pl.Series) -> DecimalMark | None:
+        return self._evidence[text.name].mark if text.name in self._evidence else None
+
+    def _default_mark(self) -> DecimalMark:
+        return self.usual_mark or ("," if self.source.guesses.separator == ";" else ".")
+
+    def _require_proof(self, text: pl.Series) -> None:
+        """A few odd cells may not set the mark for many such as 10,100, against the rest of the file."""
+        if text.name not in self._evidence:
+            return
+        mark, n_proofs, n_ambiguous, _ = self._evidence[text.name]
+        is_contested = len(self._marks_shown) > 1 and mark != self._default_mark()
+        is_supported = mark in (self._marks_shown or {self._default_mark()}) and not is_contested
+        if not is_supported and n_proofs < n_ambiguous:
+            row = int(text.str.contains(PROOFS[mark][0]).arg_true()[0])
+            problem = (
+                f"has {mark!r} as its decimal mark, but in most of the column that may separate thousands. "
+                f"Correct it, or set the option `decimal` to {mark!r}."
+            )
+            raise bad_cell(self.locate(row), text.name, text[row], problem, "ambiguous_number")
 
     def _check_units(self, text: pl.Series) -> None:
         if (start := first_true(text.str.contains(UNIT))) is None:
@@ -189,14 +217,3 @@ def blank_markers(series: pl.Series, missing: Sequence[str]) -> pl.Series:
     if missing and series.dtype.is_numeric():
         return blank(series, series.cast(pl.Float64).is_in(marker_numbers(missing)))
     return series
-
-
-def _sample(text: pl.Series) -> list[str]:
-    """Different values from all over the column, none of them a marker."""
-
-    def spread(values: pl.Series) -> list[str]:
-        taken = values.gather_every(max(1, len(values) // _SAMPLE_SIZE))
-        return [value for value in dict.fromkeys(taken.to_list()) if value.lower() not in MARKERS]
-
-    present = text.drop_nulls()
-    return spread(present) or spread(present.filter(~is_marker(present)))

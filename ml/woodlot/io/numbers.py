@@ -1,12 +1,13 @@
 """Numbers as people write them: 1.5, 1,5, 1 234,50 €, ($1,200), 12%."""
 
 import re
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from woodlot.io.cells import Locate, bad_cell, first_true
+from woodlot.io.cells import Locate, any_match, bad_cell, first_true, sample_cells
 
 DecimalMark = Literal[".", ","]
 
@@ -14,26 +15,93 @@ DecimalMark = Literal[".", ","]
 _PLAIN_SIGNS = dict.fromkeys("−–", "-") | dict.fromkeys("\u00a0\u2009\u202f", " ")
 _PLAIN_SIGNS |= {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,%"}
 
+# With up to this many different values, a column of numbers may well hold labels.
+FEW_VALUES = 20
+LEADING_ZERO = "^0[0-9]+$"
 UNIT = r"[\p{Sc}%]"
+_IP_ADDRESS = re.compile(r"\.".join([r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4))
 _GROUPED = r"[1-9][0-9]{0,2}([,'\u2019 ][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"  # also India's 12,34,567
 _GRAMMAR = rf"^[+-]?(({_GROUPED})(\.[0-9]*)?|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)$"
 
 
-def _proof(decimal: str, thousands: str) -> str:
-    """Matches a number that makes sense with this decimal mark only."""
-    not_a_group = rf"[0-9]*[{decimal}]([0-9]{{1,2}}|[0-9]{{4,}}|[0-9]+[eE][+-]?[0-9]+)"
-    not_grouped = rf"(0?|[0-9]{{4,}})[{decimal}][0-9]+"
+def _whole_cell(number: str) -> str:
+    return rf"^[^\p{{L}}0-9.,]*({number})[^\p{{L}}0-9.,]*$"
+
+
+def _proofs(decimal: str, thousands: str) -> tuple[str, str]:
+    """Numbers that need this decimal mark: those that one typing error makes of 30,000, and all others."""
+    not_a_group = rf"[0-9]*[{decimal}]([0-9]{{1,2}}|[0-9]{{4,}})"
+    not_grouped = rf"(0?|[0-9]{{4,}})[{decimal}][0-9]{{3}}|[0-9]*[{decimal}][0-9]+[eE][+-]?[0-9]+"
     grouped = rf"[0-9]+([{thousands}'\u2019\s][0-9]{{2,3}})+([{decimal}][0-9]+|[{thousands}][0-9]{{3}})"
-    return rf"^[^\p{{L}}0-9.,]*({not_a_group}|{not_grouped}|{grouped})[^\p{{L}}0-9.,]*$"
+    return _whole_cell(not_a_group), _whole_cell(f"{not_grouped}|{grouped}")
 
 
-_PROOFS = (_proof(".", ","), _proof(",", "."))
+PROOFS: dict[DecimalMark, tuple[str, str]] = {".": _proofs(".", ","), ",": _proofs(",", ".")}
+AMBIGUOUS = _whole_cell("[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class Evidence(NamedTuple):
+    """What a column shows of its decimal mark."""
+
+    mark: DecimalMark
+    n_proofs: int
+    n_ambiguous: int  # cells such as 10,100, counted only if every proof could be a typing error
+    is_conclusive: bool  # whether it also speaks for the other columns
+
+
+def find_evidence(text: pl.Series) -> Evidence | None:
+    """Numbers such as 12 and 1,234 show no decimal mark."""
+    counts = {
+        mark: [int(text.str.contains(proof).sum()) for proof in proofs] for mark, proofs in PROOFS.items()
+    }
+    if sum(counts["."]) == sum(counts[","]):
+        return None
+    mark = max(counts, key=lambda mark: sum(counts[mark]))
+    n_weak, n_strong = counts[mark]
+    n_ambiguous = 0 if n_strong else int(text.str.contains(AMBIGUOUS).sum())
+    # Too many for typing errors? Three decimals end in a 0, which may be dropped, one time in ten.
+    is_enough = n_weak >= min(n_ambiguous / 4, 3 + n_ambiguous / 20)
+    sample = pl.Series(sample_cells(text), dtype=pl.String)
+    numbers = parse_numbers(sample, mark)
+    is_numeric = not (numbers.has_nulls() or holds_codes(sample, numbers) or are_ip_addresses(sample))
+    return Evidence(mark, n_weak + n_strong, n_ambiguous, is_enough and is_numeric)
 
 
 def proven_mark(text: pl.Series) -> DecimalMark | None:
-    """The decimal mark that the column shows. Numbers such as 12 and 1,234 show none."""
-    points, commas = (int(text.str.contains(proof).sum()) for proof in _PROOFS)
-    return None if points == commas else "." if points > commas else ","
+    """The decimal mark, if the column holds numbers and shows it beyond doubt."""
+    evidence = find_evidence(text)
+    return evidence.mark if evidence and evidence.is_conclusive else None
+
+
+def are_ip_addresses(cells: Iterable[str]) -> bool:
+    return all(map(_IP_ADDRESS.fullmatch, cells))
+
+
+def holds_codes(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether reading numbers would lose digits that matter: of 007, 042.1, version 1.10 or a 20-digit id."""
+    if numbers.dtype.is_integer():
+        return any_match(text, LEADING_ZERO)
+    if (np.abs(numbers.to_numpy()) >= 2.0**63).any() and text.str.contains("^[0-9]+$").all():
+        return True
+    is_padded = any_match(text, "^0[0-9]+[.,][0-9]+$")
+    if not is_padded and (numbers.head(1_000).n_unique() > FEW_VALUES or numbers.n_unique() > FEW_VALUES):
+        return False
+    if is_padded and _decimals(text).str.len_bytes().n_unique() > 1:
+        return True
+    # People write 2 beside 2.0 and 2.5 beside 2.50, and mean the same.
+    cells = text.unique()
+    cells = cells.filter(cells.str.contains("^[0-9]+[.,][0-9]+$") & ~cells.str.contains("[.,]5?0*$"))
+    return cells.str.strip_chars("0").n_unique() < len(cells)
+
+
+def has_uneven_decimals(text: pl.Series) -> bool:
+    """Programs write a fixed number of decimals or drop the last zeros. 1,2 beside 1,10 is neither."""
+    decimals = _decimals(text)
+    return decimals.str.len_bytes().n_unique() > 1 and decimals.str.contains(".0$").any()
+
+
+def _decimals(text: pl.Series) -> pl.Series:
+    return text.str.extract("^[0-9]+[.,]([0-9]+)$").drop_nulls()
 
 
 def parse_numbers(text: pl.Series, decimal: DecimalMark) -> pl.Series:
@@ -56,7 +124,8 @@ def _undress(text: pl.Series) -> pl.Series:
         pl.first()
         .str.replace_many(_PLAIN_SIGNS)
         .str.replace(rf" *{UNIT} *([^0-9]*)$|^([^0-9]*){UNIT} *", "${1}${2}")
-        .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
+        .str.replace(r"^\( *(.*?) *\)$|^(.*[0-9]) *-$", "-${1}${2}")
+        .str.replace("^([+-]) +", "${1}")
     )
     digits = pl.when(pl.first().str.contains(_GRAMMAR)).then(pl.first().str.replace_all("[^0-9eE+.-]", ""))
     return text.to_frame().select(bare).select(digits).to_series()

@@ -6,15 +6,14 @@ import mmap
 import re
 import tempfile
 import zlib
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, iterdecode
-from collections import deque
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
 
-from charset_normalizer import from_bytes
+from ftfy import guess_bytes
 
 from woodlot.errors import InputError, WarningMessage
 from woodlot.io.options import Dialect, Format, Limits, ReadOptions
@@ -27,6 +26,9 @@ _SIGNATURES: dict[bytes, Format] = {
     b"\xff\xff\xff\xff": "arrow",
     b"PK\x03\x04": "xlsx",
 }
+# ftfy names lenient codecs. With the strict ones, text in yet another encoding is more often refused.
+_STRICT_CODECS = {"utf-8-variants": "utf-8", "sloppy-windows-1252": "cp1252"}
+_LEGACY_ENCODINGS = {"cp1252": "Windows-1252", "macroman": "Mac Roman"}
 _JSON_START = re.compile(rb'\s*((//|```).*\s*)?(\[\s*([\[{]|\]\s*$)|\{\s*["}])')
 
 
@@ -42,6 +44,7 @@ class Source:
     scratch: str | None
     spill: Spill
     usual_encoding: str | None = None  # for a file that is not Unicode
+    categories: set[str] = field(default_factory=set)  # the columns that the file itself calls categorical
     warnings: dict[tuple[str, str | None], WarningMessage] = field(default_factory=dict)
 
     def warn(self, code: str, message: str, column: str | None = None) -> None:
@@ -54,8 +57,7 @@ class Source:
 
     def to_utf8(self) -> None:
         """Make `file` UTF-8 with lines that end in a newline, unless it is so already."""
-        known = self.options.encoding or (self.usual_encoding and self._unless_unicode())
-        encoding = self.guesses.encoding = known or self._guess_encoding()
+        encoding = self.guesses.encoding = self.options.encoding or self._guess_encoding()
         if encoding != "utf-8" or re.search(b"\r[^\n]", _head(self.file, 2**16)):
             self.file.seek(0)
             with io.TextIOWrapper(self.file, encoding) as text:
@@ -75,36 +77,30 @@ class Source:
         self.file.flush()
         return memoryview(mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ))
 
+    def new_file(self) -> IO[bytes]:
+        return self.stack.enter_context(tempfile.SpooledTemporaryFile(16 * _CHUNK, dir=self.scratch))
+
     def replace(self, chunks: Iterator[bytes]) -> None:
-        spooled = tempfile.SpooledTemporaryFile(16 * _CHUNK, dir=self.scratch)  # noqa: SIM115
-        self.file = self.stack.enter_context(spooled)
+        self.file = self.new_file()
         for chunk in chunks:
             self.limits.check(n_bytes=self.file.tell() + len(chunk))
             self.file.write(chunk)
-
-    def _unless_unicode(self) -> str | None:
-        if _head(self.file, 2) in (BOM_UTF16_LE, BOM_UTF16_BE):
-            return None
-        try:
-            deque(iterdecode(iter(partial(self.file.read, _CHUNK), b""), "utf-8"), maxlen=0)
-        except UnicodeError:
-            return self.usual_encoding
-        return None
 
     def _guess_encoding(self) -> str:
         self.file.seek(0)
         # Only the first bytes outside ASCII tell encodings apart, and they may come late.
         telling = (chunk for chunk in iter(partial(self.file.read, _CHUNK), b"") if not chunk.isascii())
         sample = next(telling, b"")
-        sample += b"" if b"\0" in sample else self.file.readline(_CHUNK)
-        # The threshold is lifted because the library takes a table's many symbols for a sign of garbage.
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-        if match is None:
-            raise not_a_table()
-        if match.encoding == "cp1252":
-            message = "The file was read as Windows-1252. If letters look wrong, set the option `encoding`."
+        if b"\0" not in sample:  # finish the last character
+            sample += re.split(rb"[^\x80-\xbf]", self.file.read(3))[0]
+        _, codec = guess_bytes(sample)
+        encoding = _STRICT_CODECS.get(codec, codec)
+        if name := _LEGACY_ENCODINGS.get(encoding):
+            if self.usual_encoding:
+                return self.usual_encoding
+            message = f"The file was read as {name}. If letters look wrong, set the option `encoding`."
             self.warn("encoding_guessed", message)
-        return match.encoding.replace("_", "-")
+        return encoding
 
 
 def not_a_table() -> InputError:
@@ -146,6 +142,8 @@ def open_source(
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError("unreadable_file", f"The file is damaged or cut short: {error}.") from None
         except UnicodeError as error:
+            if not options.encoding and source.guesses.encoding != "utf-8":
+                raise not_a_table() from None
             message = f"The file is not all {source.guesses.encoding} text ({error})."
             raise InputError(
                 "bad_encoding", f"{message} Save it as UTF-8, or set the option `encoding`."

@@ -7,10 +7,8 @@ import polars as pl
 
 from woodlot.io.cells import ColumnType, Locate, bad_cell, has_few_levels, is_marker
 from woodlot.io.dates import COMPACT
+from woodlot.io.numbers import FEW_VALUES
 from woodlot.io.source import Source
-
-# With up to this many different values, a column of numbers may well hold labels.
-FEW_VALUES = 20
 
 _MAX_MISTAKES = 5
 _LEVEL_SAMPLE_ROWS = 200_000

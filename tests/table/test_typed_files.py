@@ -1,0 +1,95 @@
+"""Parquet, Arrow and xlsx files as other programs write them."""
+
+import io
+import uuid
+from datetime import datetime
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from woodlot.errors import InputError
+from woodlot.io.read import Limits
+
+
+def as_parquet(table, **options):
+    pq.write_table(table, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def as_arrow(table):
+    with pa.ipc.new_stream(file := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    return file.getvalue()
+
+
+both_formats = pytest.mark.parametrize("write", [as_parquet, as_arrow])
+
+
+def test_sparks_timestamps_reach_the_year_9999(upload):
+    moments = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 5, 6, 7, 8, 9, 10)]
+    content = as_parquet(
+        pa.table({"until": moments}), use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    assert upload(content).columns["until"] == moments
+
+
+@both_formats
+def test_rarer_arrow_types(upload, write):
+    key = uuid.UUID(int=2**127 + 12345)
+    table = pa.table(
+        {
+            "zoned": pa.array([0, None], pa.timestamp("s", "+05:30")),
+            "named": pa.array([0, None], pa.timestamp("s", "Asia/Kolkata")),
+            "wide": pa.array([Decimal("0.3"), None], pa.decimal256(60, 20)),
+            "flag": pa.array([2, None], pa.int8()).cast(pa.bool8()),
+            "key": pa.array([key.bytes, None], pa.uuid()),
+        }
+    )
+    columns = upload(write(table)).columns
+    assert columns.pop("zoned") == columns.pop("named")
+    assert columns == {"wide": [0.3, None], "flag": [True, None], "key": [str(key), None]}
+
+
+@both_formats
+def test_pandas_intervals_are_categories(upload, write):
+    bands = pd.cut([1, 5, 50], [0, 2.5, 10], right=False)
+    table = pa.table(pd.DataFrame({"band": bands.astype("interval")}))
+    assert upload(write(table)).columns == {"band": ["[0.0, 2.5)", "[2.5, 10.0)", None]}
+
+
+def test_the_result_of_cut_in_an_arrow_file(upload):
+    table = pa.table(pd.DataFrame({"band": pd.cut([1, 5, 50], [0, 2, 10])}))
+    content, interval = as_arrow(table), table.schema[0].type.value_type
+    pa.unregister_extension_type(interval.extension_name)  # as in a server, which never loads pandas' types
+    try:
+        assert upload(content).columns == {"band": ["(0, 2]", "(2, 10]", None]}
+    finally:
+        pa.register_extension_type(interval)
+
+
+@both_formats
+def test_an_index_is_a_column_if_it_has_a_name(upload, write):
+    frame = pd.DataFrame({"a": [5, 1, 6, 7]})
+    for rows, ids in ((frame[frame.a > 2], [0, 2, 3]), (frame[1:], [1, 2, 3])):
+        assert list(upload(write(pa.table(rows))).columns) == ["a"]
+        assert upload(write(pa.table(rows.rename_axis("id")))).columns["id"] == ids
+
+
+def sheet(cells):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        page = book.add_worksheet()
+        for place, value in cells.items():
+            page.write(place, value)
+    return file.getvalue()
+
+
+def test_a_far_off_cell_costs_no_memory_and_moves_no_line(upload):
+    cells = {"A1": "a", "C1": "b", "A2": 1, "C2": "x", "A900000": 2, "C900000": "y", "Z1048576": " "}
+    small = Limits(max_bytes=2**20)
+    assert upload(sheet(cells), small).columns == {"a": [1, 2], "b": ["x", "y"]}
+    with pytest.raises(InputError, match="Line 900000, column 'a'"):
+        upload(sheet(cells | {"A900000": "two"}), small, types=["a:numeric"])
