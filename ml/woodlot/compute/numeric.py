@@ -40,7 +40,7 @@ def midpoint(low: float, high: float) -> float:
 
 @inline
 def count_at_most(edges: Array, span: int, values: Array, counts: Array) -> None:
-    """Add to counts[i] how many of the `span` sorted edges from there on are <= values[i]; none for NaN.
+    """counts[i] += how many of the sorted edges[counts[i] : counts[i] + span] are <= values[i]; 0 for NaN.
 
     All the binary searches take each step together, so they neither branch nor wait for each other.
     """

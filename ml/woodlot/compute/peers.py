@@ -27,7 +27,7 @@ class Peers:
     hook = 0  # the address of a C function that does the work of `reduce`; 0 when alone
 
     def share(self, n_items: int) -> slice:
-        """This machine's run of the rows, or of anything else."""
+        """This machine's contiguous share of the rows, or of any other items."""
         return slice(n_items * self.rank // self.size, n_items * (self.rank + 1) // self.size)
 
     def gather(self, own: Result) -> list[Result]:
@@ -35,7 +35,7 @@ class Peers:
         return [own]
 
     def once(self, work: Callable[[], Result]) -> Result:
-        """The first machine's result. Also for what their CPUs might round differently."""
+        """Run `work` on the first machine and give all its result, so that no CPU rounds its own way."""
         results: list[Any] = self.gather(None if self.rank else work())
         first: Result = results[0]
         return first
@@ -47,12 +47,12 @@ class Peers:
     def divide(
         self, work: Callable[[Sequence[Item]], Iterable[Result]], items: Sequence[Item]
     ) -> list[Result]:
-        """Each machine works on one run of the items, and all get the results in order."""
+        """Each machine works on its share of the items, and all get the results in order."""
         own = items[self.share(len(items))]
         return [result for results in self.gather(list(work(own)) if own else []) for result in results]
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> Iterator[Result]:
-        """Deal the items out, and give every machine all the results. `work` must not involve the peers."""
+        """Divide the items, and give every machine all the results. `work` must not involve the peers."""
         return in_order(work, items, n_threads)
 
 
@@ -61,7 +61,7 @@ ALONE = Peers()
 
 @inline
 def reduce(hook: int, words: Array, operation: int) -> None:
-    """Make these contiguous int64 words the sum, or the maximum, of every machine's."""
+    """All-reduce: replace these contiguous int64 words by their sum, or maximum, over all machines."""
     if hook and _call(hook, words.ctypes.data, words.size, operation):
         raise ConnectionError("The exchange with the other machines failed.")
 

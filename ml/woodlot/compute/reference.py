@@ -2,7 +2,7 @@
 
 Numba passes tuples by value, at seven or more words an array. The grower's state would be hundreds of words
 on every call, which is slow to run and slower to compile. A reference reads like the tuple, and loads a field
-when it is used: so name the arrays of a hot loop before the loop.
+when it is used: so bind a hot loop's arrays to variables before the loop.
 """
 
 from typing import Any

@@ -1,6 +1,14 @@
 """Sum a leaf's rows into its dense histogram: the loops that boosting spends most of its time in.
 
-Rows are added to a small buffer of a few stacks, which is then drained into the blocks of the histogram.
+`_add_rows` adds each row's packed statistics to a buffer that is indexed by the bytes of a few stacks, and
+stays in the CPU's cache. `_drain` then takes each block's histogram from it as a marginal sum. For one lane
+of a stack of two blocks, where byte = bin₀ + 3 × bin₁:
+
+    buffer      bin₀ = 0   1   2      block 1
+    bin₁ = 0           5   0   2   →     7
+    bin₁ = 1           1   4   0   →     5
+                       ↓   ↓   ↓
+    block 0            6   4   2
 """
 
 from woodlot.compute import peers
@@ -18,6 +26,7 @@ REPLACE, ADD, ADD_TO_SUMS = range(3)  # what draining does to the histogram
 
 @inner
 def sum_shard(state: State, part: int, shard: int) -> None:
+    """Fill `dense.partial[shard]` from the shard's rows of the leaf `control.summed`."""
     n_stacks = len(state.dense.blocks.first_block) - 1
     for first in range(0, n_stacks, STACKS_PER_PASS):
         stacks = first, min(first + STACKS_PER_PASS, n_stacks)
@@ -26,7 +35,7 @@ def sum_shard(state: State, part: int, shard: int) -> None:
 
 @inner
 def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
-    """Make the summed leaf's histogram that of all this machine's rows, for these stacks of one pass."""
+    """For these stacks of one pass, fill the summed leaf's histogram: from the shards', or from its rows."""
     control, (start, stop) = state.control[0], _cells_of(state, first_stack, last_stack)
     summed, n_shards = histogram_of(state, control.summed), len(state.rows.spare)
     if control.by_shard:
@@ -39,7 +48,7 @@ def absorb(state: State, part: int, first_stack: int, last_stack: int) -> None:
 
 @inline
 def add_other_machines(state: State) -> None:
-    """Whether a histogram is packed goes by the leaf's rows on all machines, so their words line up."""
+    """All machines pack a histogram or none does, since that depends on the leaf's total number of rows."""
     summed = histogram_of(state, state.control[0].summed)
     peers.reduce(state.settings[0].hook, summed.planes[: 1 if summed.is_packed else 3], peers.ADD)
 
@@ -119,7 +128,7 @@ def _add_to_stack(buffer: Array, bins: Array, stack: int, word: int, n_halves: i
 
 @inner
 def _drain(state: State, stacks: tuple[int, int], buffer: Array, target: Histogram, action: int) -> None:
-    """Sum each stack's bytes by their highest digit, fold that digit away, and repeat. Leaves zeros."""
+    """Move the buffer into `target` and leave it zero. Each stack's blocks are taken from last to first."""
     blocks, zeros = state.dense.blocks, splat(0, LANES)
     for stack in range(stacks[0], stacks[1]):
         joint = buffer[(stack - stacks[0]) * STACK_CELLS :]

@@ -1,4 +1,9 @@
-"""Turn each feature's values into small integer bins. Code 0 is a missing value."""
+"""Turn each feature's values into bin indices. Bin 0 holds the missing values.
+
+edges        -max      1.5      4.0          the lower end of each bin
+value   NaN │  0   1  │  2   3  │  4   9
+bin      0  │    1    │    2    │    3       the number of edges <= the value
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -32,10 +37,12 @@ FEATURE = np.dtype(
 
 
 class BinnedData(NamedTuple):
+    """The bin index of every row in every feature."""
+
     features: Array  # FEATURE[n_features]
     narrow: Array  # uint8[n_features, n_rows]; the rows of wide features are unused, and take no memory
     wide: Array  # uint32[n_wide, n_rows], for features with more bins than a byte holds
-    edges: Array  # float64
+    edges: Array  # float64: every feature's bin edges, one feature after another
 
     @property
     def n_rows(self) -> int:
@@ -50,9 +57,10 @@ def bin_features(
     n_threads: int,
     found: Mapping[int, tuple[Array, bool]] | None = None,
 ) -> BinnedData:
-    """Bin (feature, values) pairs as they come. `n_levels` is None for numbers, `max_bins` if exact.
+    """Bin (feature, values) pairs as they come. `n_levels` is None for a numeric feature.
 
-    If these are only some of the rows, `found` has what `find_edges` gave for all of them.
+    With `max_bins=None`, each distinct value gets a bin. If these are only some of the rows, `found` has
+    what `find_edges` gave for all of them.
     """
     features, narrow = np.zeros(len(n_levels), FEATURE), np.empty((len(n_levels), n_rows), np.uint8)
     wide: list[Array] = []
@@ -90,7 +98,7 @@ def assign_bins(values: Array, edges: Array, is_categorical: bool, bins: Array) 
         bins[order] = np.searchsorted(edges, values[order], "right")
         bins[np.isnan(values)] = 0
     else:
-        # A table of buckets takes the first steps of the search, where there are rows enough to pay for it.
+        # With enough rows to repay building it, a lookup table replaces the binary search's first steps.
         starts = np.empty(BUCKETS + 1 if len(values) > BUCKETS and len(edges) > 4 else 0, np.uint32)
         centre = edges[len(edges) // 2]
         span = _fill_buckets(edges, centre, starts)
@@ -105,7 +113,7 @@ def assign_bins(values: Array, edges: Array, is_categorical: bool, bins: Array) 
 
 @inline
 def _bucket(value: float, centre: float) -> int:
-    """Rises with the value: its side of the centre, and the leading bits of its distance as a float32."""
+    """A key that rises with the value: its side of the centre, then the leading bits of its distance."""
     distance = abs(value - centre)
     size = min(max((float_to_bits(distance) >> 46) - ((1023 - 128) << 6), 0), BUCKETS // 2 - 1)
     return int(BUCKETS // 2 + size if value >= centre else BUCKETS // 2 - 1 - size)

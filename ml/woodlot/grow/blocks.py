@@ -1,11 +1,11 @@
-"""Arrange the one-byte features for the dense histogram.
+"""Arrange the one-byte features for the dense histogram. `__init__.py` explains blocks, lanes and stacks.
 
-LANES features make a block, whose cells are [bin, lane]. Blocks with few bins are stacked: a row's bins in
-one lane of a stack become the digits of one byte, so that eight flags cost one update rather than eight.
+Blocks with few bins are stacked: a row's bins in one lane become the digits of one mixed-radix byte. Eight
+boolean features then cost one histogram update rather than eight.
 
-    block 0, bins 0..3 ┐
-    block 1, bins 0..2 ├ stack 0: byte = bin₀ + 4 × bin₁ + 12 × bin₂
-    block 2, bins 0..1 ┘
+    block 0, 4 bins, scale 1  ┐
+    block 1, 3 bins, scale 4  ├ stack 0: byte = bin₀ + 4 × bin₁ + 12 × bin₂
+    block 2, 2 bins, scale 12 ┘          so bins (3, 1, 1) are stored as 19
 """
 
 import numpy as np
@@ -24,9 +24,9 @@ FIRST_ROWS = 256
 def lay_out_blocks(
     binned: BinnedData, features: Array, n_threads: int, is_idle: Array | None = None
 ) -> Blocks:
-    """Features with a like number of bins share a block, which is only as tall as they need.
+    """Features with similar numbers of bins share a block, which has as many bins as the largest of them.
 
-    Those that are idle are searched in no way at all.
+    Features outside `features` are searched the sparse way, and idle ones (see `find_idle`) not at all.
     """
     is_sparse = np.ones(len(binned.features), bool)
     is_sparse[features] = False
@@ -65,7 +65,7 @@ def lay_out_blocks(
 
 
 def find_idle(binned: BinnedData, min_rows_leaf: int, peers: Peers) -> Array:
-    """Which features leave their lowest bin too seldom to fill a leaf, as most of a sparse table's do."""
+    """Which features cannot split, since too few rows lie above their lowest bin to fill a leaf."""
     is_plain = ~(binned.features["is_wide"] | binned.features["has_missing"])
     n_above = np.count_nonzero(binned.narrow[:, :FIRST_ROWS] > 1, axis=1)
     for feature in np.flatnonzero(is_plain & (n_above < min_rows_leaf)).tolist():
@@ -80,6 +80,7 @@ def no_blocks(binned: BinnedData) -> Blocks:
 
 @kernel
 def _stack(blocks: Blocks, by_feature: Array, start: int, stop: int, joint: Array) -> None:
+    """Fill `blocks.bins` for these rows from by_feature[n_features, n_rows]. `joint` is working space."""
     for first in range(start, stop, RUN):
         n_rows = min(RUN, stop - first)
         for stack in range(len(blocks.first_block) - 1):

@@ -1,4 +1,9 @@
-"""The classes of one node. A deep node has few of the table's, and only those get a word in its cells."""
+"""The classes that are present in one node. Only those get a word in its cells, and a deep node has few.
+
+label     0   1   2   3   4
+weight    0   7   0   0   2
+slot      -   0   -   -   1      so a cell has 2 words for classes rather than 5, padded to CELL
+"""
 
 from woodlot.compute.jit import Array, inline, inner, view
 from woodlot.compute.lanes import lane, load

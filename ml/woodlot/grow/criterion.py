@@ -1,4 +1,4 @@
-"""What a split is worth. Scalars and vectors go through the same code.
+"""The gain of a split. Scalars and vectors go through the same code.
 
 Squared error, Gini impurity and a booster's Newton step all gain Σ sum² / weight over the two sides, less the
 same for the node (for Gini, added over the classes). With weights a and b and sums l and s − l, that is
@@ -15,16 +15,16 @@ from woodlot.compute.jit import Record, inline
 from woodlot.compute.lanes import Vector, where
 from woodlot.grow.state import NONE
 
-FREE_LEVELS = 16  # up to this many, the best grouping of levels competes on its gain alone
+FREE_LEVELS = 16  # up to this many, a category pays no cardinality penalty
 
 
 class Node(NamedTuple):
-    """What all the cuts of a node are judged by."""
+    """The totals and limits of a node, which scoring any of its cuts needs."""
 
     sum: float
     weight: float  # with the L2 penalty of both children
-    fewest: int  # rows on the left
-    most: int
+    fewest: int  # rows that the left side may have
+    most: int  # likewise
     lightest: float  # the least weight of a side, with its penalty
     l1: float
     l2: float
@@ -108,7 +108,7 @@ def information(part: float, whole: float) -> float:
 
 @inline
 def cardinality_penalty(n_levels: int, noise: float) -> float:
-    """What grouping this many levels gains on pure noise. If not charged, identifiers win every node."""
+    """What grouping this many levels gains on pure noise. Without it, ID columns would win every node."""
     return max(n_levels - 1, 0) * noise
 
 

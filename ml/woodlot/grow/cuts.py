@@ -20,7 +20,7 @@ from woodlot.grow.state import CELL, COUNT, FIRST_CLASS, LANES, LEFT, NONE, RUN,
 
 @inner
 def search_numbers(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
-    """Offer the best cut to `scratch.best[part, side]`, and clear the cells."""
+    """Put the best cut in `scratch.best[part, side]` if it beats what is there, and clear the cells."""
     order, best = state.scratch.order[part], state.scratch.best[part, side]
     if n_used > 1:
         sum_cells(state, part, cells, n_used)
@@ -66,7 +66,7 @@ def best_cut(state: State, part: int, index: int, cells: Array, order: Array) ->
     if state.settings[0].is_entropy:
         return _best_cut_by_entropy(state, part, cells, order, node, monotone)
     scores, places, counts = splat(-1.0, LANES), splat(NONE, LANES), splat(0, LANES)
-    # A run's left sides are added up one by one, and then judged LANES at a time.
+    # First take the prefix sums of a run of cells, then score its cuts LANES at a time.
     for start in range(0, n_cuts, RUN):
         run = order[start : min(start + RUN, n_cuts)]
         _add_up(cells, run, width, 0, left, running)
@@ -93,7 +93,7 @@ def best_cut(state: State, part: int, index: int, cells: Array, order: Array) ->
 
 @inline
 def _add_up(cells: Array, run: Array, width: int, word: int, left: Array, running: Array) -> None:
-    """Move the run's cells to the left, and note the sums of CELL of their words after each."""
+    """Prefix sums of the cells' words `word : word + CELL`, into `running`. They go on from `left`."""
     sums = load(left, word, CELL)
     for i in range(len(run)):
         sums += load(cells, run[i] * width + word, CELL)

@@ -1,13 +1,19 @@
 """Histograms of all the one-byte features at once, as boosting needs them.
 
-A row's statistics share one word, so that a cell is updated by one add:
+A row's statistics are bit fields of one int64, so that one addition updates a cell:
 
-    | sum, signed | weight | count: 13 bits |
-                  ^ sum_shift  ^ weight_shift
+    bit 63             sum_shift       weight_shift = 13       0
+        │ sum, signed      │    weight     │       count       │
 
-The fields have room for PACKED_ROWS rows. A histogram of no more rows stays packed in its first plane; a
-larger one has a plane for each statistic. Uneven weights need more bits than this: then the sum has a word of
-its own, and nothing stays packed. Every sum is below 2**51.
+The fields cannot overflow within PACKED_ROWS rows. So a histogram, int64[3, n_cells], takes one of two forms:
+
+                 up to PACKED_ROWS rows      more rows
+    plane 0      sum │ weight │ count        count
+    plane 1      unused                      weight
+    plane 2      unused                      sum
+
+Uneven weights need more bits. Then each row has a second word for its sum, and no histogram is packed.
+Every sum is below 2**51.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """The features that a node tries, and their order, which breaks ties.
 
-A forest draws only among those that vary in the node. Otherwise a table of flags would spend most of its
+A forest draws only among those that vary in the node. Otherwise a table of booleans would spend most of its
 draws on columns that cannot split anything.
 """
 
@@ -54,7 +54,7 @@ def start_node(state: State, side: int, leaf: int) -> None:
 
 @inline
 def _constant_bits(state: State, leaf: int, first: int, known: int) -> int:
-    """Most features soon show a second value, so few rows are read."""
+    """A bit for each of GROUP features that is constant in the leaf. Most differ within a few rows."""
     by_row, rows, same = state.sparse.by_row, rows_of(state, leaf, 0), -1
     width, last = by_row.shape[1], len(rows) - 1
     bins = load(by_row, rows[0] * width + first, GROUP)
@@ -92,7 +92,7 @@ def _is_constant(state: State, constant: Array, feature: int) -> bool:
 
 @inline
 def promote(state: State, feature: int, gain: float) -> None:
-    """Keep the features in order of what they have gained. Small nodes often tie, and the first then wins."""
+    """Keep the draw sorted by gain so far, so that a tie goes to the more useful feature."""
     draw, rank, gains = state.frontier.draw, state.frontier.rank, state.frontier.gain_by_feature
     gains[feature] += gain
     while rank[0, feature] > 0 and gains[draw[0, rank[0, feature] - 1]] < gains[feature]:

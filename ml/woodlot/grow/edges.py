@@ -1,4 +1,4 @@
-"""Choose where a numeric feature's bins begin."""
+"""Choose a numeric feature's bin edges: at quantiles, and in wide gaps."""
 
 import numpy as np
 
@@ -56,7 +56,11 @@ def _wide_gaps(below: Array, above: Array, max_bins: int) -> Array:
 
 @kernel
 def _place_edges(below: Array, above: Array, starts: Array, forced: Array, edges: Array) -> int:
-    """Cut before each `forced` run of rows, and elsewhere so that the bins hold about equally many."""
+    """Fill `edges` so that the bins hold about equally many rows, and return how many edges were used.
+
+    Run i of equal values is the sorted rows starts[i] to starts[i + 1]. `below` and `above` are the values
+    on each side of a boundary. Each `forced` run begins a bin.
+    """
     n_runs, n_bins = len(starts) - 1, len(edges) - len(forced)
     # A frequent value fills one bin however frequent it is. Find the size at which the bins then add up.
     size = total = starts[n_runs] / n_bins

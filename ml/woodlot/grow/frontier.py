@@ -70,7 +70,7 @@ def open_leaf(state: State, side: int) -> bool:
 
 @inner
 def split_leaf(state: State, parent: int) -> None:
-    """Add the leaf's candidate to the tree, and describe it in the orders. The rows have yet to follow."""
+    """Add the leaf's candidate to the tree, and describe it in `control`. It does not move the rows."""
     control, frontier, splits = state.control[0], state.frontier, state.splits
     smaller, split = control.n_leaves, control.n_leaves - 1
     best, node = frontier.candidates[parent], frontier.leaves[parent]

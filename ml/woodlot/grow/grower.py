@@ -41,6 +41,8 @@ POOL_BYTES = 1 << 30  # histograms kept for subtraction; leaves beyond it are su
 
 @dataclass(frozen=True)
 class TreeLimits:
+    """What bounds a tree's shape. `SETTINGS` in `state.py` explains the fields."""
+
     max_depth: int | None
     max_leaves: int | None
     min_rows_split: int
@@ -186,7 +188,7 @@ def _new_dense(
 
 def _new_scratch(n_parts: int, most_bins: int, max_levels: int, n_classes: int) -> Scratch:
     def per_part(length: int, dtype: object) -> Array:
-        # Whole groups of marks are read at once, and no two parts write to one cache line.
+        # Vector loads read whole groups, and no two parts write to one cache line.
         return aligned_zeros((n_parts, (length // GROUP + 1) * GROUP), dtype)
 
     width = CELL + -(-n_classes // CELL) * CELL

@@ -1,7 +1,11 @@
 """Find the best grouping of a category's levels, from its occupied sparse cells.
 
-Levels are sorted by their mean, among whose cuts lies the best of all groupings (Fisher, 1958). With more
-than two classes, each common class's share gives one order.
+Sort the levels by their mean target, and the best of all groupings is a cut of that order (Fisher, 1958):
+
+    level    c     a   │  d     b
+    mean    0.1   0.2  │ 0.7   0.9       3 cuts to try rather than 7 groupings
+
+With more than two classes, the levels are sorted once by the share of each common class.
 """
 
 import math

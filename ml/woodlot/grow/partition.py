@@ -1,15 +1,15 @@
-"""Keep each leaf's rows together, and in their original order.
+"""Keep each leaf's rows together in a list, uint32[n_rows], and in their original order.
 
-list    3 5 6 8 9        the parent's span
-left?   y n y n n
-list    3 6 | 5 8 9      one child's span, and the other's
+before    … │ 3 5 6 8 9 │ …      the parent's span
+left?         y n y n n
+after     … │ 3 6 │ 5 8 9 │ …    the left child's span, then the right child's
 """
 
 from woodlot.compute.jit import Array, inline, inner, view
 from woodlot.compute.machine import prefetch, signed, unsigned
 from woodlot.grow.state import State
 
-SCATTERED = 16
+SCATTERED = 16  # a leaf with under 1/16 of the rows is scattered
 PREFETCH_ROWS = 64  # the lists have this much room to spare
 CHUNK = 4096  # rows are dealt to shards this many at a time, so that a sorted table loads them evenly
 
@@ -87,7 +87,7 @@ def label_rows(state: State, shard: int) -> None:
 
 @inline
 def is_scattered(state: State, rows: Array) -> bool:
-    """Whether to read bins row by row. The cache then holds a whole subtree's, as it cannot by feature."""
+    """Whether to read the row-major bins. A small leaf's rows then stay in the cache for its subtree."""
     return len(rows) * SCATTERED < len(state.sparse.by_row)
 
 

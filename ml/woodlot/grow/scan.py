@@ -1,4 +1,12 @@
-"""Find the best cut in a dense histogram. The features of a block advance together, one to a lane."""
+"""Find the best cut in a dense histogram. A block's features are scanned together, one in each lane.
+
+                 lane 0   lane 1   …
+    bin 1           4        1            counts of one bin: one vector load
+    bin 2           2        5
+    left of cut     6        6            running sums: one vector addition, and then one vector of scores
+
+Missing values (bin 0) are first tried on the left. If there are any, a second scan skips them.
+"""
 
 from woodlot.compute.jit import inline, inner
 from woodlot.compute.lanes import Vector, lane, load, splat, to_float, where
@@ -82,7 +90,7 @@ def _best_cuts(
 
 @inline
 def _copy_levels(state: State, part: int, source: Histogram, start: int, place: int, n_bins: int) -> int:
-    """Hand one lane to the search over levels, which reads sparse cells. Returns how many are occupied."""
+    """Copy one lane into sparse cells, which `search_levels` reads. Returns how many are occupied."""
     cells, order, n_used = state.scratch.cells[part], state.scratch.order[part], 0
     for bin_index in range(n_bins):
         counts, weights, sums = read(source, start + bin_index * LANES)

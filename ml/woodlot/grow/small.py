@@ -1,7 +1,12 @@
 """Search a node of a few rows without any histogram: most of a deep tree's nodes are like this.
 
 Each row is tried as the last one on the left, by comparing it with every other. That is rows² steps, but they
-do not branch, and LANES numeric features take them together.
+do not branch, and LANES numeric features take them together. For one feature:
+
+    bin of row j        7  2  5
+    last left = 7       y  y  y      no cut: nothing is on the right
+    last left = 2       n  y  n      the left sums are those of the rows with y
+    last left = 5       n  y  y
 """
 
 from woodlot.compute.jit import Array, inline, inner
@@ -123,7 +128,7 @@ def _best_cuts(
             is_left = last >= bin_index
             counts = where(is_left, counts + row[COUNT], counts)
             weights = where(is_left, weights + row[WEIGHT], weights)
-            if len(classes):  # the last row of each class has the last word
+            if len(classes):  # rows are sorted by class, so each class's last store is its total
                 store(through_class, slots[unsigned(row[LABEL])] * LANES, weights)
             else:
                 sums = where(is_left, sums + row[SUM], sums)

@@ -1,7 +1,13 @@
-"""Search features at a cost that follows the node's rows, however many bins they have.
+"""Search features at a cost that grows with the node's rows, however many bins the features have.
 
-This is the way of forests, which draw few features and grow tiny nodes, of exact splits, and of categories
-with thousands of levels. Rows mark the cells they add to, so only those are visited and cleared.
+It serves forests, which draw few features and grow tiny nodes, exact splits, and categories with thousands of
+levels. Each row marks the cell that it adds to, and only marked cells are visited and cleared:
+
+    bins of the rows    5 2 5
+    seen                0 0 1 0 0 1 0 …     uint8[n_bins], read 64 at a time as the bits of an integer
+    order               2 5                 the occupied bins
+
+A feature with over 256 bins also marks each group of 64 in `seen_groups`, so that empty groups are skipped.
 """
 
 from woodlot.compute.jit import Array, inline, inner
@@ -16,8 +22,8 @@ from woodlot.grow.partition import PREFETCH_ROWS, is_scattered, rows_of
 from woodlot.grow.small import search_small
 from woodlot.grow.state import CELL, COUNT, FIRST_CLASS, GROUP, LABEL, LANES, SMALL_ROWS, WEIGHT, State
 
-SPACING = BYTE_BINS + 10  # between features. At a power of two, the CPU would confuse their cells.
-MAX_MARKED_ROWS = 200  # with more, looking at all of a byte's cells is cheaper than marking them
+SPACING = BYTE_BINS + 10  # cells between features; a power of two would collide in the CPU's cache
+MAX_MARKED_ROWS = 200  # with more, looking at all 256 cells is cheaper than marking them
 
 
 @inner

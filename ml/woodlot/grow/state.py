@@ -1,8 +1,8 @@
-"""Everything that the grower reads and writes, as arrays.
+"""Everything that the grower reads and writes, as arrays. `__init__.py` has a picture of the layout.
 
-Each row brings integer statistics: a count of 1, a weight and a sum. For CART the sum is the weighted,
+Each row contributes integer statistics: a count of 1, a weight and a sum. For CART the sum is the weighted,
 centred target; for boosting the weight is the hessian and the sum the gradient. Integers add up the same in
-any order, so the tree does not depend on how the rows are shared out.
+any order, so the tree does not depend on how the rows are divided among threads or machines.
 """
 
 from typing import NamedTuple
@@ -12,24 +12,26 @@ import numpy as np
 from woodlot.compute.jit import Array
 from woodlot.grow.binning import BYTE_BINS, BinnedData
 
-# The words of a row's statistics and of a sparse cell. With labels, a cell has a further word
-# for each class of the node.
+# The int64 words of a row's statistics, and of a cell (one bin) of a sparse histogram:
+#
+#     row    │ COUNT = 1 │ WEIGHT │ SUM │ SQUARE, or LABEL │
+#     cell   │ COUNT     │ WEIGHT │ SUM │ SQUARE           │ with labels: the weight of each class present │
 COUNT, WEIGHT, SUM, SQUARE, FIRST_CLASS = 0, 1, 2, 3, 4
 LABEL = SQUARE  # a row with a label has no square
 TOTAL, LEFT = 0, 1  # the rows of `Scratch.sums`
-CELL = 4  # words added at once
+CELL = 4  # the words of a row's statistics, which one vector addition adds
 LANES = 8  # features in a block of the dense histogram
 STACK_CELLS = BYTE_BINS * LANES
 STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
 SMALL_ROWS = 28  # see `small.py`
 GROUP = 64  # bytes compared at once
-RUN = 256  # cuts judged together
+RUN = 256  # cuts scored in one batch
 NONE = -1
 
 SETTINGS = np.dtype(
     [
         ("key", np.int64),  # the tree's stream of random draws
-        ("hook", np.int64),  # of the `Peers` that hold the other rows; 0 when all are here
+        ("hook", np.int64),  # `Peers.hook`, the all-reduce function; 0 on a single machine
         ("max_depth", np.int64),
         ("max_leaves", np.int64),
         ("min_rows_split", np.int64),
@@ -41,7 +43,7 @@ SETTINGS = np.dtype(
         ("weight_shift", np.int64),  # see `dense.py`
         ("sum_shift", np.int64),
         ("min_weight_leaf", np.float64),
-        ("min_gain", np.float64),  # boosting: what rounding alone can gain
+        ("min_gain", np.float64),  # boosting: a gain this small may be rounding error
         ("l1", np.float64),
         ("l2", np.float64),
         ("jitter", np.float64),  # see `symmetric.py`
@@ -53,7 +55,7 @@ SETTINGS = np.dtype(
         ("is_symmetric", np.bool_),
         ("is_constrained", np.bool_),  # by an L1 penalty or a monotone constraint
         ("shuffles", np.bool_),  # tries the features in random order, which also breaks ties
-        ("has_out_of_bag", np.bool_),  # rows outside the sample are carried to their leaves too
+        ("has_out_of_bag", np.bool_),  # out-of-bag rows are routed to their leaves too
     ],
     align=True,
 )
@@ -98,22 +100,22 @@ LEAF = np.dtype(
     align=True,
 )
 
-# The step at hand: what the leader tells its helpers, and its own counts.
+# The current step: what the leader tells its workers, and its own counters.
 CONTROL = np.dtype(
     [
         ("step", np.int64),
         ("n_parts", np.int64),
-        ("parent", np.int64),  # the leaf being split; it lives on as the larger child
+        ("parent", np.int64),  # the leaf being split; the larger child keeps its number
         ("smaller", np.int64),  # the new leaf
         ("cut", np.int64),  # the first bin that goes right
-        ("first_drawn", np.int64),  # the range of the draw to search
+        ("first_drawn", np.int64),  # the range of `Frontier.draw` to search
         ("last_drawn", np.int64),
         ("summed", np.int64),  # the leaf whose histogram is summed from its rows, or NONE
         ("n_leaves", np.int64),
         ("n_open", np.int64),
         ("n_draws", np.int64),
         ("subtracts", np.bool_),  # the parent's histogram becomes the larger child's
-        ("by_shard", np.bool_),  # shards sum their own rows, rather than parts their own features
+        ("by_shard", np.bool_),  # the summing is divided by rows, rather than by features
         ("smaller_is_left", np.bool_),
     ],
     align=True,
@@ -138,7 +140,7 @@ class Blocks(NamedTuple):
     is_sparse: Array  # bool[n_features]: searched the sparse way instead
     first_cell: Array  # int64[n_blocks + 1]
     lowest: Array  # int64[n_blocks]: the bin that is digit 0; it is 1 where no value is missing
-    scale: Array  # int64[n_blocks]: the place value of the block's digit
+    scale: Array  # int64[n_blocks]: what the block's digit is multiplied by in its stack's byte
     first_block: Array  # int64[n_stacks + 1]
     bins: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
 
@@ -146,8 +148,8 @@ class Blocks(NamedTuple):
 class Dense(NamedTuple):
     blocks: Blocks
     words: Array  # int64[1 or 2, n_rows]: each row's statistics, packed
-    pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, the last slot shared by the rest
-    partial: Array  # int64[n_shards, 3, n_cells]
+    pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, and a last slot for any others
+    partial: Array  # int64[n_shards, 3, n_cells]: each shard's histogram, before they are added
     buffer: Array  # int64[n_parts, STACKS_PER_PASS * STACK_CELLS], all zero between sums
     monotone: Array  # float64[n_blocks * LANES]: as `State.monotone`
     is_numeric: Array  # int64[n_blocks * LANES]: all ones, or 0
@@ -166,12 +168,12 @@ class Scratch(NamedTuple):
     """Working space for searching one feature: the first axis is the part."""
 
     cells: Array  # int64[most_bins * width], all zero between searches
-    seen: Array  # uint8[most_bins], likewise
-    seen_groups: Array  # uint8[most_bins / 64], likewise
+    seen: Array  # uint8[most_bins]: 1 for an occupied bin; all zero between searches
+    seen_groups: Array  # uint8[most_bins / GROUP]: the same for each GROUP of bins
     order: Array  # int64[most_bins + 1]: the occupied bins
     sums: Array  # int64[2, width]: the node's, and those left of a cut (at first, weights by label)
     n_classes: Array  # int64[1]: how many the node has; 0 without labels
-    slots: Array  # int32[n_classes]: each one's place among those
+    slots: Array  # int32[n_classes]: each class's index among those that the node has
     keys: Array  # int64[max_levels]
     spare_keys: Array  # int64[max_levels + 256]
     running: Array  # int64[2 * RUN * CELL]: left sums after each cut of a run, then those of some classes
@@ -186,13 +188,15 @@ class Scratch(NamedTuple):
 
 
 class Frontier(NamedTuple):
+    """The leaves so far, and the best split found for each."""
+
     leaves: Array  # LEAF[max_leaves]
     candidates: Array  # CANDIDATE[max_leaves]
     levels: Array  # int32[n_rows]: a leaf's candidate keeps its bins from `first_row` on
     heap: Array  # int32[max_leaves]: the leaves that have a candidate
     searched: Array  # int64[2]: the leaves being searched, or NONE
     draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
-    rank: Array  # int32[2, n_features]: the inverse
+    rank: Array  # int32[2, n_features]: each feature's place in `draw`
     n_live: Array  # int64[2]: the draw ends here; features found constant are moved beyond
     constant: Array  # int64[max_leaves, n_features / GROUP]: a bit for each feature; empty without `by_row`
     gain_by_feature: Array  # float64[n_features], so far
@@ -215,7 +219,7 @@ class State(NamedTuple):
     monotone: Array  # float64[n_features]: 1 where predictions may only rise with it, −1 fall, else 0
     settings: Array  # SETTINGS[1]
     control: Array  # CONTROL[1]
-    flags: Array
+    flags: Array  # see `compute/workers.py`
     rows: RowPartition
     dense: Dense
     sparse: Sparse

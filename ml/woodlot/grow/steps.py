@@ -1,12 +1,13 @@
-"""The loop that grows a tree, and the steps that it shares with its helpers.
+"""The loop that grows a tree, and the steps that its leader shares with the workers.
 
-deal the rows to shards
-repeat: split the best leaf → each shard partitions its rows, and sums the smaller child's
-                            → each part absorbs the sums for its features, and searches both children
-label each row with its leaf
+    DEAL           put each shard's rows in the root
+    repeat, for the best leaf:
+      PARTITION    by shard: divide the leaf's rows, and sum the smaller child's histogram
+      SEARCH       by feature: add up the shards' histograms, subtract for the larger child, search both
+    LABEL          note each row's leaf
 
-On a cluster every machine runs this loop on its own rows. They add up their sums before each search, and so
-they all make the same choices.
+SUM is PARTITION's summing alone, for the root. On a cluster every machine runs this loop on its own rows, and
+ABSORB adds up the shards first. The machines then add their histograms, and so all make the same choices.
 """
 
 from woodlot.compute import workers
@@ -27,7 +28,7 @@ MIN_UPDATES_SHARED = 3000
 
 @kernel
 def work(arrays: State, part: int, generation: int) -> None:
-    """Part 0 grows a tree. Other parts help it until generation number `generation` ends."""
+    """Part 0 grows a tree. The other parts help it until this generation ends."""
     state = by_reference(arrays)
     if part == 0:
         grow_tree(state)
@@ -64,7 +65,7 @@ def _grow_symmetric(state: State) -> None:
             return
         explained += cut.gain
         for leaf in range(control.n_leaves):
-            state.frontier.leaves[leaf].depth = depth  # a leaf that a cut passed by has still spent its turn
+            state.frontier.leaves[leaf].depth = depth  # even if it could not take the earlier cuts
             if not frontier.is_large_enough(state, leaf):
                 continue
             if symmetric.adopt_depth_cut(state, leaf, cut):
@@ -140,7 +141,7 @@ def _search(state: State, first: int, second: int) -> None:
                 draw.draw_features(state, side, searched[side], control.first_drawn, control.last_drawn)
         n_updates = n_rows * (control.last_drawn - control.first_drawn) + state.dense.blocks.first_cell[-1]
         _run(state, SEARCH, n_updates >= MIN_UPDATES_SHARED)
-        # When none of the drawn features can split a node, CART draws on until one can.
+        # When none of the drawn features can split a node, CART draws more until one can.
         for side in range(2):
             draws_on = settings.is_cart and control.last_drawn < state.frontier.n_live[side]
             if searched[side] != NONE and (frontier.open_leaf(state, side) or not draws_on):

@@ -1,7 +1,13 @@
-"""Choose one cut for all the nodes of one depth. Such trees learn slowly, and so suit small, noisy tables.
+"""Symmetric (oblivious) trees: all nodes at one depth share a cut. They suit small, noisy tables.
 
-Each leaf at that depth adds what every cut would gain it to `dense.depth_gain`. A category is cut into one
-level and the rest. Features outside the dense histogram take no part.
+Each leaf at that depth adds the gain of every cut to `dense.depth_gain`, and the largest total wins:
+
+    cut            a < 1   a < 2   b < 1
+    leaf 0           3       1       2
+    leaf 1           0       1       4
+    depth_gain       3       2       6       both leaves split on b < 1
+
+A category is cut into one level and the rest. Features outside the dense histogram take no part.
 """
 
 import math
@@ -23,7 +29,7 @@ def add_depth_gains(state: State, leaf: int, first_block: int, last_block: int) 
     slope = 1 / node.weight
     for block in range(first_block, last_block):
         start, stop = blocks.first_cell[block], blocks.first_cell[block + 1]
-        keeps = load(dense.is_numeric, block * LANES, LANES)  # all ones where the left side grows
+        keeps = load(dense.is_numeric, block * LANES, LANES)  # 0 resets a category's sums at each level
         monotone = load(dense.monotone, block * LANES, LANES)
         for missing_right in range(2 - blocks.lowest[block]):
             gains = dense.depth_gain[missing_right]

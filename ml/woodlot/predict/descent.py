@@ -1,7 +1,11 @@
-"""Walk many rows down deep trees. Memory sets the pace, so rows and splits are made small.
+"""Predict many rows with deep trees. Memory access is the main cost, so rows and splits are made small.
 
-A row becomes a 16-bit rank for each feature. All the rows of a large tile then go down one tree, a block at
-a time, while the next block and the next tree are fetched.
+Each value becomes a 16-bit rank (see `ranks.py`), and each split a 16-byte RANKED_NODE:
+
+    ranks: uint16[n_blocks, n_used_features, BLOCK]      one block's rows lie together
+
+Every block goes down one tree before any goes down the next, so each tree is read from memory once. Meanwhile
+the next block and a part of the next tree are prefetched.
 """
 
 from typing import NamedTuple
@@ -18,15 +22,15 @@ from woodlot.trees.trees import Trees
 
 MAX_RANK = 2**16 - 1
 MAX_LEVEL_BITS = 1 << 28
-STEPS_AT_ONCE = 3  # between looks at who has arrived
-MAX_FETCHED_FEATURES = 64  # of a wider block, a tree reads too little to fetch it all
+STEPS_AT_ONCE = 3  # between checks for rows that have reached a leaf
+MAX_FETCHED_FEATURES = 64  # with more, a tree reads too little of a block to repay prefetching it
 LINE = 64  # bytes
 
 RANKED_NODE = np.dtype(
     [
         ("children", np.int32, 2),  # as in `Walk`
         ("test", np.uint32),  # right if rank − lowest > test, unsigned; for a category, its first bit
-        ("used", np.uint16),
+        ("used", np.uint16),  # the feature's index in `Edges.features`
         ("lowest", np.uint8),  # 1 wraps a missing value round to the right
         ("is_categorical", np.bool_),
     ]
@@ -68,6 +72,8 @@ def _fill_ranked_nodes(walk: Walk, edges: Edges, used_as: Array, ranked_nodes: A
         ranked.children[0], ranked.children[1] = node.left, node.right
         ranked.used, ranked.is_categorical = used_as[node.feature], node.is_categorical
         ranked.lowest = not node.missing_left
+        if node.is_categorical:
+            continue  # `lay_out_descent` sets its test
         n_below = np.searchsorted(
             edges.values[edges.start[ranked.used] : edges.start[ranked.used + 1]], bits_to_float(node.test)
         )
@@ -121,7 +127,7 @@ def _descend(
 
 @inline
 def _step(descent: Descent, ranks: Array, splits: Array, rows: Array) -> None:
-    """Move each walker down one split. One that is at a leaf stays there."""
+    """Move each row down one split. One that is at a leaf stays there."""
     ranked_nodes, goes_right = descent.ranked_nodes, descent.goes_right
     for i in range(len(splits)):
         ranked = ranked_nodes[unsigned(max(splits[i], 0))]

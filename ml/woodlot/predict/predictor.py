@@ -18,7 +18,7 @@ from woodlot.predict.walk import add_by_walking, lay_out_walk
 from woodlot.trees.model import TreeModel
 
 MIN_SWEEP_ROWS = 32  # a sweep costs the same for one row as for a block
-MIN_DESCENT_ROWS = 2048  # fewer would hardly repay laying the trees out
+MIN_DESCENT_ROWS = 2048  # fewer would not repay building that layout
 DESCENT_BYTES = 1 << 22  # of ranks and scores. A deep tree is fetched from memory once for so many rows.
 TILE_CELLS = 1 << 16  # rows × features copied at a time: they stay in the second-level cache
 MIN_TILE_BLOCKS = 4  # each column of a tile costs a step in Python
@@ -92,7 +92,7 @@ class Predictor:
         over_ranges(score, len(matrix), max(1, min(n_threads, worth_using)))
 
     def _choose_layout(self, n_rows: int) -> tuple[Callable[[Matrix, Array], None], int]:
-        """A function that adds the trees to the scores of some encoded rows, and how many rows it likes."""
+        """A function that adds the trees to the scores of some encoded rows, and its best tile size."""
         if sweep := self._sweep:
             return lambda rows, scores: add_by_sweeping(sweep, self.columns(rows), scores), self._tile
         if n_rows >= MIN_DESCENT_ROWS and (descent := self._descent):

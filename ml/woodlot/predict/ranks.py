@@ -1,6 +1,8 @@
-"""A value's rank among a model's edges on its feature, which is all that the model's splits need of it.
+"""Replace a value by its rank among the model's thresholds on that feature, which decides every split on it.
 
-Rank 0 is a missing value. Any other value has 1 + the number of edges that it has reached.
+edges             1.5       4.0
+value   NaN │ 0  1 │  2  3   │ 4  9
+rank     0  │  1   │   2     │  3        1 + the number of edges <= the value
 """
 
 from typing import NamedTuple
@@ -49,7 +51,7 @@ def ranks_going_right(trees: Trees, splits: Array, edges: Array) -> Array:
 
 
 def _listed_levels(trees: Trees, splits: Array) -> tuple[Array, Array]:
-    """Every level that these splits send left, after the place in `splits` of the one that lists it."""
+    """Two parallel arrays: an index into `splits`, and a level that this split sends left."""
     starts = trees.level_start[splits]
     lengths = trees.level_start[splits + 1] - starts
     owners = np.repeat(np.arange(len(splits)), lengths)

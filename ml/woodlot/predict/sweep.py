@@ -1,13 +1,18 @@
 """Predict many rows with small trees, by applying every split to a block of rows at once.
 
-Each row holds a slot, which names its place in the tree. A split moves the rows of one slot that go right to
-a new slot, with a few vector instructions and no branch:
+Each row holds a one-byte *slot*, which stands for its current node. Split i moves the rows of its own slot
+that go right to slot i + 1, with a few vector instructions and no branch:
 
-    slot        0 0 0 0 0      split 0: slot 0 → 1      0 1 0 1 1      split 1: slot 1 → 2      0 2 0 1 2
+                                      slot of each row
+    at the root                       0 0 0 0 0
+    split 0 moves slot 0 to 1         0 1 0 1 1
+    split 1 moves slot 1 to 2         0 2 0 1 2      each row's leaf value is value[slot]
 
-The tests read bytes. A value is first ranked among the model's thresholds on its feature; a table then turns
-the rank into a byte of each of the feature's planes. A plane holds up to 254 thresholds with missing values
-below or above them all, or a bit for each of eight sets of levels. Either way: right if byte & mask > cut.
+Splits test bytes, not floats. A value is ranked (see `ranks.py`), and lookup tables turn the rank into one
+byte in each of its feature's *planes*, uint8[n_planes, BLOCK]. A row goes right if byte & mask > cut.
+
+    numeric plane    up to 254 thresholds. The byte counts those reached; a missing value is 0 or 255.
+    category plane   up to 8 splits. The byte has a bit for each, which is set if the level goes right.
 """
 
 from typing import NamedTuple

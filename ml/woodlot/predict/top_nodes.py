@@ -1,4 +1,8 @@
-"""The busiest splits of a deep tree. Most rows pass them, so they are swept (see `sweep.py`), not walked."""
+"""The splits of a deep tree that the most training rows passed, up to 127 of them.
+
+Nearly every row meets these, so they are applied to a whole block with vector instructions, as in `sweep.py`.
+Each row then walks on alone from the node that it has reached.
+"""
 
 from typing import NamedTuple
 

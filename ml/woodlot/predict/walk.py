@@ -1,4 +1,13 @@
-"""Walk rows down trees of any size. Many walks advance in turn, so none waits for another's memory."""
+"""Walk rows down trees of any size, one node at a time.
+
+A *walker* is one row in one tree. Up to 256 of them take a step in turn, so that their cache misses overlap.
+Those that reach a leaf are dropped from the first three rows of the scratch space, int32[4, WALKERS]:
+
+    scratch[0]   the split that each active walker is at
+    scratch[1]   its row
+    scratch[2]   its number
+    scratch[3]   by walker number: the last child reached, which in the end is a leaf
+"""
 
 from typing import NamedTuple
 

@@ -70,10 +70,13 @@ class Joiner:
     """Joins parts as they come, so that they need not all be kept until the end."""
 
     def __init__(self, like: Sequence[Trees], times: float = 1) -> None:
-        """It begins with room for `times` these parts. Room that is never touched costs no memory."""
+        """Reserve `times` the size of the parts in `like`. Pages that are never written cost no memory."""
+        lengths = {name: sum(len(getattr(part, name)) for part in like) for name in Trees._fields}
+        # `add` gives every wide leaf an entry in `value_row`, and every other leaf a value of its own.
+        lengths["value_row" if like[0].value.shape[1] > 1 else "value"] = lengths["cover"]
         self._arrays = {
-            name: np.empty((int(times * sum(map(len, arrays))), *arrays[0].shape[1:]), arrays[0].dtype)
-            for name, arrays in zip(Trees._fields, zip(*like, strict=True), strict=True)
+            name: np.empty((int(times * lengths[name]), *array.shape[1:]), array.dtype)
+            for name, array in like[0]._asdict().items()
         }
         self._sizes = dict.fromkeys(Trees._fields, 0)
         for name in OFFSETS:

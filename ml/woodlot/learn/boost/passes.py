@@ -1,4 +1,12 @@
-"""The passes over a shard's rows before and after each tree. Each is a plain loop, so that it vectorises."""
+"""The passes over a shard's rows before and after each tree. Each is a plain loop, so that it vectorises.
+
+SAMPLE   choose the round's rows
+DERIVE   compute each row's gradient and hessian
+PACK     round them to the integers that the grower sums
+         (the tree is grown)
+TALLY    sum them by leaf at full precision, for the leaves' values
+ADD      add each leaf's value to its rows' raw scores
+"""
 
 import numpy as np
 
@@ -61,7 +69,7 @@ def _derive(work: Boosting, start: int, stop: int, tallies: Array) -> None:
 
 @inline
 def _largest(values: Array) -> int:
-    """As bits, which order like positive floats and need no care for NaN."""
+    """The largest magnitude, as its bits: they order as the floats do, and the loop vectorises."""
     bits = 0
     for i in range(len(values)):
         bits = max(bits, float_to_bits(abs(values[i])))
@@ -70,7 +78,7 @@ def _largest(values: Array) -> int:
 
 @inner
 def _pack(work: Boosting, start: int, stop: int, tallies: Array) -> None:
-    """Round the derivatives into the grower's two forms, and sum gradient² and hessian for its noise."""
+    """Fill `dense.words` and `sparse.statistics`, and sum gradient² and hessian for `settings.noise`."""
     plan, settings, words = work.plan[0], work.tree.settings[0], work.tree.dense.words
     gradient, hessian = work.rows.gradient[start:stop], work.rows.hessian[start:stop]
     in_sample = work.tree.rows.in_sample[start:stop]
@@ -102,7 +110,7 @@ def _pack(work: Boosting, start: int, stop: int, tallies: Array) -> None:
 def _rounded(
     gradient: float, hessian: float, scales: tuple[float, float], dither: float, key: int, row: int
 ) -> tuple[int, int]:
-    """Few bits are rounded up or down at random, so that the errors cancel in a sum."""
+    """With few bits the rounding is stochastic, so that its errors cancel in a sum."""
     offset = 0.5 + dither * (random_fraction(key, row) - 0.5)
     return signed(np.floor(gradient * scales[0] + offset)), signed(hessian * scales[1] + offset)
 

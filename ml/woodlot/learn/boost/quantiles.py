@@ -1,7 +1,10 @@
 """Weighted quantiles of the residuals, for the losses whose best leaf is not a Newton step.
 
-Nothing is sorted. The answer's bits are settled from the top, a digit at a time, by summing the weight that
-lies at each digit; so the order of the rows cannot matter.
+This is a radix select: it finds the answer's bits from the top, 8 at a time, by summing the weight at each
+digit. Nothing is sorted, and the order of the rows cannot matter. In decimal, for the 4th of 5 values:
+
+    12 31 35 38 70     first digit   1: one row, 3: three, 7: one    → 3, and the 3rd of those
+       31 35 38        second digit  1: one, 5: one, 8: one          → 38
 """
 
 import math
@@ -18,7 +21,7 @@ SIGN = -1 << 63
 
 @inner
 def select_residuals(work: Boosting, share: float, by_leaf: bool) -> None:
-    """Fill `selection.found` with each leaf's quantile; or its first entry with that of all rows' sizes."""
+    """Fill `selection.found` with a quantile for each leaf, or with one of all the absolute residuals."""
     selection, in_sample, leaf_of_row = work.selection, work.tree.rows.in_sample, work.tree.rows.leaf_of_row
     running, weights, prefix, weight = selection.rows, selection.weights, selection.prefix, work.rows.weight
     target, raw_score, weight_scale = work.rows.target, work.rows.raw_scores[0], work.plan[0].weight_scale
@@ -55,7 +58,7 @@ def _settle_digit(work: Boosting, group: int, share: float, is_first: bool) -> N
         for digit in range(DIGITS):
             total += weights[digit]
         wanted[group] = min(max(math.ceil(share * total), 1), total)
-    # A group with no weight gets the digits of zero.
+    # A group with no weight gets the quantile 0.0.
     digit = DIGITS // 2 if is_first and not wanted[group] else 0
     while weights[digit] < wanted[group]:
         wanted[group] -= weights[digit]

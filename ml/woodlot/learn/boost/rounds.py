@@ -18,7 +18,7 @@ from woodlot.learn.monotone import enforce_monotone
 
 @kernel
 def work(arrays: Boosting, part: int, generation: int) -> None:
-    """Part 0 grows the trees of `jobs`. Other parts help it until generation number `generation` ends."""
+    """Part 0 grows the trees of `jobs`. The other parts help it until this generation ends."""
     work = by_reference(arrays)
     flags, plan = work.tree.flags, work.plan[0]
     if part == 0:
@@ -130,7 +130,7 @@ def _pull_from_medians(work: Boosting) -> None:
 
 @inline
 def _value_leaf(work: Boosting, leaf: int) -> None:
-    """From sums of full precision, so that the grower's rounding can only have moved a split."""
+    """The sums here have full precision, so the grower's rounding affects splits but never values."""
     plan, sums = work.plan[0], work.leaves.sums
     gradient = sums[0, leaf, SUM] / (plan.sum_room / plan.max_gradient)
     hessian = max(sums[0, leaf, WEIGHT], 1) / (plan.sum_room / plan.max_hessian) + plan.l2

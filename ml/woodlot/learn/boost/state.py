@@ -30,7 +30,7 @@ PLAN = np.dtype(
         ("sum_room", np.float64),  # the same for the sums that give the leaves their values
         ("weight_scale", np.float64),
         ("dither", np.float64),  # 1 to round up or down at random, 0 to round to the nearest
-        # The tree at hand.
+        # The tree being grown.
         ("round", np.int64),
         ("output", np.int64),
         ("huber_limit", np.float64),
@@ -61,7 +61,7 @@ class PerLeaf(NamedTuple):
 class Selection(NamedTuple):
     """Working space for quantiles; empty for the losses that need none."""
 
-    rows: Array  # uint32[n_rows]: those still in the running
+    rows: Array  # uint32[n_rows]: those that match the digits found so far
     weights: Array  # int64[max_leaves, 2**DIGIT_BITS]
     wanted: Array  # int64[max_leaves]: the weight still to pass
     prefix: Array  # int64[max_leaves]: the digits settled so far
