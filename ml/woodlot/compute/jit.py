@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import binding
 from numpy.typing import NDArray
 
-from woodlot.compute.cache import in_our_cache
+from woodlot.compute.cache import KernelCache
 from woodlot.compute.fragments import FragmentCompiler, with_plain_integers
 
 Array = NDArray[Any]
@@ -16,7 +16,7 @@ Record = Any  # one element of a structured array; kernels read and write its fi
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-# LLVM would turn choices that wait for memory back into branches, and ours are as good as random.
+# Keep conditional moves. LLVM would turn some into branches, and the CPU cannot predict a tree's.
 binding.set_option("", "-x86-cmov-converter=false")
 
 # No fastmath: it would let a model depend on the CPU. No reference counting (`_nrt`): it costs more than a
@@ -26,8 +26,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and does not check bounds."""
-    with in_our_cache():
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def inner(function: Function, always_inlined: bool = False) -> Function:
@@ -42,7 +43,7 @@ def inline(function: Function) -> Function:
 
 
 def view(function: Function) -> Function:
-    """As `inline`, for a function that returns part of an array, which Numba allows only when pasted in."""
+    """As `inline`, for a function that returns part of an array, which Numba must inline itself."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
