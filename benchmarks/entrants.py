@@ -17,7 +17,7 @@ import polars as pl
 from benchmarks.tables import TARGET, Problem
 from harness.server import Api, Server, eventually
 from woodlot.compute.jit import Array
-from woodlot.compute.threads import available_threads
+from woodlot.compute.resources import available_threads
 
 Predict = Callable[[], Array]
 Train = Callable[[], Predict]

@@ -8,6 +8,7 @@ model.save("penguins.woodlot")
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from woodlot.compute import forks as _forks  # noqa: F401  It must see every fork from now on.
 from woodlot.errors import InputError, WoodlotWarning
 
 if TYPE_CHECKING:

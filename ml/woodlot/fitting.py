@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from woodlot.arguments import validated
 from woodlot.card import Annotations, ModelCard
 from woodlot.compute.cache import is_cached
-from woodlot.compute.threads import available_threads
+from woodlot.compute.forks import fork_safe
+from woodlot.compute.resources import available_threads
 from woodlot.errors import InputError, WarningMessage, warn
 from woodlot.features.reading import Dataset, read_dataset
 from woodlot.io.frames import File, TableLike
@@ -41,6 +42,7 @@ class EvalSet(NamedTuple):
     patience: int
 
 
+@fork_safe
 def train(
     table: TableLike,
     target: str,
@@ -72,7 +74,7 @@ def train(
     elif early_stopping is not None or continue_from is not None:
         raise InputError("invalid_request", "early_stopping and continue_from are only for boosting.")
     dataset, eval_set, init_model = read_dataset(table, options), None, None
-    warn(dataset.warnings)
+    warn(dataset.warnings, n_callers=2)
     if continue_from is not None:
         init_model = continue_from if isinstance(continue_from, Model) else load(_given(continue_from))
     if early_stopping is not None:
@@ -80,7 +82,7 @@ def train(
         eval_set = EvalSet(read_dataset(_given(rows), options), patience)
         request["early_stopping"] = {"table": _reference(rows), "patience": patience}
     model = Training.of(dataset, spec, request, init_model, eval_set).run(n_threads, progress)
-    warn(model.card.warnings)
+    warn(model.card.warnings, n_callers=2)
     return model
 
 

@@ -11,7 +11,8 @@ import orjson
 
 from woodlot.arguments import validated
 from woodlot.card import ModelCard
-from woodlot.compute.threads import available_threads
+from woodlot.compute.forks import fork_safe
+from woodlot.compute.resources import available_threads
 from woodlot.errors import InputError, WarningMessage, warn
 from woodlot.evaluate.evaluation import Truth, evaluate, read_truth
 from woodlot.evaluate.intervals import Interval, bounds, check_calibration
@@ -122,6 +123,7 @@ class Model:
 
     # What it says about a table
 
+    @fork_safe
     def predict(self, table: TableLike, *, interval: float | None = None, **read_options: Any) -> Predictions:
         """`interval=0.9` adds a range, or a set of classes, that holds the truth nine times in ten."""
         coverage = interval if interval is None else validated(Interval, interval, "interval")
@@ -129,21 +131,24 @@ class Model:
         predictions.index = index_of(table)
         return predictions
 
+    @fork_safe
     def explain(self, table: TableLike, **read_options: Any) -> Explanation:
         """Exact SHAP values: what each column adds to each row's score."""
         explanation = self.explain_encoded(self._encode(table, read_options), self.n_threads)
         explanation.index = index_of(table)
         return explanation
 
+    @fork_safe
     def evaluate(
         self, table: TableLike, target: str | None = None, weight: str | None = None, **read_options: Any
     ) -> dict[str, Any]:
         """Metrics and diagnostics on a table that has the true values, weighted as in training."""
         rows = self._labelled(table, read_options)
         report, messages = self.score(rows, self.read_truth(rows, target, weight), self.n_threads)
-        warn(messages)
+        warn(messages, n_callers=2)
         return report.model_dump(mode="json") | {"warnings": list(map(asdict, messages))}
 
+    @fork_safe
     def importance(
         self,
         table: TableLike | None = None,
@@ -162,6 +167,7 @@ class Model:
         rows, given = self._labelled(table, read_options), validated(PermutationOptions, options)
         return self.permute(rows, target, None, given, self.n_threads).model_dump()
 
+    @fork_safe
     def partial_dependence(
         self,
         table: TableLike,
@@ -195,9 +201,9 @@ class Model:
 
         return dumps(self.tree_model)
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[bytes, str | None]]:
         """A pickle holds the model's file, and so opens in later releases."""
-        return load, (bytes(self),)
+        return _unpickle, (bytes(self), self._report.model_dump_json() if self._report else None)
 
     # The steps behind those methods, which a server runs on threads of its own choosing
 
@@ -290,7 +296,7 @@ class Model:
 
     def _encode(self, table: TableLike, read_options: Options) -> Encoded:
         encoded = encode_table(table, self.encoder, _read_options(read_options))
-        warn(encoded.warnings, n_callers=2)
+        warn(encoded.warnings, n_callers=3)
         return encoded
 
     def _labelled(self, table: TableLike, read_options: Options | None) -> Table:
@@ -303,6 +309,11 @@ def load(file: File, format: Format | None = None, **options: Any) -> Model:
     imported = read_model(data, format, validated(ImportOptions, options))
     check_calibration(imported.model)
     return _described(imported)
+
+
+def _unpickle(file: bytes, report: str | None) -> Model:
+    model = load(file)
+    return Model(model.tree_model, model.card, Report.model_validate_json(report) if report else None)
 
 
 def load_stored(path: Path) -> Model:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from woodlot.compute.forks import fork_safe
 from woodlot.compute.jit import Array
 from woodlot.errors import WarningMessage
 from woodlot.io.cells import Label
@@ -96,6 +97,7 @@ class Predictions:
                 columns += map(pl.Series, names, values.T)
         return pl.DataFrame(columns)
 
+    @fork_safe
     def to_pandas(self) -> "pd.DataFrame":
         """With the index of the frame that was predicted, so that it can be joined to that."""
         frame = self.to_polars().to_pandas()

@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from woodlot.arguments import validated
 from woodlot.card import Annotations
+from woodlot.compute.forks import fork_safe
 from woodlot.compute.jit import Array
-from woodlot.compute.threads import available_threads
+from woodlot.compute.resources import available_threads
 from woodlot.errors import warn
 from woodlot.features.encode import Encoded
 from woodlot.features.reading import Dataset, encode_table, read_dataset
@@ -57,9 +58,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # noqa: N803
-        columns = self._training_columns(X, y)
+        self.__dict__ = self._fit(X, y, sample_weight)
+        return self
+
+    @fork_safe
+    def _fit(self, rows: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+        """Returns the attributes, since after a fork it fits a copy in another process."""
+        columns = self._training_columns(rows, y)
         names, target = [column.name for column in columns], self._read_target(y)
-        check_consistent_length(X, target)
+        check_consistent_length(rows, target)
         target_name = _unused(y.name if isinstance(getattr(y, "name", None), str) else "y", names)
         columns.append(pl.Series(target_name, target))
         request = self._request(names) | {"target": target_name}
@@ -69,7 +76,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         dataset = Dataset(Table.from_frame(pl.DataFrame(columns)), sha256=None)
         training = Training(dataset, validated(Spec, request), Annotations().model_dump())
         self.model_ = self._finish(training.run(self._n_threads(), progress=False))
-        return self
+        return self.__dict__
 
     @property
     def feature_importances_(self) -> Array:
@@ -125,6 +132,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             "validation": self.validation or {"method": "none"},
         }
 
+    @fork_safe
     def _predict(self, rows: Any) -> Predictions:
         check_is_fitted(self)
         model = self.model_
@@ -133,7 +141,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             encoded = encode_table(to_arrow(rows).rename_columns(model.features), model.encoder)
         else:
             encoded = _encode_matrix(model, validate_data(self, rows, reset=False, **_NUMBERS))
-        warn(encoded.warnings, n_callers=2)
+        warn(encoded.warnings, n_callers=3)
         return model.predict_encoded(encoded, None, self._n_threads())
 
     def _n_threads(self) -> int:

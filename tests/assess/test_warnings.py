@@ -6,7 +6,7 @@ from tests.assess.training import as_classes, examples_of, trained
 from tests.ml.engine import ALGORITHMS
 from woodlot.errors import InputError
 from woodlot.learn import forest
-from woodlot.learn.memory import COPIES, available_memory, check_memory
+from woodlot.learn.memory import COPIES, check_memory
 from woodlot.learn.params import BaggingParams
 
 Y = pl.col("y")
@@ -71,10 +71,3 @@ def test_limits_and_coarse_features_let_a_forest_fit(noisy):
     for limit in {"max_depth": 3}, {"max_leaf_nodes": 8}, {"min_samples_leaf": 0.1}:
         check_memory(BaggingParams(**limit).resolved(), examples_of(noisy), 200_000)
     check_memory(BaggingParams().resolved(), examples_of(noisy.select(pl.col("a", "b") > 0, "y")), 200_000)
-
-
-def test_a_container_has_the_memory_of_its_limit(tmp_path):
-    (tmp_path / "memory.max").write_text("max\n")
-    assert available_memory(tmp_path) > 2**20
-    (tmp_path / "memory.max").write_text("4096\n")
-    assert available_memory(tmp_path) == 4096

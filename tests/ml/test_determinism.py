@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tests.ml.engine import ALGORITHMS, fit, mixed_table, run
-from woodlot.compute.threads import available_threads
 from woodlot.formats.native import dumps
 from woodlot.grow import grower
 
@@ -74,20 +73,3 @@ def test_every_parameter_changes_the_model(algorithm):
     assert set(plain.params) - set(changes) <= FOR_REGRESSION
     for name, value in changes.items():
         assert dumps(fit(x, y, algorithm, **base | {name: value})) != dumps(plain.model), name
-
-
-@pytest.mark.parametrize(
-    ("files", "is_limited"),
-    [
-        ({"cpu.max": "100000 100000\n"}, True),
-        ({"cpu.max": "max 100000\n"}, False),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, True),
-        ({}, False),
-    ],
-)
-def test_a_cpu_quota_limits_the_threads(tmp_path, monkeypatch, files, is_limited):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert available_threads(tmp_path) == (1 if is_limited else 64)

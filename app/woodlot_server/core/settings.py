@@ -11,7 +11,7 @@ from platformdirs import user_data_path
 from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from woodlot.compute.threads import available_threads
+from woodlot.compute.resources import available_threads
 
 PREFIX = "WOODLOT_"
 YEAR = 365 * 86_400

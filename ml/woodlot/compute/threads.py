@@ -1,45 +1,64 @@
-"""Python threads for kernels, which release the GIL. Numba's own thread pool is never used."""
+"""Python threads for kernels, which release the GIL. Numba's own thread pool is never used.
 
-import math
+Only the main thread hears Ctrl-C. A caller that stops waiting, for that or any other reason, therefore
+cancels its work: what is queued never starts, and what runs ends at its next `raise_if_cancelled`.
+"""
+
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextvars import Context, ContextVar
 from itertools import pairwise
-from pathlib import Path
-from typing import TypeVar
+from threading import Event
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Threads start on demand and are then reused. Callers bound their own use, and may nest.
-POOL = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="woodlot")
+_POOL_OPTIONS: dict[str, Any] = {"max_workers": 1024, "thread_name_prefix": "woodlot"}
+POOL = ThreadPoolExecutor(**_POOL_OPTIONS)
+# A forked child inherits no threads, but the pool would count the parent's as idle and start none.
+os.register_at_fork(after_in_child=lambda: ThreadPoolExecutor.__init__(POOL, **_POOL_OPTIONS))
+
+# An event for each call of `in_order` or `over_ranges` that this thread works for, however indirectly.
+_CANCELLATIONS: ContextVar[tuple[Event, ...]] = ContextVar("cancellations", default=())
 
 
-def available_threads(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The CPUs that this process may use: a container sees all of its host's, whatever its quota."""
-    n_cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
-        if all((cgroup / name).exists() for name in names):
-            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
-            if quota not in ("max", "-1"):
-                return min(n_cpus, math.ceil(int(quota) / int(period)))
-    return n_cpus
+def raise_if_cancelled() -> None:
+    if any(event.is_set() for event in _CANCELLATIONS.get()):
+        raise CancelledError
+
+
+def _submit(
+    pool: ThreadPoolExecutor, cancelled: Event, work: Callable[..., Result], *args: Any
+) -> Future[Result]:
+    raise_if_cancelled()
+    context = Context()
+    context.run(_CANCELLATIONS.set, (*_CANCELLATIONS.get(), cancelled))
+    return pool.submit(context.run, work, *args)
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> Iterator[Result]:
     """`map` on `n_threads` threads. Only a few items are taken ahead, so they may be large."""
     if n_threads == 1:
-        yield from map(work, items)
+        for item in items:
+            raise_if_cancelled()
+            yield work(item)
         return
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(n_threads, thread_name_prefix="woodlot") as pool:
+    pool, cancelled = ThreadPoolExecutor(n_threads, thread_name_prefix="woodlot-map"), Event()
+    try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(_submit(pool, cancelled, work, item))
             if len(pending) > 2 * n_threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def over_ranges(work: Callable[[int, int], Result], n_items: int, n_threads: int) -> list[Result]:
@@ -47,8 +66,10 @@ def over_ranges(work: Callable[[int, int], Result], n_items: int, n_threads: int
     if n_threads == 1:
         return [work(0, n_items)]
     first, *others = pairwise(n_items * part // n_threads for part in range(n_threads + 1))
-    futures = [POOL.submit(work, *bounds) for bounds in others]
+    cancelled, futures = Event(), list[Future[Result]]()
     try:
+        futures.extend(_submit(POOL, cancelled, work, *bounds) for bounds in others)
         return [work(*first), *(future.result() for future in futures)]
     finally:
+        cancelled.set()
         wait(futures)

@@ -1,8 +1,12 @@
-"""Share steps of a few microseconds between threads that are already inside a kernel.
+"""Share steps of a few microseconds between threads that stay inside a kernel and spin on flags.
 
-A step has one part per thread. The leader posts the parts, does its own, and then takes back any that no
-helper has claimed. So a helper that starts late, or has lost its core, delays nobody, and a leader with no
-helpers does everything. What a part computes never depends on who runs it.
+A step has one part for each thread. The leader (part 0) posts the other parts, does its own, and then does
+any that no worker has claimed. So a worker that starts late or loses its core delays nobody, and a leader
+without workers does everything. What a part computes never depends on which thread runs it.
+
+    flags: int64[n_parts, SPACING]
+    flags[0, 0]      the generation. The leader raises it when it has finished, and its workers then return.
+    flags[part, 0]   IDLE ─leader posts→ POSTED ─worker or leader claims→ CLAIMED ─part is done→ IDLE
 """
 
 from collections.abc import Callable
@@ -12,7 +16,7 @@ import numpy as np
 
 from woodlot.compute.jit import Array, aligned_zeros, inline
 from woodlot.compute.machine import atomic_load, atomic_store, compare_and_swap, pause, yield_core
-from woodlot.compute.threads import POOL
+from woodlot.compute.threads import POOL, raise_if_cancelled
 
 IDLE, POSTED, CLAIMED = 0, 1, 2
 ALL_DONE = -1
@@ -21,19 +25,19 @@ SPINS_BEFORE_YIELDING = 200
 
 
 def new_flags(n_parts: int) -> Array:
-    """Entry 0 counts the times that the helpers were dismissed. Entry `part` is that part's state."""
     return aligned_zeros((n_parts, SPACING), np.int64)
 
 
 def run(work: Callable[[Any, int, int], None], arrays: Any, flags: Array) -> None:
     """Call the kernel `work(arrays, part, generation)` for every part. Part 0 leads, on this thread."""
+    raise_if_cancelled()
     generation = int(flags[0, 0])
-    for part in range(1, len(flags)):
-        POOL.submit(work, arrays, part, generation)
     try:
+        for part in range(1, len(flags)):
+            POOL.submit(work, arrays, part, generation)
         work(arrays, 0, generation)
     finally:
-        flags[0, 0] = generation + 1  # helpers must not wait for a leader that has failed
+        flags[0, 0] = generation + 1  # workers must not wait for a leader that has failed
 
 
 @inline
@@ -46,7 +50,7 @@ def post(flags: Array, n_parts: int) -> int:
 
 @inline
 def next_part(flags: Array, done: int, n_parts: int) -> int:
-    """Another part for the leader, or ALL_DONE once the helpers have finished theirs."""
+    """Another part for the leader, or ALL_DONE once the workers have finished theirs."""
     if done:
         finish(flags, done)
     for part in range(done + 1, n_parts):
@@ -72,7 +76,7 @@ def finish(flags: Array, part: int) -> None:
 
 @inline
 def wait_for_work(flags: Array, part: int, generation: int) -> bool:
-    """True when this helper has claimed its part, False when its generation is over."""
+    """True when this worker has claimed its part, False when its generation is over."""
     n_spins = 0
     while atomic_load(flags, 0) == generation:
         if _claim(flags, part):

@@ -4,9 +4,10 @@ import numpy as np
 
 from woodlot.compute.draws import random_below, stream_key
 from woodlot.compute.jit import Array, kernel
+from woodlot.compute.resources import available_memory
 from woodlot.learn.cart import Cart
 from woodlot.learn.examples import Context, Examples, Fit, HeldOut
-from woodlot.learn.memory import available_memory, check_leaves
+from woodlot.learn.memory import check_leaves
 from woodlot.learn.params import BaggingParams
 from woodlot.learn.pruning import prune, survivors, weakest_links
 from woodlot.predict.links import to_predictions

@@ -1,8 +1,6 @@
 """Refuse a forest that cannot fit in memory."""
 
 import math
-import os
-from pathlib import Path
 
 import numpy as np
 
@@ -13,13 +11,6 @@ from woodlot.learn.params import BaggingParams
 IN_BAG = 1 - 1 / math.e  # the share of the rows that a bootstrap sample draws
 BYTES_PER_LEAF = 49  # with its split, and without its values
 COPIES = 3  # a forest is held this often: by its job, and by a server as it is stored and as it predicts
-
-
-def available_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """A container sees all of its host's memory, whatever its own limit."""
-    files = (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes")  # cgroup v2, then v1
-    limits = [int(text) for file in files if file.exists() and (text := file.read_text().strip()) != "max"]
-    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *limits])
 
 
 def check_memory(params: BaggingParams, examples: Examples, available: int) -> None:

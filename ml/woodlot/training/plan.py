@@ -9,6 +9,7 @@ import polars as pl
 
 from woodlot.compute.jit import Array
 from woodlot.compute.peers import ALONE, Peers
+from woodlot.compute.resources import available_memory
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.evaluation import read_truth
 from woodlot.evaluate.metrics import check_magnitudes
@@ -19,7 +20,7 @@ from woodlot.learn.boost.losses import loss_for
 from woodlot.learn.boosting import PATIENCE, FitOptions
 from woodlot.learn.checks import check_params, check_targets
 from woodlot.learn.examples import Examples
-from woodlot.learn.memory import available_memory, check_memory
+from woodlot.learn.memory import check_memory
 from woodlot.learn.params import MAX_TREES, BaggingParams, BoostingParams, Params
 from woodlot.training.continuing import Inherited, InitModel, inherit, unseen_warnings
 from woodlot.training.spec import BoostingSpec, Spec

@@ -23,6 +23,7 @@ MAX_STEPS = {BINARY: 4.0, MULTICLASS: 4.0, TWEEDIE: 1.0}
 MAX_EVEN_WEIGHT_RATIO = 8
 MIN_LEVEL_ROWS = 10
 NODES_PER_CALL = 1 << 18  # splits and listed levels
+CELLS_PER_CALL = 10**9  # rows × features × trees. Ctrl-C is noticed only between calls of the kernel.
 
 
 class Problem(NamedTuple):
@@ -98,7 +99,8 @@ class TreeBuilder:
         state, target = grower.state, problem.target[problem.own_rows]
         weight = np.empty(0) if problem.weight is None else problem.weight[problem.own_rows]
         n_shards, max_leaves = len(state.rows.spare), len(state.frontier.leaves)
-        self._trees_per_call = max(1, NODES_PER_CALL // (max_leaves + len(state.splits.levels)))
+        n_nodes, n_cells = max_leaves + len(state.splits.levels), len(problem.target) * len(state.monotone)
+        self._trees_per_call = max(1, min(NODES_PER_CALL // n_nodes, CELLS_PER_CALL // n_cells))
         self._work = Boosting(
             tree=state,
             plan=_new_plan(problem, precision, seed),
