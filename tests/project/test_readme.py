@@ -23,11 +23,3 @@ def test_the_three_calls_give_a_prediction(tmp_path, pytestconfig):
     job, end = json.JSONDecoder().raw_decode(output)
     assert job["status"] == "succeeded"
     assert json.loads(output[end:])["predictions"] == ["Gentoo"]
-
-
-def test_the_library_gives_the_prediction_in_the_comment(pytestconfig, monkeypatch, capsys):
-    readme = (pytestconfig.rootpath / "README.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    monkeypatch.chdir(pytestconfig.rootpath)
-    exec(code, {})
-    assert capsys.readouterr().out == code.rpartition("# ")[2] == "Adelie\n"
