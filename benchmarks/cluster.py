@@ -23,7 +23,7 @@ from woodlot.distributed.cluster import Cluster
 from woodlot.distributed.source import Source
 from woodlot.distributed.training import ClusterTraining
 from woodlot.io.table import Table
-from woodlot.learn.examples import no_progress
+from woodlot.learn.context import no_progress
 from woodlot.training.spec import BoostingSpec
 from woodlot.training.train import train
 

@@ -28,7 +28,7 @@ from woodlot.explain.importance import (
 from woodlot.explain.shap import Explainer
 from woodlot.features.encode import Encoded, Encoder
 from woodlot.features.reading import encode_table, labelled_table
-from woodlot.features.target import Task
+from woodlot.features.target import TaskName
 from woodlot.formats import native
 from woodlot.formats.foreign import Imported, ImportOptions
 from woodlot.formats.importing import Format, from_native, read_model
@@ -56,7 +56,7 @@ class Model:
     # What it is
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskName:
         return self.tree_model.task
 
     @property

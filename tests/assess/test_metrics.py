@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
-from woodlot.evaluate.metrics import Outcomes, mean_loss, score
+from woodlot.evaluate.metrics import METRICS, Outcomes, score
 from woodlot.evaluate.report import make_report
 
 WEIGHTS = pytest.mark.parametrize("weight", [None, np.random.default_rng(1).lognormal(size=3000)], ids="=≠")
@@ -48,7 +48,7 @@ def test_class_scores_match_scikit_learn(n_classes, weight):
     assert report.metrics.auc == pytest.approx(
         theirs.roc_auc_score(labels, shares, multi_class="ovr", **given)
     )
-    assert mean_loss("brier", outcomes) == pytest.approx(theirs.brier_score_loss(labels, shares, **given))
+    assert METRICS["brier"](outcomes) == pytest.approx(theirs.brier_score_loss(labels, shares, **given))
     np.testing.assert_allclose(report.confusion_matrix, theirs.confusion_matrix(labels, predicted, **given))
 
 

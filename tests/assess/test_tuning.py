@@ -8,7 +8,7 @@ import pytest
 from tests.assess.training import examples_of, refusal, trained
 from tests.ml.engine import ALGORITHMS, predict
 from woodlot.learn.folds import k_fold
-from woodlot.training import splits, train
+from woodlot.training import learners, splits
 
 NONE = {"method": "none"}
 
@@ -65,8 +65,12 @@ def test_the_luckiest_of_many_seeds_is_not_reported_as_skill():
 
 
 def test_a_fold_searches_on_its_own_rows_alone_and_on_no_more_folds_than_it_needs(noisy, monkeypatch):
-    seen, fit = [], train.fit
-    monkeypatch.setattr(train, "fit", lambda some, *rest: seen.append(set(some.rows)) or fit(some, *rest))
+    seen, fit = [], learners.TreeLearner.fit
+    monkeypatch.setattr(
+        learners.TreeLearner,
+        "fit",
+        lambda own, some, context: seen.append(set(some.rows)) or fit(own, some, context),
+    )
     monkeypatch.setattr(splits, "ENOUGH_TO_PICK", 200)
     trained(noisy, tune={"grid": {"ccp_alpha": [0.1]}}, validation={"folds": 3})
     assert len(seen) == 3 * (2 + 1) + (3 + 1)

@@ -6,7 +6,8 @@ from tests.assess.training import as_classes, examples_of, refusal, trained
 from tests.ml.engine import ALGORITHMS, encode, predict
 from woodlot.evaluate import validation
 from woodlot.learn.folds import k_fold
-from woodlot.training import findings, train
+from woodlot.training import findings
+from woodlot.training.learners import LEARNERS
 
 FEW_TREES = {"n_estimators": 12}
 
@@ -146,8 +147,8 @@ def test_early_stopping_shows_its_curve_and_keeps_the_rounds_that_params_show(no
 
 @pytest.mark.parametrize("algorithm", ["bagging", "boosting"])
 def test_no_validation_fits_once_and_keeps_nothing(noisy, algorithm, monkeypatch):
-    contexts, fit = [], train.fit
-    monkeypatch.setattr(train, "fit", lambda *given: contexts.append(given[-1]) or fit(*given))
+    contexts, fit = [], LEARNERS[algorithm].fit
+    monkeypatch.setattr(LEARNERS[algorithm], "fit", lambda *given: contexts.append(given[-1]) or fit(*given))
     assert not trained(noisy, algorithm=algorithm, params=FEW_TREES, validation={"method": "none"}).findings
     assert [context.wants_estimate for context in contexts] == [False]
 

@@ -6,7 +6,7 @@ import pytest
 from tests.ml.engine import SPEC
 from woodlot.errors import InputError
 from woodlot.io.table import Table
-from woodlot.learn.examples import no_progress
+from woodlot.learn.context import no_progress
 from woodlot.training.plan import plan_training
 from woodlot.training.train import train
 

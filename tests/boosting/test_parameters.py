@@ -8,7 +8,6 @@ from tests.ml.engine import frame_of, predict
 from woodlot.compute import peers
 from woodlot.learn import boosting
 from woodlot.learn.params import PARAMS
-from woodlot.training import budget
 
 # For each parameter: a value that is not its default, and what must be given with it.
 CHANGES = {
@@ -112,7 +111,6 @@ def test_a_time_limit_is_for_the_whole_job(monkeypatch, extra):
 
     for module, name, value in [
         (peers, "time", Clock),
-        (budget, "time", Clock),
         (boosting.Booster, "advance", advance),
         (boosting, "CELLS_PER_CLOCK_READING", 1),
     ]:

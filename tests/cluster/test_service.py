@@ -19,7 +19,7 @@ from woodlot.errors import ClusterError
 from woodlot.features.encode import Encoder
 from woodlot.formats import native
 from woodlot.io.table import Table
-from woodlot.learn.examples import no_progress
+from woodlot.learn.context import no_progress
 from woodlot.predict.predictor import Predictor
 from woodlot.training.train import train
 

@@ -9,10 +9,13 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from tests.ml.engine import fit, frame_of, predict, run
 from woodlot.io.table import Table
-from woodlot.learn.examples import Context, Examples
+from woodlot.learn.context import Context
+from woodlot.learn.examples import Examples
 from woodlot.learn.folds import k_fold
 from woodlot.learn.params import TreeParams
-from woodlot.learn.tree import PRUNING_FOLDS, fit_tree
+from woodlot.learn.tasks import task_of
+from woodlot.learn.tree import PRUNING_FOLDS
+from woodlot.training.learners import TreeLearner
 
 
 def numbers(n_rows, seed, n_classes=0):
@@ -69,13 +72,20 @@ def test_classification_tree(criterion, n_classes, class_weight):
 
 def examples_of(x, y, classes=None):
     table = Table.from_frame(frame_of(x))
-    return Examples(table, list(table.types), [], classes, np.arange(len(y)), y.astype(float))
+    return Examples(
+        task_of(classes),
+        y.astype(float),
+        table=table,
+        columns=list(table.types),
+        categorical=[],
+        rows=np.arange(len(y)),
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_pruning_path(seed):
     x, y = numbers(400, seed)
-    path = fit_tree(examples_of(x, y), TreeParams(ccp_alpha=0.0).resolved(), Context(1)).pruning_path
+    path = TreeLearner(TreeParams(ccp_alpha=0.0)).fit(examples_of(x, y), Context(1)).pruning_path
     alphas = DecisionTreeRegressor().cost_complexity_pruning_path(x, y).ccp_alphas
     np.testing.assert_allclose(path.ccp_alpha, alphas, rtol=1e-6, atol=1e-13)
     np.testing.assert_allclose(path.alpha, alphas * len(y), rtol=1e-6, atol=1e-10)
@@ -92,7 +102,7 @@ def test_pruning_errors_equal_those_of_refitting_every_fold_at_every_cost(n_clas
         examples_of(x, y, (0, 1, 2) if n_classes else None),
         "classification" if n_classes else None,
     )
-    found = fit_tree(examples, TreeParams(min_samples_leaf=6).resolved(), Context(2))  # smaller leaves tie
+    found = TreeLearner(TreeParams(min_samples_leaf=6)).fit(examples, Context(2))  # smaller leaves tie
     path = found.pruning_path
     for step in (0, len(path.alpha) // 2, len(path.alpha) - 3):
         cost, errors = float(np.sqrt(path.ccp_alpha[step] * path.ccp_alpha[step + 1])), []
@@ -105,9 +115,9 @@ def test_pruning_errors_equal_those_of_refitting_every_fold_at_every_cost(n_clas
             )
         assert path.cv_error[step] == pytest.approx(np.mean(errors))
         assert path.cv_standard_error[step] == pytest.approx(np.std(errors, ddof=1) / np.sqrt(len(y)))
-    best = np.flatnonzero(path.ccp_alpha == found.chosen["ccp_alpha"])[0]
+    best = np.flatnonzero(path.ccp_alpha == found.params["ccp_alpha"])[0]
     assert path.cv_error[best] == pytest.approx(path.cv_error.min())
-    simpler = fit_tree(examples, TreeParams(ccp_alpha="cv_1se", min_samples_leaf=6).resolved(), Context(2))
+    simpler = TreeLearner(TreeParams(ccp_alpha="cv_1se", min_samples_leaf=6)).fit(examples, Context(2))
     within = path.cv_error <= path.cv_error[best] + path.cv_standard_error[best]
     assert len(simpler.model.trees.cover) == path.n_leaves[within].min() < path.n_leaves[best]
 

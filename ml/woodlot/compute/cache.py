@@ -32,7 +32,7 @@ KernelGroup = Literal["predict", "training"]
 
 PACKAGE = Path(__file__).parents[1]
 UNUSED_SECONDS = 30 * 24 * 3600  # after which another build's kernels are deleted
-_DEFINES_KERNEL = re.compile(rb"^@(kernel|inner|inline|view|instruction)\b", re.MULTILINE)
+_DEFINES_KERNEL = re.compile(rb"^ *@(kernel|inner|inline|view|instruction)\b", re.MULTILINE)
 _CHECKSUM_BYTES = 32
 
 

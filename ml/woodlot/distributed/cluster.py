@@ -19,7 +19,7 @@ from woodlot.compute.threads import POOL
 from woodlot.distributed import member
 from woodlot.distributed.member import Assignment, Interrupted, Work
 from woodlot.errors import ClusterError
-from woodlot.learn.examples import Progress
+from woodlot.learn.context import Progress
 
 ANSWER_SECONDS = 10  # for the scheduler
 WORKER_SECONDS = 30  # for a worker to appear, to answer, or to send its next heartbeat

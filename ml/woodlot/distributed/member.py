@@ -16,7 +16,7 @@ from woodlot.compute.peers import Peers
 from woodlot.distributed.links import CONNECT_SECONDS, Address, connect_peers, listen
 from woodlot.distributed.mesh import Mesh, partners_of
 from woodlot.errors import ClusterError
-from woodlot.learn.examples import Progress
+from woodlot.learn.context import Progress
 
 TOPIC = "woodlot-progress"
 

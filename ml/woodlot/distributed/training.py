@@ -5,7 +5,7 @@ from functools import cache
 
 from woodlot.compute.peers import Peers
 from woodlot.distributed.source import Source
-from woodlot.learn.examples import Progress
+from woodlot.learn.context import Progress
 from woodlot.training.plan import NO_SOURCES, Sources
 from woodlot.training.spec import Spec
 from woodlot.training.train import Trained, train

@@ -14,7 +14,7 @@ from woodlot.grow.blocks import lay_out_blocks
 from woodlot.grow.grower import TreeLimits
 from woodlot.learn.boost.booster import Booster
 from woodlot.learn.boost.builder import Problem
-from woodlot.learn.boost.losses import loss_for, row_losses
+from woodlot.learn.boost.losses import Gamma
 from woodlot.learn.params import BoostingParams
 from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
@@ -24,9 +24,7 @@ MAX_SCORES, N_TOP_SCORES = 1000, 50  # evenly spaced; and beside them the greate
 MIN_NOISE_ROWS = 100  # fewer cannot tell where the noise is
 SMALLEST_ERROR = 0.05  # of the mean error; it is added to each, so that no place is taken to have no noise
 # The gamma loss of an error's size is the likelihood of Laplace noise.
-NOISE = BoostingParams(
-    loss="gamma", init="zero", learning_rate=0.15, l2_regularization=10.0, subsample=0.8
-).resolved()
+NOISE = BoostingParams(init="zero", learning_rate=0.15, l2_regularization=10.0, subsample=0.8).resolved()
 NOISE_BINS, NOISE_LEAVES, MIN_NOISE_LEAF_ROWS = 32, 8, 20
 MAX_STAGES, ROUNDS_PER_STAGE = 10, 4
 MIN_IMPROVEMENT = 0.002  # in a stage; it is about the share by which intervals narrow
@@ -61,7 +59,7 @@ def _learn_noise(
 
     def loss(raw_scores: Array) -> float:
         return float(
-            np.average(row_losses(problem.loss, raw_scores[None], problem.target), weights=rows.weight)
+            np.average(problem.loss.row_losses(raw_scores[None], problem.target), weights=rows.weight)
         )
 
     parts: list[Trees] = []
@@ -98,7 +96,7 @@ def _noise_problem(model: TreeModel, rows: HeldOutRows, errors: Array, n_threads
         blocks=lay_out_blocks(binned, np.flatnonzero(~binned.features["is_wide"]), 1),
         limits=limits,
         params=NOISE,
-        loss=loss_for(NOISE, n_classes=0),
+        loss=Gamma.of(NOISE),
         target=sizes,
         weight=rows.weight / rows.weight.mean(),
         peers=ALONE,

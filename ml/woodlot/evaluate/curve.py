@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from woodlot.compute.jit import Array
-from woodlot.evaluate.metrics import Loss, Outcomes, loss_of, mean_loss
+from woodlot.evaluate.metrics import METRICS, LossMetric, Outcomes
+from woodlot.learn.tasks import task_of
 from woodlot.predict.links import to_predictions
 from woodlot.predict.predictor import Predictor
 from woodlot.predict.walk import add_by_walking
@@ -17,7 +18,7 @@ STAGES = sorted({int(step * 10**power) for power in range(7) for step in (1, 1.5
 
 
 class LossCurve(BaseModel):
-    loss: Loss
+    loss: LossMetric
     n_estimators: list[int] = Field(description="Trees of a forest, or rounds of a booster.")
     values: list[float]
 
@@ -37,7 +38,7 @@ def trace_curve(model: TreeModel, matrix: Array, target: Array, weight: Array | 
         add_by_walking(walk._replace(roots=walk.roots[trees], output=walk.output[trees]), columns, sums)
         raw_scores = sums / (stop * per_round if model.averaged else 1) + model.base[:, None]
         predictions = to_predictions(raw_scores, model.link, model.classes)
-        values.append(mean_loss(loss, Outcomes.of(target, predictions, weight)))
+        values.append(METRICS[loss](Outcomes.of(target, predictions, weight)))
     return LossCurve(loss=loss, n_estimators=stages, values=values)
 
 
@@ -61,8 +62,8 @@ def average_curves(curves: list[LossCurve | None], weights: list[float]) -> Loss
     return LossCurve(loss=known[0][0].loss, n_estimators=stages, values=values.tolist())
 
 
-def _loss(model: TreeModel) -> Loss:
-    return loss_of(model.classes, is_averaged=model.link == "identity")
+def _loss(model: TreeModel) -> LossMetric:
+    return task_of(model.classes).metric(is_averaged=model.link == "identity")
 
 
 def _stages(n_rounds: int) -> list[int]:

@@ -1,7 +1,8 @@
 """Scores of predictions. Rows count by their weight, and a score that is undefined is None."""
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -9,7 +10,6 @@ from pydantic import BaseModel, Field
 from woodlot.compute.jit import Array
 from woodlot.errors import InputError
 from woodlot.evaluate.objective import Objective, mean_objective
-from woodlot.io.cells import Label
 from woodlot.learn.params import LossName
 
 SMALLEST_PROBABILITY = 1e-15  # a pure leaf that is wrong would make the log loss infinite
@@ -18,7 +18,7 @@ MAX_TARGET, MIN_SPREAD = 1e60, 1e-60
 WEIGHT_RANGE = 1e-30, 1e30
 
 Method = Literal["oob", "holdout", "cv", "time", "early_stopping", "dataset"]
-Loss = LossName | Literal["brier"]
+LossMetric = LossName | Literal["brier"]
 
 BASELINE_HELP = "The scores of always predicting the best constant, such as the mean or the classes' shares."
 SPREAD_HELP = "The standard deviation of each score across the folds. Null without folds."
@@ -94,40 +94,45 @@ class Outcomes(NamedTuple):
         return float((values * self.weight).sum() / self.weight.sum())
 
 
-def score(outcomes: Outcomes, objective: Objective | None = None) -> Scores:
-    if outcomes.is_regression:
-        centred = outcomes.target - outcomes.target[0]  # so that a constant has a variance of exactly 0
-        variance = outcomes.mean((centred - outcomes.mean(centred)) ** 2)
-        squared = mean_loss("squared_error", outcomes)
-        return RegressionScores(
-            rmse=math.sqrt(squared),
-            mae=outcomes.mean(np.abs(outcomes.target - outcomes.predictions)),
-            r2=1 - squared / variance if variance and math.isfinite(squared / variance) else None,
-            loss=mean_objective(objective, *outcomes) if objective else None,
-        )
-    areas = [np.trapezoid(true, false) for false, true, _ in roc_curves(outcomes).values()]
-    return ClassificationScores(
-        accuracy=outcomes.mean(outcomes.predictions.argmax(axis=1) == outcomes.labels),
-        log_loss=mean_loss("log_loss", outcomes),
-        auc=float(np.mean(areas)) if areas else None,
-    )
+def _squared_error(outcomes: Outcomes) -> float:
+    return outcomes.mean((outcomes.target - outcomes.predictions) ** 2)
 
 
-def loss_of(classes: tuple[Label, ...] | None, is_averaged: bool) -> Loss:
-    """What a learner minimises. Averaged leaves can be pure, which the log loss cannot bear."""
-    if classes is None:
-        return "squared_error"
-    return "brier" if is_averaged else "log_loss"
+def _r2(outcomes: Outcomes) -> float | None:
+    centred = outcomes.target - outcomes.target[0]  # so that a constant has a variance of exactly 0
+    variance, squared = outcomes.mean((centred - outcomes.mean(centred)) ** 2), _squared_error(outcomes)
+    return 1 - squared / variance if variance and math.isfinite(squared / variance) else None
 
 
-def mean_loss(loss: Loss, outcomes: Outcomes) -> float:
-    if loss == "squared_error":
-        return outcomes.mean((outcomes.target - outcomes.predictions) ** 2)
-    if loss == "log_loss":
-        return outcomes.mean(-np.log(np.maximum(outcomes.true_probability, SMALLEST_PROBABILITY)))
+def _brier(outcomes: Outcomes) -> float:
+    """Summed over the classes, except that of two only one counts."""
     n_classes = outcomes.predictions.shape[1]
     errors = outcomes.predictions - (outcomes.labels[:, None] == np.arange(n_classes))
     return outcomes.mean((errors**2).sum(axis=1)) / (2 if n_classes == 2 else 1)
+
+
+def _auc(outcomes: Outcomes) -> float | None:
+    areas = [np.trapezoid(true, false) for false, true, _ in roc_curves(outcomes).values()]
+    return float(np.mean(areas)) if areas else None
+
+
+# To report one more, add it here and as a field of its task's scores.
+METRICS: dict[str, Callable[[Outcomes], Any]] = {
+    "squared_error": _squared_error,
+    "rmse": lambda rows: math.sqrt(_squared_error(rows)),
+    "mae": lambda rows: rows.mean(np.abs(rows.target - rows.predictions)),
+    "r2": _r2,
+    "accuracy": lambda rows: rows.mean(rows.predictions.argmax(axis=1) == rows.labels),
+    "log_loss": lambda rows: rows.mean(-np.log(np.maximum(rows.true_probability, SMALLEST_PROBABILITY))),
+    "brier": _brier,
+    "auc": _auc,
+}
+
+
+def score(outcomes: Outcomes, objective: Objective | None = None) -> Scores:
+    scores = RegressionScores if outcomes.is_regression else ClassificationScores
+    values = {name: METRICS[name](outcomes) for name in scores.model_fields if name in METRICS}
+    return scores(**values | ({"loss": mean_objective(objective, *outcomes)} if objective else {}))
 
 
 def roc_curves(outcomes: Outcomes) -> dict[int, tuple[Array, Array, Array]]:

@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.learn.boost.losses import HUBER, QUANTILE, TWEEDIE, Loss, loss_for, row_losses
-from woodlot.learn.params import BoostingParams, Params
+from woodlot.learn.boost.losses import OPTIONS, TINY, Loss, loss_for
+from woodlot.learn.params import BoostingParams
+from woodlot.learn.tasks import Regression
 
 Objective = Loss
 
-DEFINING = ("loss", "quantile", "alpha", "tweedie_variance_power")
-# The kernels minimise half of these, and the usual figure is the whole.
-DOUBLED = ("absolute_error", "poisson", "gamma", "tweedie")
+DEFINING = ("loss", *OPTIONS)
 
 
-def objective_of(params: Params) -> Objective | None:
-    loss = None
-    if isinstance(params, BoostingParams) and params.loss != "log_loss":
-        loss = loss_for(params, n_classes=0)
-    return loss if loss and loss.kind in (HUBER, QUANTILE, TWEEDIE) else None
+def objective_of(params: BoostingParams) -> Objective | None:
+    loss = loss_for(params, Regression())
+    return None if loss.is_standard else loss
 
 
 def recorded_objective(params: Mapping[str, Any]) -> Objective | None:
@@ -31,10 +28,9 @@ def recorded_objective(params: Mapping[str, Any]) -> Objective | None:
 
 def mean_objective(objective: Objective, target: Array, predictions: Array, weight: Array) -> float | None:
     """None where a deviance is undefined: for negative targets, and for zeros under gamma's."""
-    if objective.kind == TWEEDIE:
-        if target.min() < 0 or (target.min() == 0 and objective.shape == 2):
-            return None
-        predictions = np.log(np.maximum(predictions, np.finfo(float).tiny))
+    if not objective.allows(target.min()):
+        return None
+    raw_scores = np.log(np.maximum(predictions, TINY)) if objective.link == "exp" else predictions
     with np.errstate(over="ignore"):
-        mean = float(np.average(row_losses(objective, predictions[None], target), weights=weight))
-    return mean * (2 if objective.name in DOUBLED else 1) if math.isfinite(2 * mean) else None
+        mean = float(np.average(objective.row_losses(raw_scores[None], target), weights=weight))
+    return mean * objective.reported_factor if math.isfinite(2 * mean) else None

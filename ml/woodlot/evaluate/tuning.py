@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from woodlot.compute.peers import ALONE, Peers
 from woodlot.errors import InputError, did_you_mean
-from woodlot.evaluate.metrics import Loss, Scores
+from woodlot.evaluate.metrics import LossMetric, Scores
 from woodlot.learn.params import BaggingParams, BoostingParams, ForestParams, Params, TreeParams
 
 MAX_TRIALS = 200
@@ -51,7 +51,7 @@ class Trial(BaseModel):
 class Tuning(BaseModel):
     """The winner's scores here are flattered by its having won. The version's `metrics` are not."""
 
-    loss: Loss
+    loss: LossMetric
     best: int = Field(description="The index of the first trial with the least loss.")
     trials: list[Trial]
 
@@ -120,14 +120,14 @@ def searched_names(tune: Tune, params: Params) -> list[str]:
 
 
 def search(
-    tune: Tune, params: Params, run: Callable[[int, Changes], Trial], peers_for_map: Peers = ALONE
+    tune: Tune, params: Params, run: Callable[[int, Changes], Trial], peers: Peers = ALONE
 ) -> Iterator[Trial]:
     """`run` is given each trial's index and changes. A trial runs only when it is asked for.
 
-    A grid's trials do not depend on each other, and are dealt to the machines of `peers_for_map`.
+    A grid's trials do not depend on each other, and are dealt to the machines of `peers`.
     """
     if tune.grid:
-        yield from peers_for_map.map(lambda trial: run(*trial), list(enumerate(_combinations(tune.grid))), 1)
+        yield from peers.map(lambda trial: run(*trial), list(enumerate(_combinations(tune.grid))), 1)
         return
     yield run(0, {})
     import optuna  # slow to import, and most jobs never need it

@@ -1,5 +1,6 @@
 """Predict rows by models that have not seen them. Each fold learns everything afresh, its bins included."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,32 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.compute.peers import ALONE, Result
+from woodlot.compute.peers import ALONE, Peers, Result
 from woodlot.evaluate.curve import MAX_CURVE_ROWS, LossCurve, average_curves, trace_curve
+from woodlot.evaluate.learner import Estimate, Learner
 from woodlot.evaluate.metrics import Method, Outcomes
 from woodlot.evaluate.objective import Objective
 from woodlot.evaluate.report import Report, make_report
 from woodlot.io.cells import Label
-from woodlot.learn.boost import losses
-from woodlot.learn.examples import Context, Examples, HeldOut
+from woodlot.learn.context import Context
+from woodlot.learn.examples import Examples
+from woodlot.learn.fit import HeldOut
 from woodlot.learn.folds import Fold, k_fold, sample
-from woodlot.learn.stopping import encode
+from woodlot.learn.tasks import task_of
 from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
 
-Learner = Callable[[Examples, Context], TreeModel]
-
+MAX_ROWS_FOLD_PER_THREAD = 50_000  # beyond it one fit keeps the threads busy, with one copy of the rows
 PIECE_CELLS = 1 << 23  # encoded at a time
 BASELINE_FOLDS = 5
 # A sample this large places any usual quantile of the errors well. Wide rows make it smaller.
 MIN_KEPT_ROWS, MAX_KEPT_ROWS, KEPT_CELLS = 1000, 20_000, 1 << 20
-
-
-class Estimate(NamedTuple):
-    held_out: list[HeldOut]
-    loss_curve: LossCurve | None = None
-    is_out_of_bag: bool = False
-    eval_set: Examples | None = None  # what `held_out` points into, if not the examples that were learnt
 
 
 class HeldOutRows(NamedTuple):
@@ -46,56 +41,64 @@ class HeldOutRows(NamedTuple):
 
 
 def cross_predict(
-    learn: Learner,
-    examples: Examples,
-    folds: list[Fold],
-    context: Context,
-    traces: bool,
-    at_once: int = 1,
-    apart: bool = False,
+    learner: Learner, examples: Examples, folds: list[Fold], context: Context, traces: bool = False
 ) -> Estimate:
-    """Up to `at_once` folds run together, and share the threads out. If `apart`, each is one machine's."""
-    examples, peers_for_map = (examples.alone(), examples.peers) if apart else (examples, ALONE)
-    at_once, progress = max(1, min(at_once, len(folds), context.n_threads)), [0.0] * len(folds)
+    """The folds share the context's threads, machines and time. With `traces` there is a loss curve."""
+    at_once, progress = _folds_at_once(learner, examples, folds, context), [0.0] * len(folds)
+    seconds = context.budget.seconds / max(1, count_turns(learner, examples, folds, context))
+    machines, in_fold = (
+        (context.peers, context.alone()) if learner.placement.one_per_machine else (ALONE, context)
+    )
+    in_fold = replace(in_fold, n_threads=context.n_threads // at_once, wants_estimate=False)
 
     def run(index: int) -> tuple[HeldOut, LossCurve | None, float]:
         def report(fraction: float, point: object = None) -> None:
             progress[index] = fraction
             context.report(sum(progress) / len(folds))
 
-        fold, own = folds[index], replace(context, n_threads=context.n_threads // at_once, report=report)
-        model, tested = learn(examples.take(fold.learn), own), examples.take(fold.test)
-        predictions, curve = _predict(model, tested, own.n_threads, traces)
+        fold, own = folds[index], replace(in_fold, report=report).at_most(seconds)
+        model, tested = learner.fit(examples.take(fold.learn), own).model, examples.take(fold.test)
+        predictions, curve = _predict(model, tested, own, traces)
         weight = len(tested) if tested.weight is None else tested.weight.sum()
         return HeldOut(fold.test, predictions), curve, weight
 
-    results = list(peers_for_map.map(run, range(len(folds)), at_once))
+    results = list(machines.map(run, range(len(folds)), at_once))
     curve = average_curves([curve for _, curve, _ in results], [weight for *_, weight in results])
     return Estimate([held_out for held_out, *_ in results], curve)
 
 
+def count_turns(learner: Learner, examples: Examples, folds: list[Fold], context: Context) -> int:
+    """How many times as long as one fit the folds take."""
+    return math.ceil(len(folds) / _folds_at_once(learner, examples, folds, context))
+
+
+def _folds_at_once(learner: Learner, examples: Examples, folds: list[Fold], context: Context) -> int:
+    is_small = len(examples) <= MAX_ROWS_FOLD_PER_THREAD and context.peers.size == 1
+    return max(1, min(len(folds), context.n_threads)) if is_small and learner.placement.one_per_thread else 1
+
+
 def _predict(
-    model: TreeModel, tested: Examples, n_threads: int, traces: bool
+    model: TreeModel, tested: Examples, context: Context, traces: bool
 ) -> tuple[Array, LossCurve | None]:
     predictor, is_traced = Predictor(model), np.zeros(len(tested), bool)
     is_traced[sample(len(tested), MAX_CURVE_ROWS)] = traces
 
     def predict(which: Array, matrix: Array) -> tuple[Array, Array]:
-        return predictor.predict(matrix, n_threads), matrix.T[:, is_traced[which]]
+        return predictor.predict(matrix, context.n_threads), matrix.T[:, is_traced[which]]
 
-    pieces, traced_pieces = zip(*_in_pieces(predict, model, tested), strict=True)
+    pieces, traced_pieces = zip(*_in_pieces(predict, model, tested, context.peers), strict=True)
     traced, columns = tested.take(is_traced), np.concatenate(traced_pieces, axis=1)
     curve = trace_curve(model, columns.T, traced.target, traced.weight) if traces else None
     return np.concatenate(pieces), curve
 
 
 def _in_pieces(
-    use: Callable[[Array, Array], Result], model: TreeModel, examples: Examples
+    use: Callable[[Array, Array], Result], model: TreeModel, examples: Examples, peers: Peers
 ) -> Iterator[Result]:
     """`use` is given some examples' indices and their encoded rows."""
-    n_pieces = max(len(examples) * len(model.schema.features) // PIECE_CELLS + 1, examples.peers.size)
+    n_pieces = max(len(examples) * len(model.schema.features) // PIECE_CELLS + 1, peers.size)
     pieces = np.array_split(np.arange(len(examples)), min(n_pieces, len(examples)))
-    return examples.peers.map(lambda which: use(which, encode(model.schema, examples.take(which))), pieces, 1)
+    return peers.map(lambda which: use(which, examples.take(which).encode(model.schema)), pieces, 1)
 
 
 def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | None) -> list[Outcomes]:
@@ -112,17 +115,17 @@ def report_estimate(examples: Examples, estimate: Estimate, objective: Objective
     folds = outcomes_of(tested, estimate.held_out, tested.weight)
     constants = _predict_constants(examples, estimate, objective)
     baseline = Outcomes.join(outcomes_of(tested, constants, tested.weight))
-    return make_report(method, folds, baseline, examples.classes, estimate.loss_curve, objective)
+    return make_report(method, folds, baseline, examples.task.classes, estimate.loss_curve, objective)
 
 
-def keep_held_out(model: TreeModel, examples: Examples, estimate: Estimate) -> HeldOutRows:
+def keep_held_out(model: TreeModel, examples: Examples, estimate: Estimate, peers: Peers) -> HeldOutRows:
     """All of them if they are few, and else a random sample."""
     indices, predictions = map(np.concatenate, zip(*estimate.held_out, strict=True))
     n_cells = len(model.schema.features) + predictions[0].size
     kept = sample(len(indices), min(MAX_KEPT_ROWS, max(MIN_KEPT_ROWS, KEPT_CELLS // n_cells)))
     kept = kept[np.argsort(indices[kept])]
     some = (estimate.eval_set or examples).take(indices[kept])
-    features = np.concatenate(list(_in_pieces(lambda _, matrix: matrix, model, some)))
+    features = np.concatenate(list(_in_pieces(lambda _, matrix: matrix, model, some, peers)))
     return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
 
 
@@ -131,18 +134,15 @@ def best_constant(
 ) -> Array:
     """The mean, a quantile, or the share of each class, shaped like the prediction of one row."""
     if objective and objective.link == "identity":
-        return losses.best_constant(objective, target, weight)
-    if classes is None:
-        return np.array([target[0] + np.average(target - target[0], weights=weight)])  # exact if constant
-    totals = np.bincount(target.astype(np.intp), weight, len(classes))
-    return np.array([totals / totals.sum()])
+        return objective.best_constant(target, weight)
+    return task_of(classes).best_constant(target, weight)
 
 
 def _predict_constants(examples: Examples, estimate: Estimate, objective: Objective | None) -> list[HeldOut]:
     """The same rows, predicted by a constant that was learnt from the same other rows."""
     tests = [held_out.examples for held_out in estimate.held_out]
     if estimate.eval_set:
-        constant = best_constant(examples.target, examples.weight, examples.classes, objective)
+        constant = best_constant(examples.target, examples.weight, examples.task.classes, objective)
         return [HeldOut(test, constant.repeat(len(test), axis=0)) for test in tests]
     if estimate.is_out_of_bag:  # Leaving one row out would always favour the classes it is not in.
         folds = k_fold(examples, BASELINE_FOLDS, seed=0)
@@ -154,6 +154,6 @@ def _predict_constants(examples: Examples, estimate: Estimate, objective: Object
         if examples.time is not None:
             is_learnt = examples.time < examples.time[test].min()
         learnt = examples.take(is_learnt)
-        constant = best_constant(learnt.target, learnt.weight, learnt.classes, objective)
+        constant = best_constant(learnt.target, learnt.weight, learnt.task.classes, objective)
         constants.append(HeldOut(test, constant.repeat(len(test), axis=0)))
     return constants

@@ -12,7 +12,7 @@ from woodlot.features.levels import UNSEEN, Levels
 from woodlot.io.cells import Label, bad_cell, first_true, row_number
 from woodlot.io.table import Table, json_values
 
-Task = Literal["regression", "classification"]
+TaskName = Literal["regression", "classification"]
 
 MAX_CLASSES = 1_000
 # With more classes than this, most of them in one row each, the column is an identifier.
@@ -27,7 +27,7 @@ _FEW_ROWS, _ROWS_PER_EXTREME, _MIN_ORDINARY_ROWS = 5, 500, 20
 
 @dataclass(frozen=True)
 class Target:
-    task: Task
+    task: TaskName
     classes: tuple[Label, ...] | None  # sorted, in the column's own type
     rows: NDArray[np.int64]  # the rows that are kept and have a target
     values: NDArray[np.float64]  # for each of `rows` the value, or the index of its class
@@ -35,7 +35,7 @@ class Target:
 
 
 def read_target(
-    table: Table, name: str, task: Task | None = None, keep: NDArray[np.bool_] | None = None
+    table: Table, name: str, task: TaskName | None = None, keep: NDArray[np.bool_] | None = None
 ) -> Target:
     series, rows, warnings = _present(table, name, keep)
     if task is None:
@@ -118,7 +118,7 @@ def _present(
     return series if len(rows) == len(series) else series.gather(rows), rows, warnings
 
 
-def _infer_task(series: pl.Series, warnings: list[WarningMessage]) -> Task:
+def _infer_task(series: pl.Series, warnings: list[WarningMessage]) -> TaskName:
     if not series.dtype.is_numeric():
         return "classification"
     # The first rows nearly always show a continuous target for what it is, which saves counting all.

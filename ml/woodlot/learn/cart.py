@@ -13,7 +13,7 @@ from woodlot.grow.blocks import no_blocks
 from woodlot.grow.draw import transposed
 from woodlot.grow.grower import Grower
 from woodlot.grow.state import CELL, COUNT, LABEL, SQUARE, SUM, WEIGHT
-from woodlot.learn.examples import Examples
+from woodlot.learn.dataset import Dataset
 from woodlot.learn.leaves import Sample, fill_leaves
 from woodlot.learn.monotone import enforce_in_tree
 from woodlot.learn.params import CartParams
@@ -22,26 +22,25 @@ from woodlot.trees.trees import Trees
 
 
 class Cart:
-    """The examples, binned and scaled once for any number of trees, which may grow at the same time."""
+    """A dataset, scaled once for any number of trees, which may grow at the same time."""
 
-    def __init__(self, examples: Examples, params: CartParams, n_threads: int, shuffles: bool) -> None:
-        self.examples, self.limits, self.shuffles = examples, examples.limits(params), shuffles
-        self.criterion = params.criterion or ("squared_error" if examples.classes is None else "gini")
+    def __init__(self, data: Dataset, params: CartParams, shuffles: bool) -> None:
+        self.data, self.limits, self.shuffles = data, data.limits(params), shuffles
+        self.criterion = params.criterion or data.task.criterion
         self.is_entropy = self.criterion in ("entropy", "log_loss")
-        n_classes = len(examples.classes or ())
+        n_classes = data.task.n_classes
         # Gini on two classes is twice the squared error of 0 and 1, which needs one sum rather than two.
         self.n_labels = n_classes if n_classes > 2 or self.is_entropy else 0
-        self.width = n_classes if n_classes > 2 else 1
+        self.width = data.task.n_outputs
 
-        self.binned = examples.bin(params, n_threads)
-        self.by_row = transposed(self.binned) if shuffles else None
-        weight = examples.fitting_weight(params)
-        self.weight = np.ones(len(examples)) if weight is None else weight
+        self.by_row = transposed(self.data.binned) if shuffles else None
+        weight = data.fitting_weight(params)
+        self.weight = np.ones(len(data)) if weight is None else weight
         self._scale_statistics(1 if weight is None else _scale_for(self.weight), n_classes == 2)
         self._idle: SimpleQueue[Grower] = SimpleQueue()
 
     def _scale_statistics(self, weight_scale: float, is_binary: bool) -> None:
-        target = self.examples.target
+        target = self.data.target
         self.statistics = aligned_zeros((len(target), CELL), np.int64)
         self.statistics[:, COUNT] = 1
         self.statistics[:, WEIGHT] = weights = np.maximum(np.rint(self.weight * weight_scale), 1)
@@ -72,7 +71,7 @@ class Cart:
             _repeat_rows(self.statistics, counts, self.n_labels > 0, grower.statistics)
             n_leaves = grower.grow(key)
             sample = Sample(
-                np.flatnonzero(counts > 0), grower.leaf_of_row, counts, self.examples.target, self.weight
+                np.flatnonzero(counts > 0), grower.leaf_of_row, counts, self.data.target, self.weight
             )
             tree = grower.tree(self.gain_unit, **fill_leaves(sample, n_leaves, self.width)._asdict())
             if self.limits.monotone.any():
@@ -82,7 +81,7 @@ class Cart:
 
     def model(self, trees: Trees) -> TreeModel:
         return TreeModel(
-            self.examples.schema, trees, np.zeros(self.width), "identity", True, self.examples.classes
+            self.data.schema, trees, np.zeros(self.width), "identity", True, self.data.task.classes
         )
 
     @contextmanager
@@ -96,7 +95,7 @@ class Cart:
             self._idle.put(grower)
 
     def _new_grower(self, n_threads: int) -> Grower:
-        binned, target = self.binned, self.examples.target
+        binned, target = self.data.binned, self.data.target
         grower = Grower(
             binned, no_blocks(binned), self.limits, n_threads, 1, target, self.n_labels, self.by_row
         )

@@ -1,40 +1,35 @@
 """Refuse parameters that do not suit the table, or that would have no effect."""
 
 from woodlot.errors import InputError, did_you_mean
-from woodlot.learn.examples import Examples, class_key
-from woodlot.learn.params import BoostingParams, CartParams, Params
+from woodlot.learn.boost.losses import LOSSES, OPTIONS, Loss, loss_for
+from woodlot.learn.dataset import class_key
+from woodlot.learn.examples import Examples
+from woodlot.learn.params import BoostingParams, Params
+from woodlot.learn.tasks import Task
 
 FOR_CLASSES = ("gini", "entropy", "log_loss")
-LOSSES_OF = {
-    "quantile": ("quantile",),
-    "alpha": ("huber", "quantile"),
-    "tweedie_variance_power": ("tweedie",),
-}
 
 
-def check_params(params: Params, examples: Examples) -> None:
-    fault = _task_fault(params, examples) or _feature_fault(params, examples)
-    if not fault and isinstance(params, BoostingParams):
-        fault = _loss_fault(params)
+def check_params(params: Params, examples: Examples, loss_parameter: str) -> None:
+    _refuse(_task_fault(params, examples.task, loss_parameter) or _feature_fault(params, examples))
+
+
+def check_loss(params: BoostingParams, examples: Examples) -> None:
+    _refuse(_loss_fault(params) or _target_fault(loss_for(params, examples.task), examples))
+
+
+def _refuse(fault: str | None) -> None:
     if fault:
         raise InputError("bad_parameter", fault)
-    check_targets(params, examples)
 
 
-def check_targets(params: Params, examples: Examples) -> None:
-    if isinstance(params, BoostingParams) and (fault := _target_fault(params, examples)):
-        raise InputError("bad_parameter", fault)
-
-
-def _task_fault(params: Params, examples: Examples) -> str | None:
-    task = "regression" if examples.classes is None else "classification"
-    name = "criterion" if isinstance(params, CartParams) else "loss"
+def _task_fault(params: Params, task: Task, name: str) -> str | None:
     given = getattr(params, name)
-    if given is not None and (given in FOR_CLASSES) != (task == "classification"):
-        return f"The {name} {given!r} is not for {task}. Leave it out, or change task."
-    if params.class_weight is not None and examples.classes is None:
+    if given is not None and (given in FOR_CLASSES) != (task.name == "classification"):
+        return f"The {name} {given!r} is not for {task.name}. Leave it out, or change task."
+    if params.class_weight is not None and task.name == "regression":
         return "class_weight is not for regression. Leave it out, or change task."
-    known = [class_key(label) for label in examples.classes or ()]
+    known = [class_key(label) for label in task.classes or ()]
     for key in params.class_weight if isinstance(params.class_weight, dict) else ():
         if key not in known:
             return f"class_weight names {key!r}, not a class.{did_you_mean(key, known)}"
@@ -57,7 +52,8 @@ def _feature_fault(params: Params, examples: Examples) -> str | None:
 
 
 def _loss_fault(params: BoostingParams) -> str | None:
-    for name, losses in LOSSES_OF.items():
+    for name in OPTIONS:
+        losses = [loss.name for loss in LOSSES if name in loss.options]
         if getattr(params, name) is not None and params.loss not in losses:
             return f"{name} has no effect unless loss is {' or '.join(map(repr, losses))}."
     if params.quantile and params.alpha:
@@ -65,15 +61,13 @@ def _loss_fault(params: BoostingParams) -> str | None:
     return None
 
 
-def _target_fault(params: BoostingParams, examples: Examples) -> str | None:
-    if params.loss in ("poisson", "gamma", "tweedie"):
-        allows_zero = params.loss != "gamma" and params.tweedie_variance_power != 2
-        lowest = examples.target.argmin()
-        if examples.target[lowest] < 0 or (examples.target[lowest] == 0 and not allows_zero):
-            return (
-                f"The loss {params.loss!r} needs targets {'of at least' if allows_zero else 'above'} 0, "
-                f"and row {examples.rows[lowest] + 1} has {examples.target[lowest]:g}."
-            )
-        if not examples.target.any():
-            return f"The loss {params.loss!r} needs a target above 0 in some row."
+def _target_fault(loss: Loss, examples: Examples) -> str | None:
+    lowest = examples.target.argmin()
+    if not loss.allows(examples.target[lowest]):
+        return (
+            f"The loss {loss.name!r} needs targets {'of at least' if loss.allows(0) else 'above'} 0, "
+            f"and row {examples.rows[lowest] + 1} has {examples.target[lowest]:g}."
+        )
+    if loss.link == "exp" and not examples.target.any():
+        return f"The loss {loss.name!r} needs a target above 0 in some row."
     return None

@@ -9,32 +9,32 @@ import numpy as np
 
 from woodlot.features.target import find_extremes
 from woodlot.learn.auto.fit import fit_auto_ensemble
-from woodlot.learn.examples import Context, Examples, Fit
+from woodlot.learn.context import Context
+from woodlot.learn.dataset import Dataset
+from woodlot.learn.fit import Fit
 from woodlot.learn.params import BoostingParams
 
 MAX_CLIPPED = 5  # rows; more are a part of the distribution, and its mean must count them
 CLEARLY_LESS = 0.8
 
 
-def fit_despite_extremes(examples: Examples, params: BoostingParams, context: Context) -> Fit:
+def fit_despite_extremes(data: Dataset, params: BoostingParams, context: Context) -> Fit:
     """The auto ensemble, with the extremes clipped if that helps other rows and nothing predicts them."""
-    extremes = () if examples.classes or params.loss else find_extremes(examples.target)
+    extremes = () if data.task.n_classes or params.loss else find_extremes(data.target)
     if not 0 < len(extremes) <= MAX_CLIPPED:
-        return fit_auto_ensemble(examples, params, context)
-    is_ordinary = ~np.isin(np.arange(len(examples)), extremes)
-    low, high = float(examples.target[is_ordinary].min()), float(examples.target[is_ordinary].max())
-    if params.time_limit:
-        params = params.model_copy(update={"time_limit": params.time_limit / 2})
-    plain = fit_auto_ensemble(examples, params, context.stage(0, 0.5))
-    tamed = replace(examples, target=examples.target.clip(low, high))
-    clipped = fit_auto_ensemble(tamed, params, context.stage(0.5, 1))
+        return fit_auto_ensemble(data, params, context)
+    is_ordinary = ~np.isin(np.arange(len(data)), extremes)
+    low, high = float(data.target[is_ordinary].min()), float(data.target[is_ordinary].max())
+    seconds, bounded = context.budget.seconds / 2, replace(data, target=data.target.clip(low, high))
+    plain = fit_auto_ensemble(data, params, context.stage(0, 0.5).at_most(seconds))
+    clipped = fit_auto_ensemble(bounded, params, context.stage(0.5, 1).at_most(seconds))
 
     def errors(fit: Fit) -> tuple[float, float]:
         """Of the ordinary held-out rows, and of them all."""
-        squares = np.zeros(len(examples))
+        squares = np.zeros(len(data))
         for rows, predictions in fit.held_out:
-            squares[rows] = (predictions - examples.target[rows]) ** 2
-        squares *= 1 if examples.weight is None else examples.weight
+            squares[rows] = (predictions - data.target[rows]) ** 2
+        squares *= 1 if data.weight is None else data.weight
         return squares[is_ordinary].sum(), squares.sum()
 
     (plain_ordinary, plain_all), (clipped_ordinary, clipped_all) = errors(plain), errors(clipped)

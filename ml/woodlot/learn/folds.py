@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.learn.examples import Examples
+from woodlot.learn.dataset import Targets
 
 ENOUGH_HELD_OUT = 4000  # rows that estimate a loss well; with fewer, every row takes a turn
 HELD_OUT_SHARE = 0.2
@@ -16,14 +16,14 @@ class Fold(NamedTuple):
     test: Array
 
 
-def cheap_folds(examples: Examples, seed: int, enough: int = ENOUGH_HELD_OUT) -> list[Fold]:
+def cheap_folds(examples: Targets, seed: int, enough: int = ENOUGH_HELD_OUT) -> list[Fold]:
     """The least work that gives a steady estimate. There are none when the rows cannot be divided."""
     if len(examples) * HELD_OUT_SHARE < enough:
         return k_fold(examples, round(1 / HELD_OUT_SHARE), seed)
     return holdout(examples, HELD_OUT_SHARE, seed)
 
 
-def k_fold(examples: Examples, n_folds: int, seed: int) -> list[Fold]:
+def k_fold(examples: Targets, n_folds: int, seed: int) -> list[Fold]:
     """Up to `n_folds` folds. With times, each learns from the past and is tested on the period after."""
     if examples.time is not None:
         period = _periods(examples.time, n_folds + 1)
@@ -35,7 +35,7 @@ def k_fold(examples: Examples, n_folds: int, seed: int) -> list[Fold]:
     return _folds([(part != index, part == index) for index in range(n_folds)])
 
 
-def holdout(examples: Examples, share: float, seed: int) -> list[Fold]:
+def holdout(examples: Targets, share: float, seed: int) -> list[Fold]:
     """One fold that tests on about this share of the rows: with times, the latest."""
     if examples.time is not None:
         start = np.quantile(examples.time, 1 - share, method="higher")
@@ -68,11 +68,9 @@ def _folds(masks: list[tuple[Array, Array]]) -> list[Fold]:
     ]
 
 
-def _shuffled_by_class(examples: Examples, seed: int) -> Array:
+def _shuffled_by_class(examples: Targets, seed: int) -> Array:
     """Each row's place in a random order that keeps the classes together."""
-    order = np.random.default_rng(seed).permutation(len(examples))
-    if examples.classes is not None:
-        order = order[np.argsort(examples.target[order].astype(np.uint16), kind="stable")]
+    order = examples.task.stratify(np.random.default_rng(seed).permutation(len(examples)), examples.target)
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     return place

@@ -6,10 +6,13 @@ from woodlot.compute.draws import random_below, stream_key
 from woodlot.compute.jit import Array, kernel
 from woodlot.compute.resources import available_memory
 from woodlot.learn.cart import Cart
-from woodlot.learn.examples import Context, Examples, Fit, HeldOut
+from woodlot.learn.context import Context
+from woodlot.learn.dataset import Dataset
+from woodlot.learn.fit import Fit, HeldOut
 from woodlot.learn.memory import check_leaves
 from woodlot.learn.params import BaggingParams
 from woodlot.learn.pruning import prune, survivors, weakest_links
+from woodlot.learn.tasks import squared_error
 from woodlot.predict.links import to_predictions
 from woodlot.trees.trees import Joiner, Trees
 
@@ -20,16 +23,15 @@ PRIOR_SHARE = 0.001
 SPARE_ROOM = 1.25  # for trees larger than the first
 
 
-def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> Fit:
+def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
     """The estimate predicts each row by the trees that did not draw it. Rows that all drew are left out."""
-    cart = Cart(examples.alone(), params, context.n_threads, shuffles=True)
-    n_classes = len(examples.classes or ())
+    cart = Cart(data, params, shuffles=True)
+    n_classes = data.task.n_classes
     if n_classes:
-        totals = np.bincount(examples.target.astype(np.intp), cart.weight, n_classes)
-        prior = (totals / totals.sum())[-cart.width :]
+        prior = data.task.best_constant(data.target, cart.weight)[0, -cart.width :]
 
     def grow(index: int) -> tuple[Trees, Array, Array]:
-        counts = np.zeros(len(examples), np.uint8)
+        counts = np.zeros(len(data), np.uint8)
         _draw_bootstrap(stream_key(params.random_state, index, SAMPLE), counts)
         key = stream_key(params.random_state, index, FEATURES)
         tree, leaf_of_row = cart.grow(key, counts, routes_all=context.wants_estimate)
@@ -42,21 +44,21 @@ def fit_forest(examples: Examples, params: BaggingParams, context: Context) -> F
             tree.value[:] += PRIOR_SHARE * (prior - tree.value)
         return tree, out_of_bag, leaves
 
-    sums, n_votes = np.zeros((len(examples), cart.width)), np.zeros(len(examples))
-    errors, curve = np.zeros(len(examples)), []
-    grown = examples.peers.map(grow, range(params.n_estimators), context.n_threads)
+    sums, n_votes = np.zeros((len(data), cart.width)), np.zeros(len(data))
+    errors, curve = np.zeros(len(data)), []
+    grown = context.peers.map(grow, range(params.n_estimators), context.n_threads)
     for n_done, (tree, out_of_bag, leaves) in enumerate(grown, 1):
         if n_done == 1:
-            check_leaves(params, examples, len(tree.cover), len(tree.value), available_memory())
+            check_leaves(params, data.task, len(tree.cover), len(tree.value), available_memory())
             forest = Joiner([tree], SPARE_ROOM * params.n_estimators)
         if context.wants_estimate:
-            _vote(tree.value, out_of_bag, tree.value_rows()[leaves], examples.target, sums, n_votes, errors)
+            _vote(tree.value, out_of_bag, tree.value_rows()[leaves], data.target, sums, n_votes, errors)
             curve.append(_mean_error(errors, n_votes, cart.weight))
         forest.add(tree)
         context.report(n_done / params.n_estimators)
 
     voted = np.flatnonzero(n_votes)
-    held_out = HeldOut(voted, to_predictions(sums[voted].T / n_votes[voted], "identity", examples.classes))
+    held_out = HeldOut(voted, to_predictions(sums[voted].T / n_votes[voted], "identity", data.task.classes))
     chosen = {"max_features": cart.limits.n_drawn, "criterion": cart.criterion}
     return Fit(
         cart.model(forest.trees()), chosen, [held_out] if len(voted) else [], loss_curve=np.array(curve)
@@ -77,11 +79,9 @@ def _vote(
     for i in range(len(rows)):
         row = rows[i]
         n_votes[row] += 1
-        errors[row] = 0.0
         for k in range(value.shape[1]):
             sums[row, k] += value[value_rows[i], k]
-            truth = target[row] if value.shape[1] == 1 else 1.0 * (k == target[row])
-            errors[row] += (sums[row, k] / n_votes[row] - truth) ** 2
+        errors[row] = squared_error(sums[row], n_votes[row], target[row])
 
 
 @kernel

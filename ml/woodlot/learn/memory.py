@@ -7,6 +7,7 @@ import numpy as np
 from woodlot.errors import InputError
 from woodlot.learn.examples import Examples
 from woodlot.learn.params import BaggingParams
+from woodlot.learn.tasks import Task
 
 IN_BAG = 1 - 1 / math.e  # the share of the rows that a bootstrap sample draws
 BYTES_PER_LEAF = 49  # with its split, and without its values
@@ -15,17 +16,15 @@ COPIES = 3  # a forest is held this often: by its job, and by a server as it is 
 
 def check_memory(params: BaggingParams, examples: Examples, available: int) -> None:
     """Before any tree is grown. It guesses low, since the first tree will tell."""
-    if _needed(params, examples, most := _most_leaves(params, len(examples)), most) > available:
+    if _needed(params, examples.task, most := _most_leaves(params, len(examples)), most) > available:
         n_leaves = min(most, _likely_leaves(params, examples))
-        shares_values = len(examples.classes or ()) > 2
-        check_leaves(params, examples, n_leaves, 0 if shares_values else n_leaves, available)
+        shares_values = examples.task.n_outputs > 1
+        check_leaves(params, examples.task, n_leaves, 0 if shares_values else n_leaves, available)
 
 
-def check_leaves(
-    params: BaggingParams, examples: Examples, n_leaves: float, n_values: float, available: int
-) -> None:
+def check_leaves(params: BaggingParams, task: Task, n_leaves: float, n_values: float, available: int) -> None:
     """`n_values` is fewer than `n_leaves` where leaves share theirs."""
-    if (needed := _needed(params, examples, n_leaves, n_values)) > available:
+    if (needed := _needed(params, task, n_leaves, n_values)) > available:
         message = (
             f"{params.n_estimators:,} trees of about {n_leaves:,.0f} leaves would need about "
             f"{needed / 2**30:,.1f} GiB of memory, and there are {available / 2**30:,.1f} GiB. "
@@ -34,10 +33,8 @@ def check_leaves(
         raise InputError("forest_too_large", message)
 
 
-def _needed(params: BaggingParams, examples: Examples, n_leaves: float, n_values: float) -> float:
-    n_classes = len(examples.classes or ())
-    bytes_per_value = 8 * (n_classes if n_classes > 2 else 1)
-    return COPIES * params.n_estimators * (n_leaves * BYTES_PER_LEAF + n_values * bytes_per_value)
+def _needed(params: BaggingParams, task: Task, n_leaves: float, n_values: float) -> float:
+    return COPIES * params.n_estimators * (n_leaves * BYTES_PER_LEAF + n_values * 8 * task.n_outputs)
 
 
 def _most_leaves(params: BaggingParams, n_rows: int) -> float:
@@ -53,7 +50,7 @@ def _likely_leaves(params: BaggingParams, examples: Examples) -> float:
     """A tree stops at nodes that are pure, or whose rows it cannot tell apart."""
     shares = np.unique_counts(examples.target).counts / len(examples)
     # Rows of one class lie together, and the more so the better the features are.
-    by_purity = IN_BAG * len(examples) * (1 - (shares**2).sum()) / (1 if examples.classes is None else 4)
+    by_purity = IN_BAG * len(examples) * (1 - (shares**2).sum()) / (4 if examples.task.n_classes else 1)
     n_cells = 1.0
     for series in examples.table.series(examples.columns):
         is_binned = series.dtype.is_numeric() and series.name not in examples.categorical

@@ -1,8 +1,6 @@
 """What a booster takes over from the model that it adds rounds to, and what it may not change."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +14,7 @@ from woodlot.features.schema import Schema, count_levels
 from woodlot.learn.boost.losses import loss_for
 from woodlot.learn.examples import Examples
 from woodlot.learn.params import BoostingParams
+from woodlot.learn.tasks import task_of
 from woodlot.training.spec import BoostingSpec
 from woodlot.trees.model import TreeModel
 
@@ -28,18 +27,7 @@ class InitModel(NamedTuple):
     params: Mapping[str, Any]  # as its training reported them
 
 
-@dataclass(frozen=True)
-class Inherited(Examples):
-    """Rows that are encoded as an earlier model's were, so that its trees keep their meaning."""
-
-    given_schema: Schema = field(kw_only=True)
-
-    @cached_property
-    def schema(self) -> Schema:
-        return self.given_schema
-
-
-def inherit(spec: BoostingSpec, init_model: InitModel, stops_early: bool) -> BoostingSpec:
+def inherit(spec: BoostingSpec, init_model: InitModel) -> BoostingSpec:
     """The request, with the init model's parameters wherever it leaves the default."""
     before = BoostingParams.model_validate(
         {name: value for name, value in init_model.params.items() if name in BoostingParams.model_fields}
@@ -47,23 +35,21 @@ def inherit(spec: BoostingSpec, init_model: InitModel, stops_early: bool) -> Boo
     searched = searched_names(spec.tune, spec.params) if spec.tune else []
     given = spec.params.given()
     params = BoostingParams().changed(before.model_dump(exclude={*NOT_INHERITED, *searched}) | given)
-    n_classes = len(init_model.model.classes or ())
+    task = task_of(init_model.model.classes)
     if fault := _column_fault(spec, init_model.model):
         raise InputError("cannot_continue", fault)
-    is_same_loss = params.loss == before.loss and loss_for(params, n_classes) == loss_for(before, n_classes)
+    is_same_loss = params.loss == before.loss and loss_for(params, task) == loss_for(before, task)
     for name in FIXED:
         is_same = (getattr(params, name) or None) == (getattr(before, name) or None)
         if name in searched or not (is_same or (name in DEFINING and is_same_loss)):
             message = f"The model to continue has {name} {getattr(before, name)!r}, which cannot change."
             raise InputError("cannot_continue", f"{message} Leave it out.")
-    if params.n_estimators is None and "n_estimators" not in searched and not stops_early:
-        raise InputError("cannot_continue", "Give the rounds to add as n_estimators, or give early_stopping.")
     return spec.model_copy(update={"params": params})
 
 
-def unseen_warnings(examples: Inherited) -> list[WarningMessage]:
+def unseen_warnings(schema: Schema, examples: Examples) -> list[WarningMessage]:
     warnings = []
-    for column in examples.schema.columns:
+    for column in schema.columns:
         if column.levels is not None:
             found, _ = count_levels(examples.table.coded(column.name, examples.rows))
             if n_new := np.count_nonzero(Levels(column.levels).codes(pl.Series(found)) == UNSEEN):

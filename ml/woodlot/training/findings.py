@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 from woodlot.evaluate.report import Report
 from woodlot.evaluate.tuning import Tuning
 from woodlot.evaluate.validation import HeldOutRows
-from woodlot.learn.examples import PruningPath
+from woodlot.learn.fit import PruningPath
 
 
 @dataclass(frozen=True)

@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from woodlot.compute.jit import Array
 from woodlot.compute.peers import ALONE, Peers
-from woodlot.compute.resources import available_memory
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.evaluation import read_truth
 from woodlot.evaluate.metrics import check_magnitudes
 from woodlot.evaluate.tuning import check_tune
 from woodlot.features.target import Target, read_target, read_weights
 from woodlot.io.table import Table
-from woodlot.learn.boost.losses import loss_for
-from woodlot.learn.boosting import PATIENCE, FitOptions
-from woodlot.learn.checks import check_params, check_targets
+from woodlot.learn.boosting import PATIENCE
+from woodlot.learn.checks import check_loss
 from woodlot.learn.examples import Examples
-from woodlot.learn.memory import check_memory
-from woodlot.learn.params import MAX_TREES, BaggingParams, BoostingParams, Params
-from woodlot.training.continuing import Inherited, InitModel, inherit, unseen_warnings
+from woodlot.learn.tasks import task_of
+from woodlot.training.continuing import InitModel, inherit, unseen_warnings
+from woodlot.training.learners import LEARNERS, AnyLearner
 from woodlot.training.spec import BoostingSpec, Spec
 from woodlot.training.splits import check_validation
 
@@ -44,14 +42,14 @@ NO_SOURCES = Sources()
 class Plan:
     spec: Spec  # with what it inherits
     examples: Examples
-    options: FitOptions
+    learner: AnyLearner
     warnings: list[WarningMessage]
 
 
 def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers: Peers = ALONE) -> Plan:
     start = sources.init_model.model if sources.init_model else None
     if sources.init_model and isinstance(spec, BoostingSpec):
-        spec = inherit(spec, sources.init_model, sources.eval_set is not None)
+        spec = inherit(spec, sources.init_model)
     weights = None if spec.weight is None else read_weights(table, spec.weight)
     if start:
         truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight)
@@ -63,36 +61,37 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers
         table=table,
         columns=[column.name for column in start.schema.columns] if start else _choose_columns(table, spec),
         categorical=spec.categorical,
-        classes=target.classes,
+        task=task_of(target.classes),
         rows=target.rows,
         target=np.require(target.values, np.float64, ["C", "W"]),
         weight=None if weights is None else weights[target.rows],
         group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
         time=_times(table, spec, target.rows),
-        peers=peers,
+        fixed_schema=start.schema if start else None,
     )
     warnings = list(target.warnings)
     if start:
-        examples = Inherited(**vars(examples), given_schema=start.schema)
-        warnings += unseen_warnings(examples)
+        warnings += unseen_warnings(start.schema, examples)
     settings = [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params)
-    options = FitOptions(start, None, sources.patience)
-    for params in settings:
-        check_params(params, examples)
-        _check_sizes(spec, params, examples, options.n_rounds_before)
+    learner = LEARNERS[spec.algorithm](spec.params, start, patience=sources.patience)
     if sources.eval_set:
-        options = replace(options, eval_set=_read_eval_set(sources.eval_set, spec, examples, settings))
-    check_validation(spec, examples, options)
+        learner = replace(learner, eval_set=_read_eval_set(sources.eval_set, spec, examples, settings, peers))
+    for params in settings:
+        replace(learner, params=params).check(examples)
+        check_magnitudes(spec.target, examples.target, examples.fitting_weight(params))
+    check_validation(spec, examples, learner)
     if weights is not None and (n_dropped := np.count_nonzero(weights == 0)):
         message = f"Left out {n_dropped:,} of the rows, where the weight {spec.weight!r} is 0."
         warnings.append(WarningMessage("zero_weight", message, spec.weight))
-    return Plan(spec, examples, options, warnings)
+    return Plan(spec, examples, learner, warnings)
 
 
-def _read_eval_set(table: Table, spec: Spec, examples: Examples, settings: Sequence[Params]) -> Examples:
+def _read_eval_set(
+    table: Table, spec: Spec, examples: Examples, settings: Sequence[Any], peers: Peers
+) -> Examples:
     try:
         rows, target, weight, _ = read_truth(
-            examples.schema, examples.classes, table, spec.target, spec.weight
+            examples.schema(peers), examples.task.classes, table, spec.target, spec.weight
         )
         if len(rows) < MIN_EVAL_ROWS:
             message = f"At least {MIN_EVAL_ROWS} rows need a target, and {len(rows)} have one."
@@ -101,7 +100,7 @@ def _read_eval_set(table: Table, spec: Spec, examples: Examples, settings: Seque
             examples, table=table, rows=rows, target=target, weight=weight, group=None, time=None
         )
         for params in settings:
-            check_targets(params, eval_set)
+            check_loss(params, eval_set)
     except InputError as error:
         raise InputError(error.code, f"In the dataset of early_stopping: {error.message}") from None
     return eval_set
@@ -158,17 +157,3 @@ def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
             "bad_validation", f"Row {row} has no value in {name!r}, which is {role}. Every row needs one."
         )
     return (values.rank("dense").cast(pl.Int64) - 1).to_numpy()
-
-
-def _check_sizes(spec: Spec, params: Params, examples: Examples, n_rounds_before: int) -> None:
-    check_magnitudes(spec.target, examples.target, examples.fitting_weight(params))
-    if isinstance(params, BaggingParams):
-        check_memory(params.resolved(), examples, available_memory())
-    if isinstance(params, BoostingParams):
-        per_round = loss_for(params, len(examples.classes or ())).n_outputs
-        if (n_trees := (n_rounds_before + (params.n_estimators or 1)) * per_round) > MAX_TREES:
-            message = (
-                f"Each round adds {per_round} trees, making {n_trees:,}, and a model holds {MAX_TREES:,} "
-                "at most. Lower n_estimators."
-            )
-            raise InputError("too_many_trees", message)

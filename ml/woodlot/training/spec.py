@@ -9,8 +9,6 @@ from woodlot.learn.params import BaggingParams, BoostingParams, ForestParams, Tr
 
 FOLDS, FRACTION = 5, 0.2
 
-AnyParams = TreeParams | BaggingParams | BoostingParams
-
 
 class Validation(BaseModel):
     """How the metrics are measured. The stored model learns from every row whatever is chosen here."""

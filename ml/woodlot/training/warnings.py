@@ -1,19 +1,16 @@
 """Warnings about a trained model and the features it was given."""
 
-from typing import Any
-
 import numpy as np
 
 from woodlot.compute.jit import Array
+from woodlot.compute.peers import Peers
 from woodlot.errors import WarningMessage
-from woodlot.evaluate.tuning import Tuning
-from woodlot.evaluate.validation import Estimate
+from woodlot.evaluate.learner import Estimate
 from woodlot.features.encode import Encoder
 from woodlot.features.profile import feature_warnings
 from woodlot.features.schema import Schema
 from woodlot.learn.examples import Examples
 from woodlot.learn.folds import sample
-from woodlot.learn.params import BoostingParams, Params
 from woodlot.training.plan import Plan
 from woodlot.trees.model import TreeModel
 
@@ -23,8 +20,8 @@ MIN_LEAK_ROWS, MAX_LEAK_ROWS = 50, 20_000
 MAX_UNEXPLAINED = 0.01
 
 
-def model_warnings(model: TreeModel, examples: Examples) -> list[WarningMessage]:
-    warnings = examples.peers.divide(
+def model_warnings(model: TreeModel, examples: Examples, peers: Peers) -> list[WarningMessage]:
+    warnings = peers.divide(
         lambda own: feature_warnings(examples.table, own, examples.rows), examples.columns
     )
     if not len(model.trees.feature):
@@ -48,10 +45,10 @@ def metrics_warnings(plan: Plan, estimate: Estimate) -> list[WarningMessage]:
             "or once you have used it to choose among many models."
         )
         return [WarningMessage("early_stopping_metrics", message)]
-    if plan.options.init_model and estimate.held_out:
+    if plan.learner.init_model and estimate.held_out:
         message = "The metrics and intervals hold only if the continued model had seen none of these rows."
         return [WarningMessage("continued_metrics", message)]
-    if plan.options.init_model:
+    if plan.learner.init_model:
         message = (
             "The continued model may have seen these rows, so none were held out. For metrics, give "
             'early_stopping without tune, or the validation method "cv" if all the rows are new to it.'
@@ -59,22 +56,6 @@ def metrics_warnings(plan: Plan, estimate: Estimate) -> list[WarningMessage]:
         return [WarningMessage("no_metrics", message)]
     message = "There are too few rows to hold any out and measure the model."
     return [] if estimate.held_out else [WarningMessage("no_metrics", message)]
-
-
-def time_warnings(
-    plan: Plan, params: Params, used: dict[str, Any], tuning: Tuning | None
-) -> list[WarningMessage]:
-    """Work that was asked for by number, and that `time_limit` left undone."""
-    counts = []
-    if tuning and plan.spec.tune:
-        counts.append((len(tuning.trials), plan.spec.tune.n_trials, "trials"))
-    if isinstance(params, BoostingParams) and params.n_estimators and not plan.options.eval_set:
-        counts.append((used["n_estimators"] - plan.options.n_rounds_before, params.n_estimators, "rounds"))
-    return [
-        WarningMessage("time_limit", f"time_limit allowed {n_done:,} of the {n_asked:,} {unit}.")
-        for n_done, n_asked, unit in counts
-        if n_done < n_asked
-    ]
 
 
 def _leak_warnings(model: TreeModel, examples: Examples) -> list[WarningMessage]:
@@ -101,11 +82,11 @@ def _predicts_target(values: Array, examples: Examples) -> bool:
 
     def disagreement(target: Array) -> float:
         steps = np.diff(target)
-        return float((steps**2 if examples.classes is None else steps != 0).sum())
+        return float((steps != 0 if examples.task.n_classes else steps**2).sum())
 
     order = np.argsort(values, kind="stable")
     # Even a perfect feature has a step between each class and the next.
-    unavoidable = len(examples.classes) - 1 if examples.classes else 0
+    unavoidable = max(0, examples.task.n_classes - 1)
     by_chance = disagreement(examples.target)
     if by_chance <= MIN_LEAK_ROWS // 5 * unavoidable:  # too few rows outside the largest class to tell
         return False

@@ -7,7 +7,7 @@ from typing import Literal
 
 from woodlot.compute.jit import Array
 from woodlot.features.schema import Feature, Schema
-from woodlot.features.target import Task
+from woodlot.features.target import TaskName
 from woodlot.features.target_encoding import TargetEncoding, describe
 from woodlot.io.cells import Label
 from woodlot.trees.trees import Trees
@@ -39,7 +39,7 @@ class TreeModel:
         return (*self.schema.features, *describe(self.target_encoding, self.schema, self.classes))
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskName:
         return "regression" if self.classes is None else "classification"
 
     @property

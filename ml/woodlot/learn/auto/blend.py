@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.learn.auto.candidate import Candidate, Scorer, by_other_folds
+from woodlot.learn.auto.candidate import Candidate
+from woodlot.learn.stopping import Scorer, by_other_folds
 
 STEPS = 5  # the shares tried are multiples of one in this many
 # Part of the model is shared equally, and the more so the fewer rows there are to judge by.
@@ -19,7 +20,7 @@ def choose_shares(candidates: list[Candidate], scorer: Scorer) -> tuple[Array, l
     counts = [each for each in product(range(STEPS + 1), repeat=len(candidates)) if sum(each) == STEPS]
     blends, scores = (
         np.array(counts) / STEPS,
-        [np.array(own) for own in zip(*(t.scores for t in candidates), strict=True)],
+        [np.array(own) for own in zip(*(each.stopper.scores for each in candidates), strict=True)],
     )
     losses = np.array([scorer.losses([_mix(blend, own) for own in scores]) for blend in blends])
     n_rows = sum(len(fold.test) for fold in scorer.folds)

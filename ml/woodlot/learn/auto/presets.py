@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from woodlot.grow.binning import BYTE_BINS
-from woodlot.learn.boost.losses import TWEEDIE, Loss
-from woodlot.learn.examples import Examples
+from woodlot.learn.boost.losses import Loss
+from woodlot.learn.dataset import Targets
 from woodlot.learn.params import MAX_TREES, BoostingParams, MemberParams
 
 SHAPE = {"max_depth", "max_leaf_nodes"}
@@ -22,7 +22,7 @@ class Preset(NamedTuple):
     max_rounds: int
 
 
-def choose_presets(examples: Examples, given: BoostingParams, loss: Loss) -> list[Preset]:
+def choose_presets(examples: Targets, given: BoostingParams, loss: Loss) -> list[Preset]:
     """Leaf-wise trees find deep interactions, symmetric ones resist noise, shallow ones add up effects."""
     n_rows, n_outputs = len(examples), loss.n_outputs
     max_rounds = MAX_ROUNDS if n_rows < MANY_ROWS else MAX_ROUNDS_MANY_ROWS
@@ -67,8 +67,8 @@ def choose_presets(examples: Examples, given: BoostingParams, loss: Loss) -> lis
     ]
 
 
-def _hessian_unit(examples: Examples, given: BoostingParams, loss: Loss) -> float:
+def _hessian_unit(examples: Targets, given: BoostingParams, loss: Loss) -> float:
     """What a usual row adds to a leaf, so that the penalty means the same for any scale of weights."""
     weight = examples.fitting_weight(given)
     unit = 1.0 if weight is None else float(np.median(weight))
-    return unit * float(examples.target.mean()) ** (2 - loss.shape) if loss.kind == TWEEDIE else unit
+    return unit * loss.usual_hessian(examples.target)

@@ -14,7 +14,8 @@ from woodlot.compute.peers import Peers
 from woodlot.compute.threads import in_order
 from woodlot.features.target_encoding import ALONE, CODE_BITS, LAST_KEY, TargetEncoding
 from woodlot.grow.binning import BinnedData, bin_features
-from woodlot.learn.examples import Examples
+from woodlot.learn.context import Context
+from woodlot.learn.dataset import Dataset
 from woodlot.learn.folds import k_fold
 from woodlot.trees.trees import Trees
 
@@ -39,28 +40,27 @@ class Grouping(NamedTuple):
 
 
 class TargetEncoder:
-    def __init__(
-        self, examples: Examples, binned: BinnedData, weight: Array | None, n_outputs: int, n_threads: int
-    ) -> None:
-        self._examples, self._binned, self._n_threads = examples, binned, n_threads
-        sources = _choose_sources(binned, len(examples)) if n_outputs <= MAX_OUTPUTS else []
+    def __init__(self, data: Dataset, context: Context) -> None:
+        self._data, self._peers, self._n_threads = data, context.peers, context.n_threads
+        binned, weight, n_outputs = data.binned, data.weight, data.task.n_outputs
+        sources = _choose_sources(binned, len(data)) if n_outputs <= MAX_OUTPUTS else []
         wanted = sorted({index for own in sources for index in own} - {ALONE})
-        columns = {index: _of_all_rows(binned, index, examples.peers) for index in wanted}
-        groupings = in_order(lambda own: _group(columns, own), sources, n_threads)
+        columns = {index: _of_all_rows(binned, index, self._peers) for index in wanted}
+        groupings = in_order(lambda own: _group(columns, own), sources, self._n_threads)
         self.groupings = [
-            grouping for grouping in groupings if len(grouping.keys) <= MAX_DISTINCT_SHARE * len(examples)
+            grouping for grouping in groupings if len(grouping.keys) <= MAX_DISTINCT_SHARE * len(data)
         ]
         self.width = n_outputs + 1
         if self.groupings:
-            self._weight = np.ones(len(examples)) if weight is None else weight / np.median(weight)
+            self._weight = np.ones(len(data)) if weight is None else weight / np.median(weight)
             self._targets = np.array(
-                [examples.target] if n_outputs == 1 else [examples.target == k for k in range(n_outputs)],
+                [data.target] if n_outputs == 1 else [data.target == k for k in range(n_outputs)],
                 float,
             )
 
-    def extend(self, train_rows: Array, seed: int) -> BinnedData:
-        """The table's bins and those of the target encodings, for a booster that learns from these rows."""
-        folds = k_fold(replace(self._examples.take(train_rows), time=None), N_PARTS, seed)
+    def extend(self, train_rows: Array, seed: int) -> Dataset:
+        """With the target encodings as more features, for a booster that learns from these rows."""
+        folds = k_fold(replace(self._data.take(train_rows), time=None), N_PARTS, seed)
         parts = [train_rows[fold.test] for fold in folds] or [train_rows]
 
         def encode(grouping: Grouping) -> list[Array]:
@@ -74,13 +74,14 @@ class TargetEncoder:
 
         columns = (column for own in in_order(encode, self.groupings, self._n_threads) for column in own)
         n_levels = [None] * (len(self.groupings) * self.width)
-        derived = bin_features(enumerate(columns), n_levels, len(self._examples), MAX_BINS, self._n_threads)
-        own = derived.narrow[:, self._examples.peers.share(derived.n_rows)]
-        return _beside(self._binned, derived._replace(narrow=own), derived.n_rows)
+        derived = bin_features(enumerate(columns), n_levels, len(self._data), MAX_BINS, self._n_threads)
+        own = derived.narrow[:, self._peers.share(derived.n_rows)]
+        binned = _beside(self._data.binned, derived._replace(narrow=own), derived.n_rows)
+        return replace(self._data, binned=binned)
 
     def finish(self, trees: Trees) -> tuple[Trees, TargetEncoding]:
         """The groupings that these trees use, from all the rows; and the trees, numbered to match."""
-        n_given, rows = len(self._binned.features), np.arange(len(self._examples))
+        n_given, rows = len(self._data.binned.features), np.arange(len(self._data))
         is_derived, feature = trees.feature >= n_given, trees.feature.copy()
         grouping_of_split, measure = np.divmod(feature[is_derived] - n_given, self.width)
         used, place = np.unique(grouping_of_split, return_inverse=True)

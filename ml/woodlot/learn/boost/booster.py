@@ -8,11 +8,11 @@ import numpy as np
 from woodlot.compute.draws import stream_key
 from woodlot.compute.jit import Array
 from woodlot.compute.threads import over_ranges
-from woodlot.grow.binning import BinnedData
 from woodlot.grow.blocks import find_idle, lay_out_blocks
 from woodlot.learn.boost.builder import Problem, TreeBuilder
-from woodlot.learn.boost.losses import MULTICLASS, best_constant, loss_for
-from woodlot.learn.examples import Examples
+from woodlot.learn.boost.losses import loss_for
+from woodlot.learn.context import Context
+from woodlot.learn.dataset import Dataset
 from woodlot.learn.params import BoostingParams
 from woodlot.predict.links import softmax_columns
 from woodlot.trees.trees import Trees
@@ -21,25 +21,21 @@ MAX_ROWS_TREE_PER_THREAD = 500_000  # beyond it, threads share a tree rather tha
 
 
 def make_problem(
-    examples: Examples,
-    binned: BinnedData,
-    params: BoostingParams,
-    n_threads: int,
-    has_fixed_limits: bool = False,
+    data: Dataset, params: BoostingParams, context: Context, has_fixed_limits: bool = False
 ) -> Problem:
     """Unless it has fixed limits, the problem may later be given any, as the auto ensemble's presets do."""
-    limits = examples.limits(params)
-    is_idle = find_idle(binned, limits.min_rows_leaf if has_fixed_limits else 1, examples.peers)
+    binned, limits = data.binned, data.limits(params, params.colsample_bytree)
+    is_idle = find_idle(binned, limits.min_rows_leaf if has_fixed_limits else 1, context.peers)
     is_dense = ~binned.features["is_wide"] & (params.max_bins != "exact")
     return Problem(
         binned=binned,
-        blocks=lay_out_blocks(binned, np.flatnonzero(is_dense), n_threads, is_idle),
+        blocks=lay_out_blocks(binned, np.flatnonzero(is_dense), context.n_threads, is_idle),
         limits=limits,
         params=params,
-        loss=loss_for(params, len(examples.classes or ())),
-        target=examples.target,
-        weight=examples.fitting_weight(params),
-        peers=examples.peers,
+        loss=loss_for(params, data.task),
+        target=data.target,
+        weight=data.fitting_weight(params),
+        peers=context.peers,
     )
 
 
@@ -68,7 +64,7 @@ class Booster:
         self.base, self.parts, self.n_rounds = start.base, list(start.parts), start.n_rounds
         self.raw_scores = np.empty((n_outputs, problem.binned.n_rows))
         self.raw_scores[:] = start.raw_scores
-        self._scores = np.empty_like(self.raw_scores) if problem.loss.kind == MULTICLASS else self.raw_scores
+        self._scores = np.empty_like(self.raw_scores) if problem.loss.link == "softmax" else self.raw_scores
         is_training = np.zeros(n_rows, np.uint8)
         is_training[train_rows] = 1
         shared = (
@@ -79,9 +75,11 @@ class Booster:
             self._scores,
         )
         # A round's trees are independent, and a thread for each needs no coordination.
-        takes_turns = n_outputs >= 2 * n_threads and n_rows <= MAX_ROWS_TREE_PER_THREAD
-        takes_turns &= problem.peers.size == 1
-        self._builders = [TreeBuilder(*shared, n) for n in ([1] * n_threads if takes_turns else [n_threads])]
+        tree_per_thread = n_outputs >= 2 * n_threads and n_rows <= MAX_ROWS_TREE_PER_THREAD
+        tree_per_thread &= problem.peers.size == 1
+        self._builders = [
+            TreeBuilder(*shared, n) for n in ([1] * n_threads if tree_per_thread else [n_threads])
+        ]
 
     def raw_scores_of(self, rows: Array) -> Array:
         """Of these ascending rows, whichever machines hold them."""
@@ -96,7 +94,7 @@ class Booster:
     def advance(self, n_rounds: int) -> None:
         rounds = np.arange(self.n_rounds, self.n_rounds + n_rounds)
         self.n_rounds += n_rounds
-        if self.problem.loss.kind != MULTICLASS:
+        if self.problem.loss.link != "softmax":
             self.parts += self._builders[0].grow(np.stack([rounds, np.zeros_like(rounds)], axis=1))
             return
         for number in rounds.tolist():
@@ -114,5 +112,5 @@ def _before_any_tree(problem: Problem, train_rows: Array | slice) -> Snapshot:
     base = np.zeros(problem.loss.n_outputs)
     if problem.params.init == "prior":
         weight = None if problem.weight is None else problem.weight[train_rows]
-        base = best_constant(problem.loss, problem.target[train_rows], weight)
+        base = problem.loss.best_constant(problem.target[train_rows], weight)
     return Snapshot(base, [], 0, base[:, None])

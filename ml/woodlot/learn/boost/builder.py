@@ -12,14 +12,11 @@ from woodlot.grow.dense import COUNT_BITS
 from woodlot.grow.grower import Grower, TreeLimits
 from woodlot.grow.state import CELL, Blocks, Splits
 from woodlot.learn.boost import rounds
-from woodlot.learn.boost.losses import BINARY, HUBER, MULTICLASS, QUANTILE, TWEEDIE, Loss
+from woodlot.learn.boost.losses import DERIVATIVES, Loss
 from woodlot.learn.boost.state import DIGIT_BITS, PLAN, Boosting, PerLeaf, PerRow, Selection
 from woodlot.learn.params import BoostingParams
 from woodlot.trees.trees import PER_SPLIT, Trees
 
-MIN_HESSIAN = 1e-3  # in a leaf of log loss, relative to one row's weight
-# A rare class or count has hessians near 0, and Newton's step would overshoot without bound.
-MAX_STEPS = {BINARY: 4.0, MULTICLASS: 4.0, TWEEDIE: 1.0}
 MAX_EVEN_WEIGHT_RATIO = 8
 MIN_LEVEL_ROWS = 10
 NODES_PER_CALL = 1 << 18  # splits and listed levels
@@ -54,13 +51,13 @@ class Precision(NamedTuple):
 
 def choose_precision(problem: Problem) -> Precision:
     """As many bits as fit. Rounding can only move a split, since the leaves' values are summed afresh."""
-    n_rows, weight, kind = len(problem.target), problem.weight, problem.loss.kind
+    n_rows, weight, loss = len(problem.target), problem.weight, problem.loss
     is_dense = len(problem.blocks.features) > 0
     room = 2.0 ** ((50 if is_dense else 61) - n_rows.bit_length())
-    if kind <= QUANTILE and weight is None:  # every hessian is 1
+    if loss.constant_hessian and weight is None:  # every hessian is 1
         return Precision(min(room, 2.0**24 - 2) if is_dense else room, 1.0, 2 * COUNT_BITS, 1)
     is_even = weight is None or weight.max() <= MAX_EVEN_WEIGHT_RATIO * np.median(weight)
-    if is_dense and is_even and kind >= BINARY:  # the derivatives of log loss are bounded
+    if is_dense and is_even and loss.bounded_derivatives:
         return Precision(4094.0, 4094.0, 38, 1)
     return Precision(room, min(room, 2.0**36) if is_dense else room, 63, 2)
 
@@ -113,9 +110,7 @@ class TreeBuilder:
                 hessian=np.empty(max_leaves),
                 order=np.empty((3, max_leaves), np.int32),
             ),
-            selection=_new_selection(
-                *(n_rows, max_leaves) if problem.loss.kind in (HUBER, QUANTILE) else (0, 0)
-            ),
+            selection=_new_selection(*(n_rows, max_leaves) if problem.loss.leaf_quantile else (0, 0)),
             grown=_room_for(self._trees_per_call, state.splits),
         )
 
@@ -134,8 +129,10 @@ def _new_plan(problem: Problem, precision: Precision, seed: int) -> Array:
     weight = np.ones(1) if problem.weight is None else problem.weight
     sum_room = 2.0 ** (62 - len(problem.target).bit_length())
     fields = {
-        "loss": loss.kind,
+        "derivatives": DERIVATIVES.index(type(loss).derivatives),
         "shape": loss.shape,
+        "leaf_quantile": loss.leaf_quantile,
+        "clips_residuals": loss.clips_residuals,
         "n_outputs": loss.n_outputs,
         "seed": seed,
         "first_row": problem.own_rows.start,
@@ -143,14 +140,14 @@ def _new_plan(problem: Problem, precision: Precision, seed: int) -> Array:
         "subsample": params.subsample,
         "l1": params.l1_regularization,
         "l2": params.l2_regularization,
-        "max_step": MAX_STEPS.get(loss.kind, np.inf),
-        "min_hessian": MIN_HESSIAN * weight.mean() * (loss.kind >= BINARY),
+        "max_step": loss.max_step,
+        "min_hessian": loss.min_hessian * weight.mean(),
         "gradient_room": precision.gradient,
         "hessian_room": precision.hessian,
         "sum_room": sum_room,
         "weight_scale": sum_room / weight.max(),
         "dither": len(problem.blocks.features) > 0,
-        "huber_limit": np.inf,
+        "residual_limit": np.inf,
     }
     for name, value in fields.items():
         plan[name] = value

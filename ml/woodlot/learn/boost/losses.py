@@ -1,115 +1,250 @@
-"""What a booster minimises: each loss's best constant, its first two derivatives, and its value."""
+"""What a booster minimises. A new loss is a class here, listed below, and its name in `LossName`."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 
 from woodlot.compute.jit import Array, Record, inner
 from woodlot.compute.numeric import exp, sigmoid
 from woodlot.learn.params import BoostingParams
+from woodlot.learn.tasks import Regression, Task
 from woodlot.trees.model import Link
 
-# Those up to QUANTILE have a hessian of 1. Poisson and gamma are Tweedie's powers 1 and 2.
-SQUARED, HUBER, QUANTILE, TWEEDIE, BINARY, MULTICLASS = range(6)
-LINKS: dict[int, Link] = {TWEEDIE: "exp", BINARY: "logistic", MULTICLASS: "softmax"}
 SMALLEST_PRIOR = 1e-9  # for a class that a fold has no row of
+TINY = np.finfo(float).tiny
+
+Derivatives = Callable[[Record, Array, Array, Array, Array], None]
 
 
-class Loss(NamedTuple):
-    name: str
-    kind: int
-    shape: float = 0.0  # the quantile, the share of residuals that Huber's loss squares, or Tweedie's power
+@dataclass(frozen=True)
+class Loss:
+    shape: float = 0.0  # the loss's one parameter, if it has any
     n_outputs: int = 1
 
+    name: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ()  # the parameters that give `shape`
+    default_shape: ClassVar[float] = 0.0
+    link: ClassVar[Link] = "identity"
+    constant_hessian: ClassVar[bool] = False
+    bounded_derivatives: ClassVar[bool] = False
+    clips_residuals: ClassVar[bool] = False  # at their quantile `shape`, found anew for each tree
+    # A rare class or count has hessians near 0, and Newton's step would overshoot without bound.
+    max_step: ClassVar[float] = math.inf
+    min_hessian: ClassVar[float] = 0.0  # in a leaf, relative to one row's weight
+    is_standard: ClassVar[bool] = False  # whether the metrics of every model include it
+    reported_factor: ClassVar[int] = 1  # 2 where `row_losses` gives half of the usual figure
+
+    @classmethod
+    def of(cls, params: BoostingParams) -> Self:
+        return cls(next(filter(None, (getattr(params, name) for name in cls.options)), cls.default_shape))
+
     @property
-    def link(self) -> Link:
-        return LINKS.get(self.kind, "identity")
+    def leaf_quantile(self) -> float:
+        """Above 0 if a leaf takes this quantile of its residuals, rather than Newton's step."""
+        return 0.0
+
+    @staticmethod
+    def derivatives(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
+        """Fill in the negative gradient and the hessian. It is compiled, so `shape` is in the `plan`."""
+        raise NotImplementedError
+
+    def best_constant(self, target: Array, weight: Array | None) -> Array:
+        """The raw score of each output before the first tree."""
+        if self.leaf_quantile:
+            return np.quantile(target, [self.leaf_quantile], method="inverted_cdf", weights=weight)
+        return Regression().best_constant(target, weight)
+
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
+        """Of raw scores shaped [n_outputs, n_rows]."""
+        raise NotImplementedError
+
+    def allows(self, target: float) -> bool:
+        return True
+
+    def usual_hessian(self, target: Array) -> float:
+        """The scale of a row's hessian, where it depends on that of the targets."""
+        return 1.0
 
 
-def loss_for(params: BoostingParams, n_classes: int) -> Loss:
-    if n_classes:
-        return Loss("log_loss", BINARY) if n_classes == 2 else Loss("log_loss", MULTICLASS, 0.0, n_classes)
-    name = params.loss or "squared_error"
-    kind, shape = {
-        "squared_error": (SQUARED, 0.0),
-        "absolute_error": (QUANTILE, 0.5),
-        "huber": (HUBER, params.alpha or 0.9),
-        "quantile": (QUANTILE, params.quantile or params.alpha or 0.5),
-        "poisson": (TWEEDIE, 1.0),
-        "gamma": (TWEEDIE, 2.0),
-        "tweedie": (TWEEDIE, params.tweedie_variance_power or 1.5),
-    }[name]
-    return Loss(name, kind, shape)
+class SquaredError(Loss):
+    name = "squared_error"
+    constant_hessian = is_standard = True
 
-
-def best_constant(loss: Loss, target: Array, weight: Array | None) -> Array:
-    """The raw score of each output before the first tree."""
-    if loss.kind == SQUARED:  # exact if all are equal
-        return np.array([target[0] + np.average(target - target[0], weights=weight)])
-    if loss.kind in (HUBER, QUANTILE):
-        share = loss.shape if loss.kind == QUANTILE else 0.5
-        return np.quantile(target, [share], method="inverted_cdf", weights=weight)
-    if loss.kind == TWEEDIE:
-        means = np.array([max(np.average(target, weights=weight), np.finfo(float).tiny)])
-    else:
-        totals = np.bincount(target.astype(np.intp), weight, max(2, loss.n_outputs))
-        means = np.maximum(totals / totals.sum(), SMALLEST_PRIOR)
-    logs = np.round(np.log(means), 12)  # the last bit of a logarithm depends on the CPU
-    return np.asarray(np.diff(logs) if loss.kind == BINARY else logs)
-
-
-@inner
-def differentiate(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
-    """Fill in the negative gradient and the hessian. `scores` are raw, or one class's probabilities."""
-    kind, shape, limit, output = plan.loss, plan.shape, plan.huber_limit, float(plan.output)
-    if kind in (SQUARED, HUBER):
+    @staticmethod
+    @inner
+    def derivatives(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
+        limit = plan.residual_limit
         for row in range(len(scores)):
             gradient[row], hessian[row] = min(max(target[row] - scores[row], -limit), limit), 1.0
-    elif kind == QUANTILE:
+
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
+        return np.asarray((target - raw_scores[0]) ** 2)
+
+
+class Huber(Loss):
+    """`shape` is the share of the residuals that is squared."""
+
+    name, options, default_shape = "huber", ("alpha",), 0.9
+    constant_hessian = clips_residuals = True
+    leaf_quantile = 0.5
+    derivatives = staticmethod(SquaredError.derivatives)
+
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
+        size = np.abs(target - raw_scores[0])
+        squared_part = np.minimum(size, np.quantile(size, self.shape))
+        return np.asarray(squared_part * (size - squared_part / 2))
+
+
+class Quantile(Loss):
+    name, default_shape = "quantile", 0.5
+    options: ClassVar[tuple[str, ...]] = ("quantile", "alpha")
+    constant_hessian = True
+
+    @property
+    def leaf_quantile(self) -> float:
+        return self.shape
+
+    @staticmethod
+    @inner
+    def derivatives(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
         # A row that is met exactly pulls neither way, or tied targets could leave nothing to split on.
+        share = plan.shape
         for row in range(len(scores)):
-            gradient[row] = shape * (target[row] > scores[row]) + (shape - 1) * (target[row] < scores[row])
+            gradient[row] = share * (target[row] > scores[row]) + (share - 1) * (target[row] < scores[row])
             hessian[row] = 1.0
-    elif kind == TWEEDIE:
+
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
+        residual = target - raw_scores[0]
+        return np.asarray(residual * (self.shape - (residual < 0)))
+
+
+class AbsoluteError(Quantile):
+    name, options, reported_factor = "absolute_error", (), 2
+
+
+class Tweedie(Loss):
+    """Half the deviance. `shape` is the variance power."""
+
+    name, default_shape = "tweedie", 1.5
+    options: ClassVar[tuple[str, ...]] = ("tweedie_variance_power",)
+    link, max_step, reported_factor = "exp", 1.0, 2
+
+    @staticmethod
+    @inner
+    def derivatives(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
+        power = plan.shape
         for row in range(len(scores)):
-            seen, expected = target[row] * exp((1 - shape) * scores[row]), exp((2 - shape) * scores[row])
-            gradient[row], hessian[row] = seen - expected, (shape - 1) * seen + (2 - shape) * expected
-    elif kind == BINARY:
+            seen, expected = target[row] * exp((1 - power) * scores[row]), exp((2 - power) * scores[row])
+            gradient[row], hessian[row] = seen - expected, (power - 1) * seen + (2 - power) * expected
+
+    def best_constant(self, target: Array, weight: Array | None) -> Array:
+        return _portable_log(np.array([max(np.average(target, weights=weight), TINY)]))
+
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
+        def integral(raw: Array, rate: float) -> Array:
+            return np.exp(np.minimum(rate * raw, 700)) / rate if rate else raw
+
+        def loss(raw: Array) -> Array:
+            return np.asarray(integral(raw, 2 - self.shape) - target * integral(raw, 1 - self.shape))
+
+        return np.asarray(loss(raw_scores[0]) - loss(np.log(np.maximum(target, TINY))))
+
+    def allows(self, target: float) -> bool:
+        return target > 0 or (target == 0 and self.shape < 2)
+
+    def usual_hessian(self, target: Array) -> float:
+        return math.pow(target.mean(), 2 - self.shape)
+
+
+class Poisson(Tweedie):
+    name, options, default_shape = "poisson", (), 1.0
+
+
+class Gamma(Tweedie):
+    name, options, default_shape = "gamma", (), 2.0
+
+
+class LogLoss(Loss):
+    name = "log_loss"
+    bounded_derivatives = is_standard = True
+    max_step, min_hessian = 4.0, 1e-3
+
+    def best_constant(self, target: Array, weight: Array | None) -> Array:
+        totals = np.bincount(target.astype(np.intp), weight, max(2, self.n_outputs))
+        return _portable_log(np.maximum(totals / totals.sum(), SMALLEST_PRIOR))
+
+
+class BinaryLogLoss(LogLoss):
+    link = "logistic"
+
+    @staticmethod
+    @inner
+    def derivatives(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
         for row in range(len(scores)):
             probability = sigmoid(scores[row])
             gradient[row], hessian[row] = target[row] - probability, probability * (1 - probability)
-    else:
+
+    def best_constant(self, target: Array, weight: Array | None) -> Array:
+        return np.diff(super().best_constant(target, weight))
+
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
+        wrong = raw_scores[0] * (1 - 2 * target)
+        return np.asarray(np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong))))
+
+
+class MulticlassLogLoss(LogLoss):
+    link = "softmax"
+
+    @staticmethod
+    @inner
+    def derivatives(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
+        """`scores` are one class's probabilities, and not raw."""
         # Every class takes its step at once, so each takes a shorter one (Friedman, 2001).
-        damping = plan.n_outputs / (plan.n_outputs - 1)
+        damping, output = plan.n_outputs / (plan.n_outputs - 1), float(plan.output)
         for row in range(len(scores)):
             gradient[row] = (1.0 if target[row] == output else 0.0) - scores[row]
             hessian[row] = damping * scores[row] * (1 - scores[row])
 
-
-def row_losses(loss: Loss, raw_scores: Array, target: Array) -> Array:
-    """Of raw scores shaped [n_outputs, n_rows]. Tweedie's is half the deviance."""
-    raw, residual = raw_scores[0], target - raw_scores[0]
-    if loss.kind == SQUARED:
-        losses = residual**2
-    elif loss.kind == HUBER:
-        squared_part = np.minimum(np.abs(residual), np.quantile(np.abs(residual), loss.shape))
-        losses = squared_part * (np.abs(residual) - squared_part / 2)
-    elif loss.kind == QUANTILE:
-        losses = residual * (loss.shape - (residual < 0))
-    elif loss.kind == TWEEDIE:
-        exact = np.log(np.maximum(target, np.finfo(float).tiny))
-        losses = _tweedie(loss.shape, raw, target) - _tweedie(loss.shape, exact, target)
-    elif loss.kind == BINARY:
-        wrong = raw * (1 - 2 * target)
-        losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
-    else:
+    def row_losses(self, raw_scores: Array, target: Array) -> Array:
         shifted = raw_scores - raw_scores.max(axis=0)
-        losses = np.log(np.exp(shifted).sum(axis=0)) - shifted[target.astype(np.intp), np.arange(len(target))]
-    return np.asarray(losses)
+        true_score = shifted[target.astype(np.intp), np.arange(len(target))]
+        return np.asarray(np.log(np.exp(shifted).sum(axis=0)) - true_score)
 
 
-def _tweedie(power: float, raw: Array, target: Array) -> Array:
-    def integral(rate: float) -> Array:
-        return np.exp(np.minimum(rate * raw, 700)) / rate if rate else raw
+REGRESSION_LOSSES = SquaredError, AbsoluteError, Huber, Quantile, Poisson, Gamma, Tweedie
+LOSSES: tuple[type[Loss], ...] = (*REGRESSION_LOSSES, BinaryLogLoss, MulticlassLogLoss)
+OPTIONS = list(dict.fromkeys(name for loss in LOSSES for name in loss.options))
+DERIVATIVES = list(dict.fromkeys(loss.derivatives for loss in LOSSES))
 
-    return np.asarray(integral(2 - power) - target * integral(1 - power))
+
+def loss_for(params: BoostingParams, task: Task) -> Loss:
+    if task.n_classes:
+        return (BinaryLogLoss if task.n_outputs == 1 else MulticlassLogLoss)(n_outputs=task.n_outputs)
+    return next((loss for loss in REGRESSION_LOSSES if loss.name == params.loss), SquaredError).of(params)
+
+
+def _portable_log(values: Array) -> Array:
+    """The last bit of a logarithm depends on the CPU."""
+    return np.asarray(np.round(np.log(values), 12))
+
+
+def _dispatch(index: int) -> Derivatives:
+    """A kernel cannot be handed a function, so it goes down `DERIVATIVES` to the place `plan.derivatives`."""
+    if index == len(DERIVATIVES) - 1:
+        return DERIVATIVES[index]
+    own, others = DERIVATIVES[index], _dispatch(index + 1)
+
+    @inner
+    def differentiate(plan: Record, scores: Array, target: Array, gradient: Array, hessian: Array) -> None:
+        if plan.derivatives == index:
+            own(plan, scores, target, gradient, hessian)
+        else:
+            others(plan, scores, target, gradient, hessian)
+
+    return differentiate
+
+
+differentiate = _dispatch(0)

@@ -10,7 +10,6 @@ from woodlot.compute.reference import by_reference
 from woodlot.grow import steps
 from woodlot.grow.state import COUNT, SUM, WEIGHT
 from woodlot.learn.boost import passes
-from woodlot.learn.boost.losses import HUBER, QUANTILE
 from woodlot.learn.boost.quantiles import select_residuals
 from woodlot.learn.boost.state import COVER, HESSIANS, MAX_GRADIENT, MAX_HESSIAN, SQUARES, Boosting
 from woodlot.learn.monotone import enforce_monotone
@@ -39,18 +38,18 @@ def work(arrays: Boosting, part: int, generation: int) -> None:
 def _add_tree(work: Boosting) -> None:
     plan, settings, leaves = work.plan[0], work.tree.settings[0], work.leaves
     settings.key = plan.seed ^ (plan.round * plan.n_outputs + plan.output)
-    if plan.loss == HUBER:
+    if plan.clips_residuals:
         select_residuals(work, plan.shape, False)
-        plan.huber_limit = work.selection.found[0] if work.selection.found[0] > 0 else math.inf
+        plan.residual_limit = work.selection.found[0] if work.selection.found[0] > 0 else math.inf
     _derive(work)
     _run(work, passes.PACK)
     _scale_settings(work)
     steps.grow_tree(work.tree)
 
     n_leaves = work.tree.control[0].n_leaves
-    if plan.loss in (HUBER, QUANTILE):
-        select_residuals(work, plan.shape if plan.loss == QUANTILE else 0.5, True)
-    if plan.loss == HUBER:
+    if plan.leaf_quantile > 0:
+        select_residuals(work, plan.leaf_quantile, True)
+    if plan.clips_residuals:
         _pull_from_medians(work)
     _run(work, passes.TALLY)
     _total_leaves(work, n_leaves)
@@ -120,7 +119,7 @@ def _pull_from_medians(work: Boosting) -> None:
     rows, plan, leaf_of_row = work.rows, work.plan[0], work.tree.rows.leaf_of_row
     for row in range(len(leaf_of_row)):
         residual = rows.target[row] - rows.raw_scores[0, row] - work.selection.found[leaf_of_row[row]]
-        pull = min(max(residual, -plan.huber_limit), plan.huber_limit)
+        pull = min(max(residual, -plan.residual_limit), plan.residual_limit)
         rows.gradient[row] = pull * rows.weight[row] if len(rows.weight) else pull
         plan.max_gradient = max(plan.max_gradient, abs(rows.gradient[row]))
     work.tallies[0, MAX_GRADIENT] = float_to_bits(plan.max_gradient)
@@ -135,8 +134,8 @@ def _value_leaf(work: Boosting, leaf: int) -> None:
     gradient = sums[0, leaf, SUM] / (plan.sum_room / plan.max_gradient)
     hessian = max(sums[0, leaf, WEIGHT], 1) / (plan.sum_room / plan.max_hessian) + plan.l2
     step = (gradient - min(max(gradient, -plan.l1), plan.l1)) / hessian
-    if plan.loss in (HUBER, QUANTILE):
-        step = work.selection.found[leaf] + (step if plan.loss == HUBER else 0.0)
+    if plan.leaf_quantile > 0:
+        step = work.selection.found[leaf] + (step if plan.clips_residuals else 0.0)
     work.leaves.value[leaf] = min(max(step * plan.learning_rate, -plan.max_step), plan.max_step)
     work.leaves.hessian[leaf] = hessian
 

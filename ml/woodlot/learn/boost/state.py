@@ -14,8 +14,10 @@ DIGIT_BITS = 8
 
 PLAN = np.dtype(
     [
-        ("loss", np.int64),
+        ("derivatives", np.int64),  # which of `losses.DERIVATIVES`; the next four are as in `Loss`
         ("shape", np.float64),
+        ("leaf_quantile", np.float64),
+        ("clips_residuals", np.int64),
         ("n_outputs", np.int64),
         ("seed", np.int64),
         ("first_row", np.int64),  # how many rows lie on machines before this one: draws are keyed by row
@@ -33,7 +35,7 @@ PLAN = np.dtype(
         # The tree being grown.
         ("round", np.int64),
         ("output", np.int64),
-        ("huber_limit", np.float64),
+        ("residual_limit", np.float64),
         ("max_gradient", np.float64),
         ("max_hessian", np.float64),
     ],

@@ -6,23 +6,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from woodlot.compute.peers import Peers
-from woodlot.learn.params import BoostingParams, Params
 
-MOMENT = 1e-9  # A fit with no time left still makes its first round.
+MIN_SECONDS = 1e-9  # A fit with no time left still makes its first round.
 
 
 class Budget(NamedTuple):
     deadline: float
     now: Callable[[], float]
 
-    @classmethod
-    def of(cls, params: Params, peers: Peers) -> "Budget":
-        limit = params.time_limit if isinstance(params, BoostingParams) else None
-        return cls(peers.now() + limit, peers.now) if limit else cls(math.inf, time.monotonic)
+    def limited(self, seconds: float | None, peers: Peers) -> "Budget":
+        """With a limit that starts now, by a clock that these machines read alike."""
+        return Budget(min(self.deadline, peers.now() + seconds), peers.now) if seconds else self
 
     @property
     def seconds(self) -> float:
-        return max(self.deadline - self.now(), MOMENT)
+        return max(self.deadline - self.now(), MIN_SECONDS)
 
     @property
     def is_spent(self) -> bool:
@@ -35,5 +33,5 @@ class Budget(NamedTuple):
     def at_least(self, seconds: float) -> "Budget":
         return Budget(max(self.deadline, self.now() + seconds), self.now)
 
-    def bind(self, params: BoostingParams) -> BoostingParams:
-        return params if self.deadline == math.inf else params.model_copy(update={"time_limit": self.seconds})
+
+UNLIMITED = Budget(math.inf, time.monotonic)

@@ -1,0 +1,87 @@
+"""What trees are fitted to: rows' targets, and their features as bin indices."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from woodlot.compute.jit import Array
+from woodlot.features.schema import Schema
+from woodlot.grow.binning import BinnedData
+from woodlot.grow.grower import TreeLimits
+from woodlot.io.cells import Label
+from woodlot.learn.params import Params
+from woodlot.learn.tasks import Task
+
+
+@dataclass(frozen=True)
+class Targets:
+    """All that is known of some rows but their features. It is enough to divide them into folds."""
+
+    task: Task
+    target: Array  # float64; for classes, the index
+    weight: Array | None = None
+    group: Array | None = None  # rows of one group stay in one fold
+    time: Array | None = None  # ranks; a fold is scored only on rows later than it learnt from
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, which: Array | slice) -> "Targets":
+        optional = (None if array is None else array[which] for array in (self.weight, self.group, self.time))
+        return Targets(self.task, self.target[which], *optional)
+
+    def fitting_weight(self, params: Params) -> Array | None:
+        """The rows' own weights times their classes'. None means all 1."""
+        if params.class_weight is None or self.task.classes is None:
+            return self.weight
+        labels = self.target.astype(np.intp)
+        if params.class_weight == "balanced":
+            totals = np.bincount(labels, self.weight)
+            by_row = totals.sum() / (np.count_nonzero(totals) * totals[labels])
+        else:
+            by_class = [params.class_weight.get(class_key(label), 1.0) for label in self.task.classes]
+            by_row = np.array(by_class)[labels]
+        return np.asarray(by_row if self.weight is None else by_row * self.weight)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Targets):
+    schema: Schema
+    binned: BinnedData  # where machines share the rows, only this one's
+
+    def limits(self, params: Params, share_usable: float = 1.0) -> TreeLimits:
+        """`share_usable` is the share of the features that one tree may use."""
+
+        def n_rows(limit: float) -> int:
+            return limit if isinstance(limit, int) else math.ceil(limit * len(self))
+
+        features, columns, signs = self.schema.features, self.schema.columns, params.monotonic_cst or {}
+        monotone = np.zeros(len(self.binned.features))  # target encodings may follow the schema's features
+        monotone[: len(features)] = [signs.get(columns[each.column].name, 0) for each in features]
+        n_usable = max(1, round(share_usable * len(monotone)))
+        return TreeLimits(
+            max_depth=params.max_depth,
+            max_leaves=params.max_leaf_nodes,
+            min_rows_split=max(2, n_rows(params.min_samples_split)),
+            min_rows_leaf=n_rows(params.min_samples_leaf),
+            n_usable=n_usable,
+            n_drawn=self._n_drawn(params.max_features, n_usable),
+            monotone=monotone,
+            is_symmetric=False,
+            jitter=0.0,
+        )
+
+    def _n_drawn(self, wanted: float | str | None, n_features: int) -> int:
+        if wanted == "auto":
+            return self.task.forest_features(n_features)
+        if isinstance(wanted, str):
+            return max(1, int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features)))
+        if isinstance(wanted, float):
+            return max(1, int(wanted * n_features))
+        return min(wanted or n_features, n_features)
+
+
+def class_key(label: Label) -> str:
+    """A class as the key of a JSON object."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
