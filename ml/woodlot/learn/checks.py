@@ -8,6 +8,7 @@ from woodlot.learn.params import BoostingParams, Params
 from woodlot.learn.tasks import Task
 
 FOR_CLASSES = ("gini", "entropy", "log_loss")
+LOSSES_OF = {name: [loss.name for loss in LOSSES if name in loss.options] for name in OPTIONS}
 
 
 def check_params(params: Params, examples: Examples, loss_parameter: str) -> None:
@@ -52,8 +53,7 @@ def _feature_fault(params: Params, examples: Examples) -> str | None:
 
 
 def _loss_fault(params: BoostingParams) -> str | None:
-    for name in OPTIONS:
-        losses = [loss.name for loss in LOSSES if name in loss.options]
+    for name, losses in LOSSES_OF.items():
         if getattr(params, name) is not None and params.loss not in losses:
             return f"{name} has no effect unless loss is {' or '.join(map(repr, losses))}."
     if params.quantile and params.alpha:
