@@ -193,6 +193,7 @@ IDS = '"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
         ("Your age,Your score\n" + IDS, [(20 + n, n) for n in range(30)]),
         ('"Your age,\nin years",Your pet\n' + IDS, [(20, "cat")]),
         ("Your town,Your pet\n" + IDS, [("Oslo", "cat"), ("Bern", "dog")]),
+        ("Height,Mass\n-,-\n", [(20 + n, n) for n in range(30)]),
         ("Height,Mass\nm,kg\n", [(20 + n, n) for n in range(30)]),
     ],
 )

@@ -13,6 +13,7 @@ from woodlot.io.numbers import LEADING_ZERO, holds_codes
 from woodlot.io.spill import Spill
 from woodlot.io.table import normalise
 
+_NO_CELLS = pl.Series(dtype=pl.UInt32)
 _WIDTHS = {
     dtype: width for width, dtype in enumerate((pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float64, pl.String))
 }
@@ -77,10 +78,11 @@ def _plain_numbers(
     if separator == ";" or new.count(r"^-?[0-9.]+,[0-9]+$").any():
         n_needed = np.maximum(1, new.count(r"[1-9][0-9]*\.[0-9]{3}$"))
     shows_point = new.count(r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\.") >= n_needed
-    floats = known.columns(known.is_read) | new.columns(new.is_read & shows_point)
-    return numbers | {
-        index: series for index, series in floats.items() if not holds_codes(texts[index], series)
-    }
+    for stack, is_float in ((known, known.is_read), (new, new.is_read & shows_point)):
+        doubtful = stack.columns(is_float & stack.may_hold_codes())
+        codes = {index for index, series in doubtful.items() if holds_codes(texts[index], series)}
+        numbers |= {index: series for index, series in stack.columns(is_float).items() if index not in codes}
+    return numbers
 
 
 class _Stack:
@@ -97,7 +99,16 @@ class _Stack:
         self.is_read = self._count(unread) == 0
 
     def count(self, pattern: str) -> NDArray[np.intp]:
-        return self._count(self.text.str.contains(pattern).arg_true())
+        return self._count(self.text.str.contains(pattern).arg_true() if self._indices else _NO_CELLS)
+
+    def may_hold_codes(self) -> NDArray[np.bool_]:
+        """Spares most columns of floats the full test: 042.1, 19 digits, or 1.10 beside fewer decimals."""
+        ends_in_zero = self.count(r"\.[0-9]+0$") > 0
+        if ends_in_zero.any():
+            sizes = self.text.str.len_bytes() - self.text.str.find(".", literal=True)
+            by_column = sizes.to_numpy().reshape(len(self._indices), -1)
+            ends_in_zero &= np.fmin.reduce(by_column, axis=1) < np.fmax.reduce(by_column, axis=1)
+        return ends_in_zero | (self.count("^(0[0-9]|[0-9]{19})") > 0)
 
     def columns(self, wanted: NDArray[np.bool_]) -> dict[int, pl.Series]:
         return {

@@ -175,6 +175,8 @@ def _n_label_rows(rows: list[Record], is_request: bool) -> int:
     later = {cell for row in rows[_MAX_LABEL_ROWS:] for cell in _typed_cells(row, typed)}
 
     def is_labels(row: Record) -> bool:
+        if not "".join(row.cells).strip("-"):  # a rule, or no unit for any column
+            return True
         words = [cell for cell in _typed_cells(row, typed) if cell.lower() not in MARKERS]
         # One word alone is rather a mistake in the data, unless it can only be a unit.
         is_clear = len(words) > 1 or any(map(_UNIT.fullmatch, words))

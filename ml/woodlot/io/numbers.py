@@ -37,7 +37,7 @@ def _proofs(decimal: str, thousands: str) -> tuple[str, str]:
 
 
 PROOFS: dict[DecimalMark, tuple[str, str]] = {".": _proofs(".", ","), ",": _proofs(",", ".")}
-AMBIGUOUS = _whole_cell("[1-9][0-9]{0,2}[.,][0-9]{3}")
+_AMBIGUOUS = _whole_cell("[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class Evidence(NamedTuple):
@@ -45,26 +45,24 @@ class Evidence(NamedTuple):
 
     mark: DecimalMark
     n_proofs: int
-    n_ambiguous: int  # cells such as 10,100, counted only if every proof could be a typing error
+    n_ambiguous: int  # cells such as 10,100, counted only if the proofs could all be typing errors
     is_conclusive: bool  # whether it also speaks for the other columns
 
 
 def find_evidence(text: pl.Series) -> Evidence | None:
     """Numbers such as 12 and 1,234 show no decimal mark."""
-    counts = {
-        mark: [int(text.str.contains(proof).sum()) for proof in proofs] for mark, proofs in PROOFS.items()
-    }
-    if sum(counts["."]) == sum(counts[","]):
+    counts = {mark: int(text.str.contains("|".join(proofs)).sum()) for mark, proofs in PROOFS.items()}
+    if counts["."] == counts[","]:
         return None
-    mark = max(counts, key=lambda mark: sum(counts[mark]))
-    n_weak, n_strong = counts[mark]
-    n_ambiguous = 0 if n_strong else int(text.str.contains(AMBIGUOUS).sum())
+    mark, n_proofs = max(counts.items(), key=lambda item: item[1])
+    is_weak = 2 * n_proofs < text.count() and not text.str.contains(PROOFS[mark][1]).any()
+    n_ambiguous = int(text.str.contains(_AMBIGUOUS).sum()) if is_weak else 0
     # Too many for typing errors? Three decimals end in a 0, which may be dropped, one time in ten.
-    is_enough = n_weak >= min(n_ambiguous / 4, 3 + n_ambiguous / 20)
+    is_enough = n_proofs >= min(n_ambiguous / 4, 3 + n_ambiguous / 20)
     sample = pl.Series(sample_cells(text), dtype=pl.String)
     numbers = parse_numbers(sample, mark)
     is_numeric = not (numbers.has_nulls() or holds_codes(sample, numbers) or are_ip_addresses(sample))
-    return Evidence(mark, n_weak + n_strong, n_ambiguous, is_enough and is_numeric)
+    return Evidence(mark, n_proofs, n_ambiguous, is_enough and is_numeric)
 
 
 def proven_mark(text: pl.Series) -> DecimalMark | None:
