@@ -102,8 +102,14 @@ class Calls:
 
     # Datasets
 
-    async def upload(self, /, table: Table, name: str | None = None, **read_options: Any) -> Dataset:
-        """Store a table. Options such as `separator=";"` override what is guessed about a file."""
+    async def upload(
+        self, /, table: Table, name: str | None = None, model: Model | str | None = None, **read_options: Any
+    ) -> Dataset:
+        """Store a table. Options such as `separator=";"` override what is guessed about a file.
+
+        With a `model`, its columns are read as it reads them, the others stay text, and no row is left out.
+        """
+        read_options["model"] = None if model is None else _segment(model)
         if name is None and isinstance(table, str | os.PathLike):
             name = "".join(filter(str.isprintable, Path(table).name))
         body = await self._session.wire.compute(lambda: table_body(table))
@@ -154,10 +160,16 @@ class Calls:
         return await self._start("/models", dataset, name=name, target=target, **fields)
 
     async def evaluate(
-        self, model: Model | str, table: Table | Dataset, target: str | None = None, weight: str | None = None
+        self,
+        /,
+        model: Model | str,
+        table: Table | Dataset,
+        target: str | None = None,
+        weight: str | None = None,
+        **read_options: Any,
     ) -> dict[str, Any]:
         """The model's metrics and diagnostics on a table that has the true values."""
-        async with self._stored(table, None, stays=False) as dataset:
+        async with self._stored(table, read_options, stays=False, model=model) as dataset:
             job = await self._start(_path("models", model, "evaluate"), dataset, target=target, weight=weight)
             result = await self._finish(job)
         self._report(result["warnings"])
@@ -200,7 +212,7 @@ class Calls:
         fields = {"keep": keep, "format": "parquet" if Path(path).suffix == ".parquet" else "csv"} | fields
         version = await self.model(model)  # A wrong name is found before a long upload.
         with replacing(path) as file:
-            async with self._stored(table, read_options, stays=False) as dataset:
+            async with self._stored(table, read_options, stays=False, model=version) as dataset:
                 job = await self._start(_path("models", version, "batch-predictions"), dataset, **fields)
                 result = await self._finish(job)
                 await self._session.send("GET", _path("jobs", job, "output"), accept="*/*", into=file)
@@ -314,7 +326,11 @@ class Calls:
 
     @asynccontextmanager
     async def _stored(
-        self, table: Table | Dataset, read_options: Mapping[str, Any] | None, stays: bool
+        self,
+        table: Table | Dataset,
+        read_options: Mapping[str, Any] | None,
+        stays: bool,
+        model: Model | str | None = None,
     ) -> AsyncIterator[Dataset]:
         """A dataset that is uploaded here is deleted again, unless it `stays` and the work succeeds."""
         if isinstance(table, Dataset):
@@ -322,7 +338,7 @@ class Calls:
                 raise InvalidInputError("invalid_request", "Options for reading apply only to a file.")
             yield table
             return
-        dataset, is_wanted = await self.upload(table, **read_options or {}), False
+        dataset, is_wanted = await self.upload(table, model=model, **read_options or {}), False
         try:
             yield dataset
             is_wanted = stays

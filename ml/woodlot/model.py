@@ -144,7 +144,7 @@ class Model:
     ) -> dict[str, Any]:
         """Metrics and diagnostics on a table that has the true values, weighted as in training."""
         rows = self._labelled(table, read_options)
-        report, messages = self.score(rows, self.read_truth(rows, target, weight), self.n_threads)
+        report, messages = self.score(self.read_truth(rows, target, weight), self.n_threads)
         warn(messages, n_callers=2)
         return report.model_dump(mode="json") | {"warnings": list(map(asdict, messages))}
 
@@ -246,10 +246,10 @@ class Model:
         return truth
 
     def score(
-        self, table: Table, truth: Truth, n_threads: int, progress: Callable[[float], None] = lambda _: None
+        self, truth: Truth, n_threads: int, progress: Callable[[float], None] = lambda _: None
     ) -> tuple[Report, list[WarningMessage]]:
         objective = None if self.card.is_foreign else recorded_objective(self.params)
-        encoded = self.encoder.frame(table.read(self.features))
+        encoded = self.encoder.frame(truth.table.read(self.features))
         progress(0.3)
         scores = self.predict_encoded(encoded, None, n_threads).scores
         progress(0.8)

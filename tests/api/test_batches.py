@@ -10,6 +10,7 @@ from woodlot.errors import InputError
 from woodlot_server.datasets.service import open_table
 from woodlot_server.models.service import load_model, resolve
 from woodlot_server.serving.batches import service
+from woodlot_server.serving.batches.kept import Kept
 from woodlot_server.serving.batches.schemas import BatchRequest
 
 READ = {"csv": pl.read_csv, "parquet": pl.read_parquet}
@@ -95,11 +96,12 @@ def test_pieces_join_up_and_errors_count_rows_from_the_start(api, server, tmp_pa
             )
             for dataset_id in (good, bad["id"])
         )
+        kept = Kept(open_table(backend, good), loaded.schema, ["id"], format)
     progress = []
-    batch.write(batch.predict(batch.groups), tmp_path / "out", progress.append)
+    batch.write(batch.predict(batch.groups), kept, tmp_path / "out", progress.append)
     assert progress == [0.25, 0.5, 0.75, 1]
     whole = ok(submit(api, model, good, keep=["id"], format=format))
     assert READ[format](tmp_path / "out").equals(output(api, whole))
     assert ["rows 21 to 30" in warning.message for warning in batch.warnings] == [True]
     with pytest.raises(InputError, match="Row 41, column 'x'"):
-        failing.write(failing.predict(failing.groups), tmp_path / "out", progress.append)
+        failing.write(failing.predict(failing.groups), kept, tmp_path / "out", progress.append)

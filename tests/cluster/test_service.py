@@ -106,6 +106,22 @@ def test_small_jobs_stay_here_and_large_batches_do_not(server, dask, frame):
     assert sum(n_tasks_done(dask)) == before + 3
 
 
+def test_workers_read_a_dataset_by_the_models_schema(server, dask):
+    api, scoring = server.api, "version,y\n" + "1.10,2\n,\n1.1,1\n" * MIN_ROWS
+    params = {"n_estimators": 5, "learning_rate": 1.0}
+    training = api.upload("version,y\n" + "1.1,1\n1.10,2\nbeta,9\n" * MIN_ROWS)
+    scoring_id = api.upload(scoring)
+    reference = api.train(training, params=params, early_stopping={"dataset_id": scoring_id})
+    assert ok(api.get(f"/models/{reference}"))["metrics"]["rmse"] < 0.1
+    files, n_tasks = server.stored_files(), sum(n_tasks_done(dask))
+    predicted = output(api, ok(submit(api, reference, scoring_id, keep=["version"], format="parquet")))
+    assert predicted["version"].to_list() == ["1.10", None, "1.1"] * MIN_ROWS
+    assert (
+        predicted["prediction"].to_list() == ok(api.send_rows(reference, scoring, "text/csv"))["predictions"]
+    )
+    assert (sum(n_tasks_done(dask)), len(server.stored_files() - files)) == (n_tasks + 1, 1)
+
+
 def test_bad_data_on_one_worker_is_the_error_of_the_job(server, frame):
     bad = upload(server.api, frame.with_columns(last=pl.Series([np.inf, 1.0] * 1500)))
     job = ok(server.api.submit(bad, PATIENCE_SECONDS, categorical=["last"], params={"n_estimators": 1}))

@@ -13,7 +13,7 @@ from tests.table.files import parquet
 from woodlot.errors import InputError
 from woodlot.features.columns import Columns
 from woodlot.features.encode import Encoder
-from woodlot.features.reading import read_request
+from woodlot.features.reading import encode_request
 from woodlot.features.schema import Schema
 from woodlot.io.table import Table
 
@@ -24,7 +24,7 @@ def encoder_for(table, categorical=(), rows=None):
 
 
 def from_csv(encoder, text):
-    return encoder.frame(read_request(text.encode(), "csv", encoder.schema))
+    return encode_request(text.encode(), "csv", encoder)
 
 
 def trained_on(encoder, table, rows=None):
@@ -38,11 +38,7 @@ def test_columns_are_found_by_name_and_others_ignored():
         encoder.rows(["y", "weight, kg", "a"], [["x", 0, 1]]),
         from_csv(encoder, 'y,"weight, kg",a\nx,0,1\n'),
         from_csv(encoder, "Title\n\nweight, kg;a\n0;1\n"),
-        encoder.frame(
-            read_request(
-                parquet(pl.DataFrame({"y": [[1]], "weight, kg": 0, "a": 1})), "parquet", encoder.schema
-            )
-        ),
+        encode_request(parquet(pl.DataFrame({"y": [[1]], "weight, kg": 0, "a": 1})), "parquet", encoder),
     ):
         assert (encoded.matrix.tolist(), encoded.warnings) == ([[1, 0]], [])
 
@@ -183,7 +179,7 @@ def test_features_are_float32_only_where_nothing_is_lost(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        '{"version": 2, "columns": [{"name": "a", "type": "numeric"}]}',
+        '{"version": 3, "columns": [{"name": "a", "type": "numeric"}]}',
         '{"columns": []}',
         '{"columns": [{"name": "a", "type": "categorical"}]}',
         '{"columns": [{"name": "a", "type": "categorical", "levels": ["x", "x"]}]}',

@@ -17,7 +17,7 @@ from tests.table.files import arrow, parquet, workbook
 from woodlot.errors import InputError
 from woodlot.features.encode import Encoder
 from woodlot.features.profile import profile
-from woodlot.features.reading import read_request
+from woodlot.features.reading import encode_request
 from woodlot.features.schema import Schema
 from woodlot.io.table import Table
 
@@ -95,7 +95,7 @@ def test_a_row_means_the_same_in_every_request_format(frame, dialect, random):
         encoder.records(records),
         encoder.rows(names, [[record[name] for name in names] for record in records]),
         encoder.records([{k: v if v is None else str(v) for k, v in record.items()} for record in records]),
-        *(encoder.frame(read_request(body, format, encoder.schema)) for format, body in bodies.items()),
+        *(encode_request(body, format, encoder) for format, body in bodies.items()),
     ):
         assert_array_equal(encoded.matrix, expected)
         assert encoded.warnings == []
@@ -130,8 +130,8 @@ def test_any_text_is_read_or_refused(upload, start, scraps):
         assert len(table.rows(0, 99)) == len(encoded_table(table)[1]) == table.n_rows
         assert len(profile(table)) == len(table.types)
     with suppress(InputError):
-        frame = read_request((start + scraps).encode(), "csv", ENCODER.schema)
-        assert len(ENCODER.frame(frame).matrix) == frame.height
+        encoded = encode_request((start + scraps).encode(), "csv", ENCODER)
+        assert encoded.matrix.shape[1] == len(ENCODER.schema.features)
 
 
 @settings(seeded, max_examples=300)

@@ -34,8 +34,8 @@ class Storage:
         self._folder = folder
         self._bucket = bucket
         self._for_uploads = for_uploads
-        self._scratch = folder / "scratch"
-        self._scratch.mkdir(parents=True, exist_ok=True)
+        self.scratch = folder / "scratch"
+        self.scratch.mkdir(parents=True, exist_ok=True)
 
     @classmethod
     def open(cls, settings: Settings) -> "Storage":
@@ -55,7 +55,7 @@ class Storage:
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
         """A free path on the objects' own disk, cleared at the end of the block."""
-        with TemporaryDirectory(dir=self._scratch) as folder, FileLock(Path(folder) / "lock"):
+        with TemporaryDirectory(dir=self.scratch) as folder, FileLock(Path(folder) / "lock"):
             yield Path(folder) / "file"
 
     @contextmanager
@@ -96,7 +96,7 @@ class Storage:
 
     def sweep_scratch(self) -> None:
         """Remove what killed processes left behind: a live one holds its folder's lock."""
-        for folder in self._scratch.iterdir():
+        for folder in self.scratch.iterdir():
             with suppress(FileNotFoundError, Timeout):
                 if time.time() - folder.stat().st_mtime > YOUNG_SECONDS:
                     with FileLock(folder / "lock", blocking=False):

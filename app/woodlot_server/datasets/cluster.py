@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from woodlot.distributed.source import Source
 from woodlot.errors import ClusterError
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
-from woodlot_server.datasets.service import get_dataset
+from woodlot_server.datasets.service import get_dataset, object_key, open_table, original_key
 
 if TYPE_CHECKING:
     from woodlot.distributed.cluster import Cluster
@@ -31,3 +32,10 @@ def cluster_for(backend: Backend, dataset_id: str) -> Iterator["Cluster | None"]
 def source_of(backend: Backend, key: str) -> Source:
     """Workers are given no credentials."""
     return Source(*backend.storage.locate(key))
+
+
+def dataset_source(backend: Backend, dataset_id: str) -> Source:
+    """With all that a worker needs to read the dataset by a model's schema."""
+    table, source = open_table(backend, dataset_id), source_of(backend, object_key(dataset_id))
+    original = source_of(backend, original_key(dataset_id)) if table.original else None
+    return replace(source, original=original, header=table.header)

@@ -11,6 +11,7 @@ from woodlot_server.core.scopes import needs
 from woodlot_server.datasets import service
 from woodlot_server.datasets.schemas import EXAMPLE_ID, ID_HELP, Dataset, Rows, UploadOptions
 from woodlot_server.datasets.upload import receive_file
+from woodlot_server.models.registry import RegistryDep
 
 router = api_router("datasets")
 
@@ -28,14 +29,21 @@ UPLOAD = {
 @router.post("/datasets", status_code=201, openapi_extra=request_body(UPLOAD))
 @needs("train")
 async def upload_dataset(
-    backend: BackendDep, request: Request, response: Response, options: Annotated[UploadOptions, Query()]
+    backend: BackendDep,
+    registry: RegistryDep,
+    request: Request,
+    response: Response,
+    options: Annotated[UploadOptions, Query()],
 ) -> Dataset:
     """Store a table, sent as the raw body or as the multipart field `file`. Its content tells its format."""
     dataset_id = new_id()
+    schema = None if options.model is None else (await registry.get(options.model)).model.schema
     with backend.storage.scratch_file() as source:
         file_name = await receive_file(request, source, backend.settings.max_upload_bytes)
         name = options.name or file_name or dataset_id
-        dataset = await run_in_threadpool(service.create_dataset, backend, dataset_id, name, source, options)
+        dataset = await run_in_threadpool(
+            service.create_dataset, backend, dataset_id, name, source, options, schema
+        )
     response.headers["Location"] = f"{API}/datasets/{dataset.id}"
     return dataset
 

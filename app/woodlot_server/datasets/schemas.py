@@ -19,6 +19,12 @@ class UploadOptions(ReadOptions, frozen=True):
         pattern=PRINTABLE,
         description="A label for people; by default the name of the multipart file, or else the id.",
     )
+    model: str | None = Field(
+        default=None,
+        max_length=MAX_NAME_LENGTH,
+        pattern=PRINTABLE,
+        description="Read every row, with this model's columns in its types and the others as text.",
+    )
 
 
 class Dataset(BaseModel):

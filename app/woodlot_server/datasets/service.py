@@ -1,6 +1,10 @@
 import hashlib
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
@@ -8,8 +12,10 @@ from sqlalchemy.orm import Session, defer
 from sqlalchemy.orm.interfaces import ORMOption
 
 from woodlot.compute.threads import POOL
-from woodlot.io.read import Limits, ReadOptions, read_table
-from woodlot.io.table import Table
+from woodlot.features.by_schema import read_by_schema
+from woodlot.features.schema import Schema
+from woodlot.io.read import Limits, ReadOptions, read_source, read_table
+from woodlot.io.table import Original, Table
 from woodlot_server.core import bundled, objects
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import now
@@ -22,6 +28,7 @@ from woodlot_server.jobs.service import require_unused
 
 EXAMPLE_FILE = bundled.EXAMPLE / "penguins.csv"
 EXAMPLE_OPTIONS = ReadOptions(missing=["NA"])  # Among text, as in `sex`, it would be a level.
+MAX_CHECKED_CELLS = 2**21
 WITHOUT_DETAILS = defer(DatasetRow.details)  # Those of a wide table are slow to read.
 
 
@@ -29,17 +36,32 @@ def object_key(dataset_id: str) -> str:
     return f"dataset-{dataset_id}.parquet"
 
 
+def original_key(dataset_id: str) -> str:
+    """The file as it was uploaded, kept if it says more than the typed table does."""
+    return f"dataset-{dataset_id}.original"
+
+
 def create_dataset(
-    backend: Backend, dataset_id: str, name: str, source: Path, options: ReadOptions
+    backend: Backend,
+    dataset_id: str,
+    name: str,
+    source: Path,
+    options: ReadOptions,
+    schema: Schema | None = None,
 ) -> Dataset:
-    """A retried request gets the dataset of its first try, which has another id."""
-    key = object_key(dataset_id)
-    with backend.objects.create(key) as destination:
-        row = _read(backend, dataset_id, name, source, destination, options)
+    """`source` may be moved. A retried request gets the dataset of its first try, which has another id."""
+    keys = [object_key(dataset_id)]
+    with backend.objects.create(keys[0]) as destination:
+        row, needs_original = _read(backend, dataset_id, name, source, destination, options, schema)
+    if needs_original:
+        keys.append(original_key(dataset_id))
+        with backend.objects.create(keys[1]) as destination:
+            source.replace(destination)
     with backend.database.write() as session:
 
         def add() -> str:
-            objects.keep(session, key)
+            for key in keys:
+                objects.keep(session, key)
             session.add(row)
             return row.id
 
@@ -55,7 +77,33 @@ def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
 
 
 def open_table(backend: Backend, dataset_id: str) -> Table:
-    return Table.open(backend.storage.path(object_key(_look_up(backend, dataset_id, WITHOUT_DETAILS).id)))
+    storage = backend.storage
+    table = Table.open(storage.path(object_key(_look_up(backend, dataset_id, WITHOUT_DETAILS).id)))
+    if table.header.version == 1:
+        table.assume_read_as(get_dataset(backend, dataset_id).read_as)
+    elif table.header.reading:
+        table.original = Original(
+            lambda: storage.path(original_key(dataset_id)).open("rb"), str(storage.scratch)
+        )
+    return table
+
+
+class _LeftToJobError(Exception):
+    pass
+
+
+@contextmanager
+def quick_check(*tables: Table | None) -> Iterator[None]:
+    """For a check before a job, which ends early where it would have to read a large file again."""
+
+    def give_up() -> NoReturn:
+        raise _LeftToJobError
+
+    for table in filter(None, tables):
+        if table.original and table.n_rows * len(table.types) > MAX_CHECKED_CELLS:
+            table.original = Original(give_up)
+    with suppress(_LeftToJobError):
+        yield
 
 
 def list_datasets(backend: Backend, paging: Paging) -> Page[Dataset]:
@@ -68,16 +116,26 @@ def delete_dataset(backend: Backend, dataset_id: str) -> None:
         session.delete(_find(session, dataset_id))
         if dataset_id != EXAMPLE_ID:  # Its key is used again, so a late purge could hit the next copy.
             objects.doom(session, object_key(dataset_id))
+            objects.doom(session, original_key(dataset_id))
         require_unused(session, object_key(dataset_id))
     backend.objects.purge()
 
 
 def _read(
-    backend: Backend, dataset_id: str, name: str, source: Path, destination: Path, options: ReadOptions
-) -> DatasetRow:
+    backend: Backend,
+    dataset_id: str,
+    name: str,
+    source: Path,
+    destination: Path,
+    options: ReadOptions,
+    schema: Schema | None = None,
+) -> tuple[DatasetRow, bool]:
+    """The row, and whether to keep the file."""
+    limits = Limits(max_bytes=backend.settings.max_upload_bytes)
+    read = partial(read_by_schema, schema=schema) if schema else read_source
     with source.open("rb") as file:
         digest = POOL.submit(hashlib.file_digest, file, "sha256")
-        table = read_table(source, destination, options, Limits(max_bytes=backend.settings.max_upload_bytes))
+        table = read_table(source, destination, options, limits, read, schema.encoding if schema else None)
         sha256 = digest.result().hexdigest()
     dataset = Dataset(
         id=dataset_id,
@@ -90,7 +148,8 @@ def _read(
         created_at=now(),
     )
     details = dataset.model_dump(mode="json", exclude={"id", "name", "sha256", "created_at"})
-    return DatasetRow(id=dataset_id, name=name, sha256=sha256, created_at=dataset.created_at, details=details)
+    row = DatasetRow(id=dataset_id, name=name, sha256=sha256, created_at=dataset.created_at, details=details)
+    return row, table.needs_original
 
 
 def _ensure_example(backend: Backend) -> None:
@@ -98,11 +157,13 @@ def _ensure_example(backend: Backend) -> None:
     with backend.database.read() as session:
         if session.get(DatasetRow, EXAMPLE_ID):
             return
-    key = object_key(EXAMPLE_ID)
-    with backend.storage.create(key) as destination:
-        row = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, destination, EXAMPLE_OPTIONS)
+    keys = object_key(EXAMPLE_ID), original_key(EXAMPLE_ID)
+    with backend.storage.create(keys[0]) as table, backend.storage.create(keys[1]) as original:
+        row, _ = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, table, EXAMPLE_OPTIONS)
+        shutil.copyfile(EXAMPLE_FILE, original)
     with suppress(IntegrityError), backend.database.write() as session:  # Another request may be first.
-        session.merge(objects.ObjectRow(key=key, state="kept"))
+        for key in keys:
+            session.merge(objects.ObjectRow(key=key, state="kept"))
         session.add(row)
 
 

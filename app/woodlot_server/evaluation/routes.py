@@ -9,7 +9,7 @@ from woodlot_server.core.openapi import example
 from woodlot_server.core.routing import BackendDep, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
-from woodlot_server.datasets.service import object_key
+from woodlot_server.datasets.service import object_key, open_table, quick_check
 from woodlot_server.evaluation import service
 from woodlot_server.evaluation.schemas import EvaluationRequest, PruningSteps
 from woodlot_server.evaluation.tasks import EVALUATION, EvaluationOrder, open_truth
@@ -62,6 +62,8 @@ async def evaluate_model(
     version = await run_in_threadpool(find_version, backend, ref)
     loaded = await registry.get(version.reference)
     order = EvaluationOrder(model=loaded.name, version=loaded.version, request=request)
-    await run_in_threadpool(open_truth, backend, request, version, loaded.model)
+    table = await run_in_threadpool(open_table, backend, request.dataset_id)
+    with quick_check(table):
+        await run_in_threadpool(open_truth, table, request, version, loaded.model)
     uses = [version.object_key, object_key(request.dataset_id)]
     return await jobs.start(EVALUATION, order.model_dump(), uses, wait)

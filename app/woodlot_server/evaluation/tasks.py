@@ -22,24 +22,21 @@ class EvaluationOrder(BaseModel):
     request: EvaluationRequest
 
 
-def open_truth(
-    backend: Backend, request: EvaluationRequest, version: Stored, model: Model
-) -> tuple[Table, Truth]:
+def open_truth(table: Table, request: EvaluationRequest, version: Stored, model: Model) -> Truth:
     """Refuses what cannot be evaluated."""
-    table = open_table(backend, request.dataset_id)
     truth = model.with_card(version.details).read_truth(table, request.target, request.weight)
     if request.dataset_id == version.details.dataset_id:
         message = "The model learnt from this dataset, so these scores flatter it. Its own `metrics` do not."
         truth.warnings.append(WarningMessage("training_dataset", message))
-    return table, truth
+    return truth
 
 
 def run_evaluation(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     order = EvaluationOrder.model_validate(payload)
     version = find_version(backend, f"{order.model}@{order.version}")
     model = open_version(backend, version)
-    table, truth = open_truth(backend, order.request, version, model)
-    scored, warnings = model.score(table, truth, backend.settings.threads, report)
+    truth = open_truth(open_table(backend, order.request.dataset_id), order.request, version, model)
+    scored, warnings = model.score(truth, backend.settings.threads, report)
     result = Evaluation(
         **dict(scored),
         model=order.model,

@@ -8,6 +8,7 @@ from woodlot.training.plan import plan_training
 from woodlot_server.core.routing import BackendDep, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
+from woodlot_server.datasets.service import quick_check
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.schemas import EXAMPLE_NAME
 from woodlot_server.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
@@ -53,5 +54,6 @@ async def train_model(
     """Start a job that adds the next version of `name`. Its `result` is `{model, version}`."""
     # Whatever can be refused is refused now, not in the job.
     training, uses = await run_in_threadpool(open_training, backend, request)
-    await run_in_threadpool(plan_training, training.dataset.table, training.spec, training.sources)
+    with quick_check(training.dataset.table, training.sources.eval_set):
+        await run_in_threadpool(plan_training, training.dataset.table, training.spec, training.sources)
     return await jobs.start(TRAINING, training.spec.model_dump(mode="json"), uses, wait)

@@ -8,8 +8,7 @@ from woodlot.fitting import Training
 from woodlot.training import findings
 from woodlot.training.train import Trained, train
 from woodlot_server.core.backend import Backend
-from woodlot_server.datasets.cluster import cluster_for, source_of
-from woodlot_server.datasets.service import object_key as dataset_key
+from woodlot_server.datasets.cluster import cluster_for, dataset_source
 from woodlot_server.jobs.child import Report
 from woodlot_server.jobs.queue import Publish
 from woodlot_server.models.schemas import Details
@@ -47,10 +46,10 @@ def _train(backend: Backend, request: TrainingRequest, training: Training, repor
             )
         stopping = request.early_stopping if isinstance(request, BoostingRequest) else None
         work = ClusterTraining(
-            source_of(backend, dataset_key(request.dataset_id)),
+            dataset_source(backend, request.dataset_id),
             training.spec,
             training.sources._replace(eval_set=None),
-            source_of(backend, dataset_key(stopping.dataset_id)) if stopping else None,
+            dataset_source(backend, stopping.dataset_id) if stopping else None,
         )
         trained: Trained = cluster.together(work, report)
         return trained

@@ -1,13 +1,15 @@
 """Where a worker finds a stored file: at a path that it shares with the server, or behind a signed link."""
 
 import io
+import shutil
+import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -15,8 +17,9 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from woodlot.errors import ClusterError
-from woodlot.io.table import METADATA_KEY, Table, TableMetadata
+from woodlot.io.table import METADATA_KEY, Original, Table, TableMetadata
 
+COPY_BYTES = 2**24
 READ_SECONDS = 60
 PAUSES = (0, 0.2, 1)  # before each try
 
@@ -26,9 +29,22 @@ class Source:
     path: Path
     n_bytes: int
     link: str | None = field(default=None, repr=False)  # whoever has it can read the file
+    # Of a dataset: the file that it was read from, and its header with what only the server knows.
+    original: "Source | None" = None
+    header: TableMetadata | None = field(default=None, repr=False)
 
     def open_table(self) -> Table:
-        return LinkedTable(self) if self.link else Table.open(self._shared_path())
+        table = LinkedTable(self) if self.link else Table.open(self._shared_path())
+        table.header = self.header or table.header
+        table.original = Original(self.original.open, tempfile.gettempdir()) if self.original else None
+        return table
+
+    def open(self) -> IO[bytes]:
+        if not self.link:
+            return self._shared_path().open("rb")
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        shutil.copyfileobj(LinkedFile(self), copy, COPY_BYTES)
+        return copy
 
     def read_bytes(self) -> bytes:
         return LinkedFile(self).read() if self.link else self._shared_path().read_bytes()

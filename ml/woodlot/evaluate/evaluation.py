@@ -1,5 +1,6 @@
 """Score a stored model on another table."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from woodlot.evaluate.metrics import Outcomes, check_magnitudes
 from woodlot.evaluate.objective import Objective
 from woodlot.evaluate.report import Report, make_report
 from woodlot.evaluate.validation import best_constant
-from woodlot.features.encode import Encoded, Encoder
+from woodlot.features.conform import conform_labelled
+from woodlot.features.encode import Encoder
 from woodlot.features.schema import Schema
 from woodlot.features.target import encode_target, read_weights
 from woodlot.io.cells import Label
@@ -23,6 +25,7 @@ from woodlot.trees.model import TreeModel
 class Truth(NamedTuple):
     """The rows of a table that have a target and a weight above 0."""
 
+    table: Table  # as the model reads it
     rows: Array
     target: Array
     weight: Array
@@ -30,19 +33,24 @@ class Truth(NamedTuple):
 
 
 def read_truth(
-    schema: Schema, classes: tuple[Label, ...] | None, table: Table, target_name: str, weight_name: str | None
+    schema: Schema,
+    classes: tuple[Label, ...] | None,
+    table: Table,
+    target_name: str,
+    weight_name: str | None,
+    others: Sequence[str] = (),
 ) -> Truth:
-    """Refuses whatever can be refused without reading every feature."""
-    for column in schema.columns:
-        table.require(column.name, "a feature of the model")
+    """Refuses whatever can be refused without reading every feature. `others` are more columns to keep."""
+    table, warnings = conform_labelled(table, schema, target_name, classes, weight_name, others)
     if retyped := [column for column in schema.columns if table.types[column.name] != column.type]:
-        _encode(Schema(columns=tuple(retyped), missing=schema.missing, decimal=schema.decimal), table)
+        Encoder(schema.with_columns(retyped)).frame(table.read([column.name for column in retyped]))
     target = encode_target(table, target_name, classes)
     weight = np.ones(table.n_rows) if weight_name is None else read_weights(table, weight_name)
     is_kept = weight[target.rows] > 0
     if not is_kept.any():
         raise InputError("bad_weight", f"Every row that has a target has a {weight_name!r} of 0.")
-    truth = Truth(target.rows[is_kept], target.values[is_kept], weight[target.rows[is_kept]], target.warnings)
+    rows = target.rows[is_kept]
+    truth = Truth(table, rows, target.values[is_kept], weight[rows], warnings + target.warnings)
     check_magnitudes(target_name, truth.target, truth.weight)
     return truth
 
@@ -57,8 +65,3 @@ def evaluate(
     traced = sample(len(truth.rows), MAX_CURVE_ROWS)
     curve = trace_curve(model, matrix[truth.rows[traced]], truth.target[traced], truth.weight[traced])
     return make_report("dataset", [outcomes], baseline, model.classes, curve, objective)
-
-
-def _encode(schema: Schema, table: Table) -> Encoded:
-    """Just as a request for predictions would be."""
-    return Encoder(schema).frame(table.read([column.name for column in schema.columns]))

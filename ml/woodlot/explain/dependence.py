@@ -8,6 +8,7 @@ from woodlot.compute.threads import in_order
 from woodlot.errors import InputError, WarningMessage, did_you_mean
 from woodlot.explain.importance import gain_importance
 from woodlot.explain.sample import columns_of_features, draw, encode, sample_size
+from woodlot.features.conform import conform
 from woodlot.features.schema import Column, Schema
 from woodlot.io.cells import Label
 from woodlot.io.table import Table, json_values
@@ -45,8 +46,9 @@ def partial_dependence(
 ) -> Dependence:
     model, random = predictor.model, np.random.default_rng(options.random_state)
     index = _find_column(model.schema, options.feature or gain_importance(model).importances[0].feature)
+    table, reader_warnings = conform(table, model.schema)
     column, candidates = model.schema.columns[index], draw(table.n_rows, GRID_ROWS, random)
-    alone = Schema.model_validate(model.schema.model_dump(exclude={"columns"}) | {"columns": (column,)})
+    alone = model.schema.with_columns([column])
     encoded = encode(alone, table, candidates)
     picks, warnings = _pick_grid(column, encoded[:, 0], options.grid_size)
     tried = encoded[np.append(picks, np.flatnonzero(np.isnan(encoded[:, 0]))[:1])]
@@ -68,7 +70,7 @@ def partial_dependence(
         missing=averages[-1] if len(tried) > len(picks) else None,
         classes=None if model.classes is None else list(model.classes),
         n_rows=n_rows,
-        warnings=warnings,
+        warnings=reader_warnings + warnings,
     )
 
 

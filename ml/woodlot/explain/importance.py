@@ -10,6 +10,7 @@ from woodlot.compute.threads import in_order
 from woodlot.errors import InputError, WarningMessage
 from woodlot.explain.overlap import count_training_rows
 from woodlot.explain.sample import columns_of_features, credit_columns, draw, encode, players, sample_size
+from woodlot.features.conform import conform_labelled
 from woodlot.features.target import encode_target, read_weights
 from woodlot.io.table import Table
 from woodlot.predict.predictor import Predictor
@@ -80,6 +81,8 @@ def permutation_importance(
 ) -> PermutationImportance:
     """`training` is the dataset that the model learnt from, if it is still there."""
     model, n_repeats = predictor.model, options.n_repeats
+    is_training = training is table
+    table, warnings = conform_labelled(table, model.schema, target, model.classes, options.weight)
     labelled, used = encode_target(table, target, model.classes), np.flatnonzero(_sum_by_column(model))
     weights = np.ones(table.n_rows) if options.weight is None else read_weights(table, options.weight)
     counted = np.flatnonzero(weights[labelled.rows])
@@ -92,7 +95,7 @@ def permutation_importance(
     chosen = counted[draw(len(counted), n_rows, random)]
     rows, truth = labelled.rows[chosen], labelled.values[chosen]
     matrix, share = encode(model.schema, table, rows), weights[rows] / weights[rows].sum()
-    n_training_rows = n_rows if training is table else count_training_rows(model.schema, matrix, training)
+    n_training_rows = n_rows if is_training else count_training_rows(model.schema, matrix, training)
     # Every column meets the same shuffles, which makes their differences less noisy.
     seeds, column_of = random.integers(2**63, size=n_repeats), columns_of_features(model.schema)
     baseline = _error(predictor.predict(matrix, n_threads), truth, share)
@@ -122,7 +125,7 @@ def permutation_importance(
         n_rows=n_rows,
         n_training_rows=n_training_rows,
         importances=importances,
-        warnings=labelled.warnings + _training_warnings(n_training_rows, n_rows),
+        warnings=warnings + labelled.warnings + _training_warnings(n_training_rows, n_rows),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from woodlot.compute.jit import Array
+from woodlot.features.conform import conform
 from woodlot.features.encode import Encoder
 from woodlot.features.schema import Schema
 from woodlot.io.table import Table
@@ -17,6 +18,7 @@ def count_training_rows(schema: Schema, matrix: Array, training: Table | None) -
     """How many encoded rows equal a row of `training`; None if it is gone, or too large to search."""
     if training is None or training.n_rows * len(schema.features) > MAX_CELLS:
         return None
+    training = conform(training, schema).table
     known = _fingerprints((values for _, values in Encoder(schema).features(training)), training.n_rows)
     asked = _fingerprints(matrix.T, len(matrix))
     found = known.filter(known.is_in(asked.implode()))

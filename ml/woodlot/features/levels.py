@@ -46,6 +46,10 @@ class Levels:
         texts = sorted((key for key in self.exact if isinstance(key, str)), key=len, reverse=True)
         return {_meaning(text, fractions=True): self.exact[text] for text in texts}
 
+    @cached_property
+    def _as_written(self) -> dict[Label, float]:
+        return {_as_written(key): code for key, code in self.exact.items() if isinstance(key, float)}
+
     def code(self, value: Label | None) -> float:
         if isinstance(value, str):
             value = normalise_cell(value)
@@ -53,11 +57,13 @@ class Levels:
             return self.exact[value]
         if value is None or value != value:
             return nan
+        if isinstance(value, float):
+            value = _as_written(value)
         if self._is_text:
             # As text, "1.10" and "1.1" may be different versions, but "1.0" is always 1.
             return self._by_meaning.get(_meaning(value, fractions=False), UNSEEN)
         if not isinstance(value, str):
-            return self._by_meaning.get(value, UNSEEN)
+            return self._by_meaning.get(value, self._as_written.get(value, UNSEEN))
         if value.lower() in MARKERS:
             return nan
         if self._is_boolean:
@@ -89,6 +95,12 @@ class Levels:
 def _number(text: str) -> int | float:
     """An int where possible, since long codes differ beyond a float's precision."""
     return int(whole[1]) if (whole := _WHOLE.fullmatch(text)) else float(text)
+
+
+def _as_written(value: float) -> float:
+    """0.3 for 0.30000001192092896, which is what a float32 becomes on its way through JSON or a list."""
+    narrow = None if value.is_integer() else np.float32(value)
+    return float(str(narrow)) if narrow is not None and float(narrow) == value else value
 
 
 def _meaning(value: Label, fractions: bool) -> Label:

@@ -1,68 +1,33 @@
 """What a model remembers of the columns it learnt from."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, Self
 
-import numpy as np
-import polars as pl
-from pydantic import BaseModel, StrictFloat, StrictInt, StrictStr, ValidationError, model_validator
+from pydantic import BaseModel, ValidationError, model_validator
 
 from woodlot.errors import InputError
+from woodlot.features.column import ZERO, Column, Feature, Level
+from woodlot.features.transformers import TRANSFORMERS
+from woodlot.features.transformers.category import count_levels
 from woodlot.io.cells import ColumnType
-from woodlot.io.dates import DAY, DateOrder, DatePart, to_seconds
 from woodlot.io.numbers import DecimalMark
-from woodlot.io.table import Coded, ColumnInfo, Rows, Table, python_values
+from woodlot.io.options import Encoding
+from woodlot.io.table import Rows, Table
 
-Level = StrictStr | StrictInt | StrictFloat
-
-# For `zero_is_missing`, as for LightGBM, anything this small is zero.
-ZERO = float(np.float32(1e-35))
-
-
-class Column(BaseModel, frozen=True, extra="forbid"):
-    name: str
-    type: ColumnType
-    # Most frequent first. All text, or all numbers where a numeric column was declared categorical.
-    levels: tuple[Level, ...] | None = None
-    has_missing: bool = True
-    date_parts: tuple[DatePart, ...] = ()
-    date_order: DateOrder | None = None
-    # Rules of other libraries, which imported models keep. An unseen level that is not missing is coded −1.
-    zero_is_missing: bool = False
-    unseen_is_missing: bool = True
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.type == "categorical") != (self.levels is not None):
-            raise ValueError("categorical columns, and no others, have levels")
-        if (self.type == "datetime") != bool(self.date_parts):
-            raise ValueError("datetime columns, and no others, have date parts")
-        if self.levels and len(set(self.levels)) < len(self.levels):
-            raise ValueError("a level is repeated")
-        if self.levels and len({isinstance(level, str) for level in self.levels}) > 1:
-            raise ValueError("the levels mix text and numbers")
-        return self
-
-
-@dataclass(frozen=True, slots=True)
-class Feature:
-    """One column of the encoded matrix."""
-
-    name: str
-    column: int
-    levels: tuple[Level, ...] | None = None
-    date_part: DatePart | None = None
+__all__ = ["ZERO", "Column", "Feature", "Level", "Schema", "count_levels"]
 
 
 class Schema(BaseModel, frozen=True, extra="forbid"):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     columns: tuple[Column, ...]
     # Markers such as "-200" that the training file was declared to use, and requests may use too.
     missing: tuple[str, ...] = ()
     # The training file's, for CSV requests that do not show their own.
     decimal: DecimalMark | None = None
+    # The training file's, for files that are not Unicode.
+    encoding: Encoding | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -72,36 +37,46 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        features = []
-        for index, column in enumerate(self.columns):
-            if column.date_parts:
-                features += [Feature(f"{column.name} ({p})", index, date_part=p) for p in column.date_parts]
-            else:
-                features.append(Feature(column.name, index, column.levels))
-        return tuple(features)
+        return tuple(
+            feature
+            for index, column in enumerate(self.columns)
+            for feature in TRANSFORMERS[column.type].features(column, index)
+        )
+
+    @cached_property
+    def categories(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.columns if column.levels is not None)
+
+    @cached_property
+    def reading_digest(self) -> str:
+        """Equal for two schemas that read any file alike."""
+        columns = [(own.name, own.type, own.date_order, own.has_numeric_levels) for own in self.columns]
+        return hashlib.sha256(repr((columns, self.missing, self.decimal, self.encoding)).encode()).hexdigest()
+
+    def with_columns(self, columns: Iterable[Column]) -> Self:
+        return type(self)(columns=tuple(columns), **self.model_dump(exclude={"columns"}))
+
+    @classmethod
+    def of(cls, table: Table, columns: Iterable[Column]) -> Self:
+        """It remembers how the table's file was read."""
+        header = table.header
+        return cls(
+            columns=tuple(columns), missing=header.missing, decimal=header.decimal, encoding=header.encoding
+        )
 
     @classmethod
     def learn(
         cls, table: Table, names: Sequence[str], categorical: Collection[str] = (), rows: Rows | None = None
     ) -> Self:
         """Learn from `rows` alone, so that a fold knows nothing of the rows held out from it."""
-        types = {name: _model_type(table, name, name in categorical) for name in names}
-        columns = []
-        # The table's header says all there is to know about a complete numeric or boolean column.
-        to_read = {
-            name: None
-            for name, kind in types.items()
-            if kind == "datetime" or (kind != "categorical" and table.columns[name].n_missing)
-        }
+        kinds = {name: TRANSFORMERS[_model_type(table, name, name in categorical)] for name in names}
+        to_read = {name: None for name, kind in kinds.items() if kind.learns_from_values(table.columns[name])}
         series = table.series(list(to_read), rows)
-        for name, kind in types.items():
-            if kind == "categorical":
-                columns.append(_learn_levels(name, table.coded(name, rows)))
-            elif name in to_read:
-                columns.append(_learn_column(next(series), table.columns[name]))
-            else:
-                columns.append(Column(name=name, type=kind, has_missing=False))
-        return cls(columns=tuple(columns), missing=table.header.missing, decimal=table.header.decimal)
+        columns = (
+            kind.learn(table, name, rows, next(series) if name in to_read else None)
+            for name, kind in kinds.items()
+        )
+        return cls.of(table, columns)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)
@@ -122,35 +97,3 @@ def _model_type(table: Table, name: str, as_category: bool) -> ColumnType:
         message = f"Column {name!r} holds dates. To use them as categories, upload it as categorical."
         raise InputError("bad_column_type", message)
     return "categorical" if as_category and table.types[name] == "numeric" else table.types[name]
-
-
-def _learn_column(series: pl.Series, info: ColumnInfo) -> Column:
-    parts: tuple[DatePart, ...] = ()
-    if info.type == "datetime":
-        has_times = np.any(to_seconds(series.drop_nulls()) % DAY)
-        parts = ("time", "month", "day", "weekday", *(("hour",) if has_times else ()))
-    return Column(
-        name=info.name,
-        type=info.type,
-        has_missing=series.has_nulls(),
-        date_parts=parts,
-        date_order=info.date_order,
-    )
-
-
-def _learn_levels(name: str, coded: Coded) -> Column:
-    if coded.distinct.dtype.is_float() and coded.distinct.is_infinite().any():
-        raise InputError("bad_value", f"Column {name!r} holds infinity, which cannot be a category.")
-    levels, counts = count_levels(coded)
-    return Column(
-        name=name, type="categorical", levels=tuple(levels), has_missing=sum(counts) < len(coded.codes)
-    )
-
-
-def count_levels(coded: Coded, limit: int | None = None) -> tuple[list[Level], list[int]]:
-    """The values that occur, and their counts: most frequent first, ties in sorted order."""
-    counts = np.bincount(coded.codes, minlength=len(coded.distinct))
-    order = coded.distinct.arg_sort().to_numpy()
-    order = order[np.argsort(-counts[order], kind="stable")]
-    order = order[counts[order] > 0][:limit]
-    return python_values(coded.distinct.gather(order)), counts[order].tolist()

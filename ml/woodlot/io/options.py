@@ -4,14 +4,26 @@ import io
 from dataclasses import dataclass
 from typing import Annotated, Literal, cast
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field
 
 from woodlot.errors import InputError
 from woodlot.io.cells import ColumnType
 from woodlot.io.numbers import DecimalMark
 
 Format = Literal["csv", "json", "parquet", "arrow", "xlsx"]
+COLUMNAR = ("parquet", "arrow")  # These hold types, and the others only text.
 TypeOverride = Annotated[str, Field(pattern=r"(?s)^.*:(numeric|categorical|boolean|datetime)$")]
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not a text encoding; examples are utf-8 and cp1250") from None
+    return name
+
+
+Encoding = Annotated[str, Field(max_length=40), AfterValidator(_check_encoding)]
 
 
 class ReadOptions(BaseModel, frozen=True, extra="forbid"):
@@ -21,7 +33,7 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
         None, pattern=r"^([\t !#-~]|tab)$", description='The character between cells, or "tab".'
     )
     decimal: DecimalMark | None = Field(None, description="The decimal mark.")
-    encoding: str | None = Field(None, max_length=40, description="The text encoding, such as cp1250.")
+    encoding: Encoding | None = Field(None, description="The text encoding, such as cp1250.")
     header_row: int | None = Field(
         None, ge=0, le=1_000, description="The line of the column names, from 1; 0 if there are none."
     )
@@ -33,15 +45,6 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     types: list[TypeOverride] = Field(
         [], description="Column types, each as name:type with numeric, categorical, boolean or datetime."
     )
-
-    @field_validator("encoding")
-    @classmethod
-    def _check_encoding(cls, name: str | None) -> str | None:
-        try:
-            io.TextIOWrapper(io.BytesIO(), "utf-8" if name is None else name)
-        except LookupError:
-            raise ValueError(f"{name!r} is not a text encoding; examples are utf-8 and cp1250") from None
-        return name
 
     def column_types(self) -> dict[str, ColumnType]:
         pairs = (override.rsplit(":", 1) for override in self.types)
@@ -62,6 +65,9 @@ class Limits:
         ):
             if count > limit:
                 raise InputError(code, f"The table has more than the limit of {limit:,} {unit}. Send less.")
+
+
+NO_LIMITS = Limits(max_bytes=2**63)  # for a program's own file, or one that was within them when uploaded
 
 
 class Dialect(BaseModel):

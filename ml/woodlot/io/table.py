@@ -1,9 +1,10 @@
 """A typed table, stored as Parquet and read a few columns at a time."""
 
+import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import IO, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from woodlot.errors import InputError, did_you_mean
 from woodlot.io.cells import ColumnType, normalise_text
 from woodlot.io.dates import DAY, DateOrder
 from woodlot.io.numbers import DecimalMark
+from woodlot.io.options import COLUMNAR, Dialect, ReadOptions
 
 Rows = NDArray[np.integer[Any]]
 
@@ -38,14 +40,38 @@ class ColumnInfo(BaseModel, frozen=True):
     date_order: DateOrder | None = None
 
 
+class Reading(BaseModel, frozen=True):
+    """How a file became a table that does not hold all of it: typing loses spellings, and may drop rows."""
+
+    options: ReadOptions
+    guesses: Dialect
+    has_every_row: bool = True
+    verbatim: tuple[str, ...] = ()  # the columns that are just as the file has them
+    by_schema: str | None = None  # if a model gave the types, a digest of its rules for reading
+
+
+class Original(NamedTuple):
+    """The file that a table was read from."""
+
+    open: Callable[[], IO[bytes]]
+    scratch: str | None = None  # a folder for what does not fit in memory when it is read again
+
+
 class TableMetadata(BaseModel, frozen=True):
     """Stored in the Parquet footer, so that opening a table reads no data."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     n_rows: int
     columns: tuple[ColumnInfo, ...]
     missing: tuple[str, ...] = ()
     decimal: DecimalMark | None = None
+    reading: Reading | None = None
+
+    @property
+    def encoding(self) -> str | None:
+        """The file's, unless it is one of Unicode, which are recognised without help."""
+        name = self.reading and self.reading.guesses.encoding
+        return name if name and not codecs.lookup(name).name.startswith("utf") else None
 
 
 class Coded(NamedTuple):
@@ -58,6 +84,7 @@ class Table:
 
     def __init__(self, header: TableMetadata, path: Path | None, loaded: dict[str, pl.Series]) -> None:
         self.header = header
+        self.original: Original | None = None  # set by whoever has kept it
         self.n_rows = header.n_rows
         self.columns = {column.name: column for column in header.columns}
         self.types: dict[str, ColumnType] = {column.name: column.type for column in header.columns}
@@ -86,6 +113,7 @@ class Table:
         date_orders: Mapping[str, DateOrder],
         missing: Sequence[str],
         decimal: DecimalMark | None,
+        reading: Reading | None = None,
     ) -> Self:
         """A table of normalised columns that remembers how its file wrote its values."""
         described = tuple(
@@ -102,6 +130,7 @@ class Table:
             columns=described,
             missing=tuple(missing),
             decimal=decimal,
+            reading=reading,
         )
         return cls(header, None, {series.name: series for series in columns})
 
@@ -124,6 +153,12 @@ class Table:
         source.sink_parquet(
             path, compression="lz4", statistics=False, row_group_size=n_rows, metadata=metadata
         )
+
+    def assume_read_as(self, guesses: Dialect) -> None:
+        """Format 1 does not record how its file was read, but its owner may know."""
+        if guesses.format not in COLUMNAR:
+            reading = Reading(options=ReadOptions(missing=list(self.header.missing)), guesses=guesses)
+            self.header = self.header.model_copy(update={"reading": reading})
 
     def require(self, name: str, role: str) -> None:
         if name not in self.types:

@@ -16,14 +16,14 @@ from woodlot.io.table import Table
 
 def learn_schema(table: Table, names: list[str], categorical: list[str], rows: Array, peers: Peers) -> Schema:
     columns = peers.divide(lambda own: Schema.learn(table, own, categorical, rows).columns, names)
-    return Schema(columns=tuple(columns), missing=table.header.missing, decimal=table.header.decimal)
+    return Schema.of(table, columns)
 
 
 def bin_own_rows(
     table: Table, schema: Schema, rows: Array, max_bins: int | None, peers: Peers, n_threads: int
 ) -> BinnedData:
     def edges_of(own: Sequence[Column]) -> Iterator[tuple[Array, bool]]:
-        columns = Encoder(Schema(columns=tuple(own), missing=schema.missing)).features(table, rows)
+        columns = Encoder(schema.with_columns(own)).features(table, rows)
         return in_order(lambda column: find_edges(column[1], max_bins), columns, n_threads)
 
     n_levels = [None if feature.levels is None else len(feature.levels) for feature in schema.features]

@@ -50,13 +50,16 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers
     start = sources.init_model.model if sources.init_model else None
     if sources.init_model and isinstance(spec, BoostingSpec):
         spec = inherit(spec, sources.init_model)
-    weights = None if spec.weight is None else read_weights(table, spec.weight)
+    validation, truth = spec.validation, None
     if start:
-        truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight)
+        others = [name for name in (validation.group, validation.time) if name is not None]
+        truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight, others)
+        table = truth.table
+    weights = None if spec.weight is None else read_weights(table, spec.weight)
+    if start and truth:
         target = Target(start.task, start.classes, truth.rows, truth.target, truth.warnings)
     else:
         target = read_target(table, spec.target, spec.task, None if weights is None else weights > 0)
-    validation = spec.validation
     examples = Examples(
         table=table,
         columns=[column.name for column in start.schema.columns] if start else _choose_columns(table, spec),
@@ -90,7 +93,7 @@ def _read_eval_set(
     table: Table, spec: Spec, examples: Examples, settings: Sequence[Any], peers: Peers
 ) -> Examples:
     try:
-        rows, target, weight, _ = read_truth(
+        table, rows, target, weight, _ = read_truth(
             examples.schema(peers), examples.task.classes, table, spec.target, spec.weight
         )
         if len(rows) < MIN_EVAL_ROWS:

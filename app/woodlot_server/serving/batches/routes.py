@@ -15,7 +15,7 @@ from woodlot_server.models.registry import RegistryDep
 from woodlot_server.models.schemas import Reference
 from woodlot_server.models.service import resolve
 from woodlot_server.serving.batches.schemas import BatchOrder, BatchRequest
-from woodlot_server.serving.batches.service import Batch
+from woodlot_server.serving.batches.service import check_batch
 from woodlot_server.serving.batches.tasks import BATCH
 from woodlot_server.serving.predict.schemas import CSV, PARQUET
 
@@ -39,7 +39,8 @@ async def predict_batch(
     loaded = await registry.get(ref)
 
     def check() -> str:
-        Batch(open_table(backend, request.dataset_id), loaded.model, request, n_threads=1).check()
+        with backend.storage.scratch_file() as scratch:
+            check_batch(open_table(backend, request.dataset_id), loaded.model, request, scratch)
         with backend.database.read() as session:
             return resolve(session, f"{loaded.name}@{loaded.version}").object_key
 

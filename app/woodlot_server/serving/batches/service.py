@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +11,12 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from woodlot.errors import InputError, WarningMessage
+from woodlot.features.conform import conform, reads_names_anew, require_features
 from woodlot.io.cells import row_number
 from woodlot.io.table import Table, row_group_starts
 from woodlot.model import Model
+from woodlot_server.datasets.service import quick_check
+from woodlot_server.serving.batches.kept import Kept
 from woodlot_server.serving.batches.schemas import BatchRequest
 from woodlot_server.serving.predict.replies import inert
 
@@ -24,12 +27,21 @@ Piece = tuple[pl.DataFrame, list[WarningMessage]]
 
 
 class Batch:
-    def __init__(self, table: Table, model: Model, request: BatchRequest, n_threads: int) -> None:
+    """`table` is a saved one, as the model reads it."""
+
+    def __init__(
+        self,
+        table: Table,
+        model: Model,
+        request: BatchRequest,
+        n_threads: int,
+        warnings: Iterable[WarningMessage] = (),
+    ) -> None:
         self._table, self._n_threads = table, n_threads
         self._model = model
         self._request = request
         self._features = model.features
-        self._warnings: dict[tuple[str, str | None], WarningMessage] = {}
+        self._warnings = {(warning.code, warning.column): warning for warning in warnings}
         self.n_rows = table.n_rows
         with table.parquet() as file:
             self.groups = range(file.num_row_groups)
@@ -38,23 +50,23 @@ class Batch:
     def warnings(self) -> list[WarningMessage]:
         return list(self._warnings.values())
 
-    def check(self) -> None:
-        """Refuse now what the columns or the first rows show to be wrong."""
-        for name in self._features:
-            self._table.require(name, "a feature of the model")
-        for name in self._request.keep:
-            self._table.require(name, "keep")
-        next(self._predict_pieces(self.groups, TRIAL_ROWS), None)
+    def trial(self) -> Piece:
+        return next(self._predict_pieces(self.groups, TRIAL_ROWS))
 
     def predict(self, groups: Iterable[int]) -> Iterator[Piece]:
         """No piece spans two row groups, so the output is the same wherever each group is predicted."""
         width = len(self._model.schema.features) + len(self._request.keep) + len(self._model.classes or ())
         return self._predict_pieces(groups, max(1, PIECE_CELLS // (width + 1)))
 
-    def write(self, pieces: Iterable[Piece], destination: Path, report: Callable[[float], None]) -> None:
+    def write(
+        self, pieces: Iterable[Piece], kept: Kept, destination: Path, report: Callable[[float], None]
+    ) -> None:
         n_done, writer = 0, None
         with destination.open("wb") as file, ExitStack() as stack:
-            for piece, warnings in pieces:
+            for predictions, warnings in pieces:
+                columns = [*kept.rows(n_done, predictions.height), *predictions]
+                _require_distinct([column.name for column in columns])
+                piece = pl.DataFrame(columns)
                 for warning in warnings:
                     self._warnings.setdefault((warning.code, warning.column), warning)
                 if self._request.format == "csv":
@@ -67,12 +79,11 @@ class Batch:
                 report(n_done / self.n_rows)
 
     def _predict_pieces(self, groups: Iterable[int], n_rows: int) -> Iterator[Piece]:
-        names = list(dict.fromkeys(self._features + self._request.keep))
         with self._table.parquet(pre_buffer=False) as file:
             starts = row_group_starts(file)
             for group in groups:
                 start = starts[group]
-                for batch in file.iter_batches(n_rows, [group], names):
+                for batch in file.iter_batches(n_rows, [group], self._features):
                     yield self._predict(pl.DataFrame(batch), start)
                     start += batch.num_rows
 
@@ -89,24 +100,32 @@ class Batch:
 
         is_csv = self._request.format == "csv"
         predictions = self._model.predict_encoded(encoded, self._request.interval, self._n_threads)
-        kept = [_widen(piece.get_column(name)) for name in self._request.keep]
-        columns = [
-            *(map(_inert_column, kept) if is_csv else kept),
-            *predictions.to_polars(inert if is_csv else str),
-        ]
-        name, count = Counter(column.name for column in columns).most_common(1)[0]
-        if count > 1:
-            raise InputError("repeated_column", f"The output would have {name!r} twice. Take it out of keep.")
-        return pl.DataFrame(columns), warnings
+        return predictions.to_polars(inert if is_csv else str), warnings
 
 
-def _widen(column: pl.Series) -> pl.Series:
-    """Storage narrows integers, and the output's types should not depend on how large they happen to be."""
-    return column.cast(pl.Int64) if column.dtype.is_integer() and column.dtype != pl.UInt64 else column
+def open_batch(dataset: Table, model: Model, request: BatchRequest, n_threads: int, scratch: Path) -> Batch:
+    """If the model reads the dataset's file differently, its rows are saved at `scratch`."""
+    table, warnings = conform(dataset, model.schema, every_row=True)
+    if table is not dataset:
+        table.save(scratch)
+        table = Table.open(scratch)
+    return Batch(table, model, request, n_threads, warnings)
 
 
-def _inert_column(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.String:
-        suspects = column.filter(column.str.contains(r"(^|[;\t\r\n])\s*[=+\-@]")).unique().to_list()
-        column = column.replace(suspects, list(map(inert, suspects))) if suspects else column
-    return column.alias(inert(column.name))
+def check_batch(dataset: Table, model: Model, request: BatchRequest, scratch: Path) -> None:
+    """Refuse now what the columns or the first rows show to be wrong."""
+    if not reads_names_anew(dataset, model.schema):
+        require_features(dataset, model.schema)
+        for name in request.keep:
+            dataset.require(name, "keep")
+    with quick_check(dataset):
+        predictions, _ = open_batch(dataset, model, request, 1, scratch).trial()
+        _require_distinct(
+            [*map(inert if request.format == "csv" else str, request.keep), *predictions.columns]
+        )
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError("repeated_column", f"The output would have {name!r} twice. Take it out of keep.")

@@ -21,7 +21,7 @@ from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON
 # Proxies commonly refuse a reply whose headers pass 4 KB.
 MAX_WARNINGS_HEADER = 3000
 # Where a spreadsheet would start a formula. Some split cells at a semicolon or a tab, whatever the quotes.
-FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])(?![+-][0-9.]+\Z)")
+FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])(?![+-][0-9.,]+([eE][+-]?[0-9]+|%)?\Z)")
 
 
 @lru_cache

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from woodlot.arguments import suggest
 from woodlot.features.encode import Encoded
-from woodlot.features.reading import read_request
+from woodlot.features.reading import encode_request
 from woodlot.io.json_rows import find_template
 from woodlot.io.read import Limits
 from woodlot_server.core.bodies import media_type, parse_json
@@ -84,7 +84,7 @@ def encode_rows(
     max_rows = settings.max_prediction_rows
     if format != "json":
         limits = Limits(max_bytes=settings.max_prediction_bytes, max_rows=max_rows)
-        return loaded.model.encoder.frame(read_request(body, format, loaded.model.schema, options, limits))
+        return encode_request(body, format, loaded.model.encoder, options, limits)
     if len(body) > TEMPLATE_BYTES and (template := find_template(body)):
         _columns_and_rows(template.sample)
         if encoded := loaded.model.encoder.json(body, template, max_rows):

@@ -99,6 +99,7 @@ def prediction_type(model: TreeModel) -> Datatype:
 def _encode(loaded: Loaded, tensors: list[Tensor], values: list[Values]) -> Encoded:
     names, shape = [tensor.name for tensor in tensors], tensors[0].shape
     features = [column.name for column in loaded.model.schema.columns]
+    categories = loaded.model.schema.categories
     n_rows, is_column = shape[0], [math.prod(tensor.shape[1:]) == 1 for tensor in tensors]
     if len(tensors) == 1 and not (is_column[0] and names[0] in features):
         width = len(features)
@@ -108,7 +109,7 @@ def _encode(loaded: Loaded, tensors: list[Tensor], values: list[Values]) -> Enco
                 "features, or one input for each feature, named after it."
             )
         flat, n_rows = values[0], len(values[0]) // width
-        if isinstance(flat, list) or n_rows < MIN_FRAME_ROWS:
+        if isinstance(flat, list) or (n_rows < MIN_FRAME_ROWS and not (categories and _is_narrow(flat))):
             flat = _as_list(flat)
             return encode_rows_in_order(loaded, [flat[at : at + width] for at in range(0, len(flat), width)])
         names, values = features, list(flat.reshape(n_rows, width).T)
@@ -118,10 +119,28 @@ def _encode(loaded: Loaded, tensors: list[Tensor], values: list[Values]) -> Enco
                 refuse(
                     f"Input {tensor.name!r} has the shape {tensor.shape}, not [{n_rows}] or [{n_rows}, 1]."
                 )
+    if categories:
+        values = [
+            _as_written(own) if name in categories else own for name, own in zip(names, values, strict=True)
+        ]
     are_arrays = all(isinstance(own, np.ndarray) for own in values)
     if are_arrays and n_rows >= MIN_FRAME_ROWS and len(set(names)) == len(names):
         return loaded.model.encoder.frame(pl.DataFrame(dict(zip(names, values, strict=True))))
     return loaded.model.encoder.rows(names, list(zip(*map(_as_list, values), strict=True)))
+
+
+def _is_narrow(values: Values) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype in (np.float16, np.float32)
+
+
+def _as_written(values: Values) -> Values:
+    """A level such as 0.3 is the shortest decimal that gives the tensor's number."""
+    if not _is_narrow(values):
+        return values
+    distinct, places = (
+        (values, slice(None)) if len(values) < MIN_FRAME_ROWS else np.unique(values, return_inverse=True)
+    )
+    return np.asarray(distinct).astype(str).astype(np.float64)[places]
 
 
 def _as_list(values: Values) -> list[Any]:

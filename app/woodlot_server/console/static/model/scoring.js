@@ -6,21 +6,12 @@ import { fill, h } from "../lib/dom.js";
 import { busyWith, card, warnings } from "../lib/parts.js";
 import { jobStatus } from "../pages/job.js";
 
-/** Read a file as the model's was. Guessed afresh, the levels 1.1 and 1.10 would become one number. */
-function readingFor({ columns }) {
-  const couldBeMisread = (level) => typeof level === "string" && /\d/.test(level) && !/[a-df-z]/i.test(level);
-  return {
-    types: columns.filter(({ levels }) => levels?.some(couldBeMisread)).map(({ name }) => `${name}:categorical`),
-    date_order: columns.find(({ date_order }) => date_order && date_order !== "ymd")?.date_order,
-  };
-}
-
 export function scoringCard(model) {
   const [status, errors] = [h("div.stack"), h("div.errors")];
   const written = ["prediction", ...(model.classes ?? []).map((name) => `probability_${name}`)];
   async function score(file) {
     fill(status);
-    const dataset = await api.upload(file, readingFor(await api.get(`${model.path}/schema`)));
+    const dataset = await api.upload(file, { model: `${model.name}@${model.version}` });
     // A file that was scored before gets new predictions in place of its old ones.
     const keep = dataset.columns.map(({ name }) => name).filter((name) => !written.includes(name));
     const job = await api.post(`${model.path}/batch-predictions`, { dataset_id: dataset.id, keep });

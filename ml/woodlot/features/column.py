@@ -1,0 +1,54 @@
+"""What a model remembers of one column, and of each feature that is made from it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, StrictFloat, StrictInt, StrictStr, model_validator
+
+from woodlot.io.cells import ColumnType
+from woodlot.io.dates import DateOrder, DatePart
+
+Level = StrictStr | StrictInt | StrictFloat
+
+# For `zero_is_missing`, as for LightGBM, anything this small is zero.
+ZERO = float(np.float32(1e-35))
+
+
+class Column(BaseModel, frozen=True, extra="forbid"):
+    name: str
+    type: ColumnType
+    # Most frequent first. All text, or all numbers where a numeric column was declared categorical.
+    levels: tuple[Level, ...] | None = None
+    has_missing: bool = True
+    date_parts: tuple[DatePart, ...] = ()
+    date_order: DateOrder | None = None
+    # Rules of other libraries, which imported models keep. An unseen level that is not missing is coded −1.
+    zero_is_missing: bool = False
+    unseen_is_missing: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.type == "categorical") != (self.levels is not None):
+            raise ValueError("categorical columns, and no others, have levels")
+        if (self.type == "datetime") != bool(self.date_parts):
+            raise ValueError("datetime columns, and no others, have date parts")
+        if self.levels and len(set(self.levels)) < len(self.levels):
+            raise ValueError("a level is repeated")
+        if self.levels and len({isinstance(level, str) for level in self.levels}) > 1:
+            raise ValueError("the levels mix text and numbers")
+        return self
+
+    @property
+    def has_numeric_levels(self) -> bool:
+        return bool(self.levels and not isinstance(self.levels[0], str))
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    """One column of the encoded matrix."""
+
+    name: str
+    column: int
+    levels: tuple[Level, ...] | None = None
+    date_part: DatePart | None = None

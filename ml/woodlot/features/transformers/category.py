@@ -1,0 +1,85 @@
+"""Categories and booleans, whose values become their index among the known ones."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from math import nan
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from woodlot.errors import InputError
+from woodlot.features.column import Column, Level
+from woodlot.features.levels import UNSEEN, Levels
+from woodlot.features.transformers.base import Floats, Transformer
+from woodlot.io.cells import bad_cell, row_number
+from woodlot.io.table import Coded, Rows, Table, json_values, python_values
+
+
+class _LookUp(Transformer):
+    def __init__(self, column: Column, missing: Sequence[str]) -> None:
+        super().__init__(column, missing)
+        self._levels = Levels((False, True) if column.levels is None else column.levels, missing)
+
+    def values(self, values: list[Any]) -> list[float]:
+        with suppress(KeyError, TypeError):
+            return list(map(self._levels.exact.__getitem__, values))
+        self._require_single(values)
+        return self._look_up(values)
+
+    def series(self, series: pl.Series) -> Floats:
+        return self._levels.codes(series)
+
+    def _look_up(self, values: list[Any]) -> list[float]:
+        return list(map(self._levels.code, values))
+
+
+class CategoryTransformer(_LookUp):
+    """A level that training did not see is UNSEEN, until the encoder has warned of it."""
+
+    takes_series = False
+
+    @classmethod
+    def learn(cls, table: Table, name: str, rows: Rows | None, values: pl.Series | None) -> Column:
+        coded = table.coded(name, rows)
+        if coded.distinct.dtype.is_float() and coded.distinct.is_infinite().any():
+            raise InputError("bad_value", f"Column {name!r} holds infinity, which cannot be a category.")
+        levels, counts = count_levels(coded)
+        return Column(
+            name=name, type="categorical", levels=tuple(levels), has_missing=sum(counts) < len(coded.codes)
+        )
+
+    def stored(self, table: Table, rows: Rows | None, values: pl.Series | None) -> Floats:
+        distinct, codes = table.coded(self.column.name, rows)
+        lookup = np.array([*self.values(json_values(distinct)), nan])
+        if self.column.unseen_is_missing:
+            lookup[lookup == UNSEEN] = nan
+        return lookup.take(codes)
+
+
+class BooleanTransformer(_LookUp):
+    def series(self, series: pl.Series) -> Floats:
+        if series.dtype == pl.Boolean:
+            return series.cast(pl.Float32).to_numpy()
+        codes = super().series(series)
+        if (codes == UNSEEN).any():
+            raise self._not_boolean(int(np.argmax(codes == UNSEEN)), json_values(series))
+        return codes
+
+    def _look_up(self, values: list[Any]) -> list[float]:
+        codes = super()._look_up(values)
+        if UNSEEN in codes:
+            raise self._not_boolean(codes.index(UNSEEN), values)
+        return codes
+
+    def _not_boolean(self, row: int, values: Sequence[object]) -> InputError:
+        return bad_cell(row_number(row), self.column.name, values[row], "is not true, false or null.")
+
+
+def count_levels(coded: Coded, limit: int | None = None) -> tuple[list[Level], list[int]]:
+    """The values that occur, and their counts: most frequent first, ties in sorted order."""
+    counts = np.bincount(coded.codes, minlength=len(coded.distinct))
+    order = coded.distinct.arg_sort().to_numpy()
+    order = order[np.argsort(-counts[order], kind="stable")]
+    order = order[counts[order] > 0][:limit]
+    return python_values(coded.distinct.gather(order)), counts[order].tolist()
