@@ -48,6 +48,10 @@ def test_only_numbers_show_the_decimal_mark(upload, codes):
     assert upload(pay, decimal=".").columns == {"code": codes, "pay": [19500, 8750]}
 
 
+def test_telephone_numbers_do_not_show_the_decimal_mark(upload):
+    assert upload("tel,load\n555.123.456,1.250\n555.321.654,3.375\n").columns["load"] == [1.25, 3.375]
+
+
 @pytest.mark.parametrize("n_rows", [3, 80, 8_000])
 @pytest.mark.parametrize(
     ("separator", "group", "point"), [(",", ",", "."), ("\t", ",", "."), (";", ".", ",")]
@@ -141,7 +145,9 @@ def test_dates_of_other_programs_and_countries(upload, cell, value, n_rows):
 RATINGS = "rating,a,b\nPoor,3,6\nGood,9,18\nBest,10,20\n"
 
 
-@pytest.mark.parametrize("last", ["Average,7,14", "Average,22,44", "Mean,7.3,15.2", "Total,5,8"])
+@pytest.mark.parametrize(
+    "last", ["Average,7,14", "Average,22,44", "Mean,7.3,15.2", "Total,5,8", "Average,?,"]
+)
 def test_a_row_that_is_only_named_like_a_total_is_data(upload, last):
     result = upload(f"{RATINGS}{last}\n")
     assert result.columns["rating"][3:] == last.split(",")[:1]
@@ -168,6 +174,9 @@ def test_totals_are_of_the_whole_file(upload):
     [
         "a y\n5.5 u\n4.5 v\n",
         "# made by hand\n  a   y\n5.5   u \n4.5   v\n",
+        "Results\na y\n5.5 u\n4.5 v\n",
+        '"a";"y"\n"r1";5,5;"u"\n"r2";4,5;"v"\n',
+        '"a","y"\n"3",5.5,"u"\n"7",4.5,"v"\n',
         "a y\n5,5 u\n4,5 v\n",
         '"a" "y"\n"r 1" 5.5 "u"\n"r 2" 4.5 "v"\n',
         "a\ty\nr1\t5.5\tu\nr2\t4.5\tv\n",
@@ -177,6 +186,16 @@ def test_totals_are_of_the_whole_file(upload):
 def test_spaces_and_the_short_header_of_r(upload, content):
     columns = upload(content).columns
     assert (columns["a"], columns["y"]) == ([5.5, 4.5], ["u", "v"])
+
+
+def test_a_decimal_comma_without_quotes_is_no_row_name(upload):
+    with pytest.raises(InputError, match="Line 2 has 3 cells"):
+        upload('"name","price"\n"a",1,50\n"b",2,25\n')
+
+
+def test_spaces_between_words_alone(upload):
+    assert upload("a b c\nx y z\nu v w\n").columns == {"a": ["x", "u"], "b": ["y", "v"], "c": ["z", "w"]}
+    assert list(upload("Annual report\naddress,n\n12 Main,5\n13 High,6\n").columns) == ["address", "n"]
 
 
 def test_spaces_inside_one_column_are_no_separator(upload):

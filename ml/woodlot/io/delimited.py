@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from statistics import mode
 from typing import IO
 
 import numpy as np
@@ -40,7 +41,8 @@ def read_delimited(source: Source, expected: Collection[str] | None = None) -> G
     separator = source.guesses.separator = "\t" if separator == "tab" else separator
     if separator == " " and not source.options.header_row:  # the words of a comment would pass for names
         head = ["\n" if line.startswith("# ") else line for line in head]
-    header = find_header(list(_records(head, separator, strict=False)), source, expected)
+    is_quoted = all(line.startswith('"') for line in head if line.strip())
+    header = find_header(list(_records(head, separator, strict=False)), source, expected, is_quoted)
     return Grid(header, partial(_blocks, source, separator, header), source, expected is not None)
 
 
@@ -83,19 +85,27 @@ def _guess_separator(head: list[str], expected: Collection[str] | None) -> str:
 
 
 def _is_spaced(head: list[str], expected: Collection[str] | None) -> bool:
-    """Spaces are inside much text, so they must cut the lines evenly and set a column of numbers free."""
+    """Spaces are inside much text, so they must cut the lines evenly, and set numbers or many words apart."""
     lines = [line for line in head if line.strip() and not line.startswith("#")]
-    if len(lines) < 2 or set(re.sub('"[^"]*"', "", lines[0])).intersection(_SEPARATORS):
+    if len(lines) < 2 or _has_separator(lines[0]):
         return False
-    names, *rows = ([cell for cell in cells if cell] for _, cells in _records(lines, " ", strict=False))
+    rows = [[cell for cell in cells if cell] for _, cells in _records(lines, " ", strict=False)]
     if expected:
-        return len(names) > 1 and set(expected).issubset(names)
-    even = [cells for cells in rows if len(cells) == len(rows[0])]
-    columns = ([cell for cell in column if cell.lower() not in MARKERS] for column in zip(*even, strict=True))
-    has_numbers = any(column and all(map(_NUMBER.fullmatch, column)) for column in columns)
-    return (
-        has_numbers and 2 * len(even) > len(rows) and len(names) > 1 and len(rows[0]) - len(names) in (0, 1)
-    )
+        return any(len(cells) > 1 and set(expected).issubset(cells) for cells in rows)
+    width = mode(map(len, reversed(rows)))
+    places = [n for n, cells in enumerate(rows) if len(cells) == width and any(map(_NUMBER.fullmatch, cells))]
+    if not places:
+        return width > 2 and all(len(cells) == width for cells in rows) and not _has_separator(lines[-1])
+    top = max(places[0] - 1, 0)
+    has_names = max(2, width - 1) <= len(rows[top]) <= width and not _has_separator(lines[top])
+    columns = zip(*(rows[place] for place in places), strict=True)
+    present = ([cell for cell in column if cell.lower() not in MARKERS] for column in columns)
+    has_numbers = any(cells and all(map(_NUMBER.fullmatch, cells)) for cells in present)
+    return has_names and has_numbers and 2 * len(places) >= len(rows) - top
+
+
+def _has_separator(line: str) -> bool:
+    return not set(re.sub('"[^"]*"', "", line)).isdisjoint(_SEPARATORS)
 
 
 def _records(

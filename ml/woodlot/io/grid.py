@@ -134,8 +134,9 @@ class Grid:
         claims = {index: cell for index, cell in enumerate(tail[place].cells) if looks_like_value(cell)}
         blocks = (block.filter(block[LINE] < end) for block in self.raw_blocks(dtypes))
         is_mean = bool((label := labels[place]) and label["mean"])
-        if not (is_right := not claims or match_totals(claims, blocks, is_mean)):
-            message = f"Line {tail[place].line} was kept, since its numbers are not the totals of the others."
+        is_alone = sum(map(bool, tail[place].cells)) == 1
+        if not (is_right := match_totals(claims, blocks, is_mean) if claims else is_alone):
+            message = f"Line {tail[place].line} was kept, since it does not hold the totals of the others."
             self.source.warn("total_kept", f"{message} If it is no data, remove it.")
         return is_right
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from woodlot.errors import InputError
@@ -28,7 +28,9 @@ class Header(NamedTuple):
     first_line: int  # where the data start
 
 
-def find_header(sample: Sequence[Record], source: Source, expected: Collection[str] | None) -> Header:
+def find_header(
+    sample: Sequence[Record], source: Source, expected: Collection[str] | None, is_quoted: bool = False
+) -> Header:
     """`expected` holds names that the header is known to have, which leaves nothing to guess."""
     stripped = (Record(line, [cell.strip(PADDING) for cell in cells]) for line, cells in sample)
     rows = [row for row in stripped if any(row.cells)]
@@ -45,7 +47,7 @@ def find_header(sample: Sequence[Record], source: Source, expected: Collection[s
         raise InputError("bad_header", f"`header_row` is {line}, but no row with text starts on that line.")
     header, *below = rows[lines.index(line) :]
     cells = header.cells
-    if _has_row_names(cells, below, source.guesses.separator):
+    if _has_row_names(cells, below, source.guesses.separator, is_quoted):
         message = (
             f"Line {line} has one cell fewer than the rows, so their first cells were read as row names."
         )
@@ -146,22 +148,18 @@ def _names_are_numbers(row: Record, below: list[Record], typed: list[int]) -> bo
     return len(numbers) < len(cells) and not any(cell.lower() in MARKERS for cell in row.cells if cell)
 
 
-def _has_row_names(names: list[str], rows: list[Record], separator: str | None) -> bool:
+def _has_row_names(names: list[str], rows: list[Record], separator: str | None, is_quoted: bool) -> bool:
     """R writes a different name before each row, and no cell for them in the header."""
     if len(rows) < 2 or any(len(row.cells) != len(names) + 1 for row in rows):
         return False
-    firsts = [row.cells[0] for row in rows]
-    # A comma or semicolon too many may as well be inside a number or a text.
-    are_counted = len(names) > 1 and firsts == [str(number) for number in range(1, len(rows) + 1)]
-    is_clear = separator in ("\t", " ") or are_counted or _words_lead_numbers(rows)
-    return is_clear and len(set(firsts)) == len(rows) and any(row.cells[-1] for row in rows)
-
-
-def _words_lead_numbers(rows: list[Record]) -> bool:
-    """With a decimal point in them, no numbers were cut at a decimal comma."""
-    typed = _typed_columns(rows)
-    has_points = any("." in cell for row in rows for cell in _typed_cells(row, typed))
-    return typed == list(range(1, min(len(rows[0].cells), _SAMPLE_COLUMNS))) and has_points
+    firsts, *columns = zip(*(row.cells for row in rows), strict=True)
+    are_counted = len(names) > 1 and firsts == tuple(str(number) for number in range(1, len(rows) + 1))
+    # One comma too many may as well be inside a text without quotes, or a decimal comma.
+    are_whole = [all(cell.lstrip("-").isdigit() for cell in column) for column in columns]
+    has_points = any("." in cell and looks_like_value(cell) for column in columns for cell in column)
+    may_be_cut = separator == "," and not has_points and (True, True) in pairwise(are_whole)
+    is_clear = separator in ("\t", " ") or are_counted or (is_quoted and not may_be_cut)
+    return is_clear and len(set(firsts)) == len(rows) and any(columns[-1])
 
 
 def _n_label_rows(rows: list[Record], is_request: bool) -> int:

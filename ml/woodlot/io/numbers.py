@@ -62,7 +62,9 @@ def find_evidence(text: pl.Series) -> Evidence | None:
     sample = pl.Series(sample_cells(text), dtype=pl.String)
     numbers = parse_numbers(sample, mark)
     is_numeric = not (numbers.has_nulls() or holds_codes(sample, numbers) or are_ip_addresses(sample))
-    return Evidence(mark, n_proofs, n_ambiguous, is_enough and is_numeric)
+    # Equally long groups of digits with no decimals, as in 555.123.456, may be telephone numbers.
+    are_amounts = numbers.dtype.is_float() or sample.str.len_chars().n_unique() > 1
+    return Evidence(mark, n_proofs, n_ambiguous, is_enough and is_numeric and are_amounts)
 
 
 def proven_mark(text: pl.Series) -> DecimalMark | None:
