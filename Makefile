@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+MARKS ?= not slow
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
@@ -9,8 +10,9 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint
 run: $(VENV)/.installed
 	$(BIN)/woodlot serve $(ARGS)
 
+# The slow tests too: make test MARKS=
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -m "$(MARKS)" $(ARGS)
 
 # tritonclient and kserve need an older protobuf than onnx does. Their tests skip without this.
 clients: $(VENV)/.installed-dev

@@ -67,6 +67,7 @@ def test_an_alias_always_points_to_a_version(api, name):
     assert "Did you mean 'live'?" in problem(api.get(f"/models/{name}@life"), 404, "alias_not_found")
 
 
+@pytest.mark.slow
 def test_two_workers_follow_an_alias_at_once_under_load(tmp_path):
     with Server(tmp_path, "--workers", "2", model_cache_bytes=1) as server, ThreadPoolExecutor(4) as pool:
         for number in (1, 2):

@@ -77,6 +77,7 @@ def model(front, mixed, tmp_path_factory):
     return "kept"
 
 
+@pytest.mark.slow
 def test_lone_workers_take_over_run_and_hand_back_the_jobs_of_a_bounded_queue(front, model):
     assert front.readiness()["training"] == "elsewhere"
     assert [version["version"] for version in front.api.pages(f"/models/{model}/versions")] == [1]
@@ -122,6 +123,7 @@ def test_logs_are_json_with_request_ids_and_without_values(front, model, mixed):
     assert api.get("/models", headers={"X-Request-ID": 'a "b"'}).headers["x-request-id"] != 'a "b"'
 
 
+@pytest.mark.slow
 def test_a_backup_of_a_running_server_restores_everything(front, model, mixed, tmp_path):
     def run(*command, of):
         done = subprocess.run([WOODLOT, *command], env=of, capture_output=True, text=True, cwd=tmp_path)

@@ -40,6 +40,7 @@ def hung_database(server):
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="sets the limits of another process")
+@pytest.mark.slow
 def test_outages_damage_nothing_and_loaded_models_go_on_predicting(tmp_path):
     table = pl.DataFrame(np.random.default_rng(0).normal(size=(30_000, 2)), schema=["x", "y"]).write_csv()
     with Server(tmp_path, job_niceness=1) as server:

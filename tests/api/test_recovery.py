@@ -3,9 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
 from harness.server import FULL_TREE, PATIENCE_SECONDS, Server, eventually, ok
 from tests.api.test_training import ALGORITHMS, ENDLESS
+
+pytestmark = pytest.mark.slow
 
 
 def has_ended(process):

@@ -51,6 +51,7 @@ def test_coin_flips_score_near_a_half(algorithm, tune):
     assert (metrics.accuracy, metrics.auc) == pytest.approx((0.5, 0.5), abs=0.06)
 
 
+@pytest.mark.slow
 def test_the_luckiest_of_many_seeds_is_not_reported_as_skill():
     winners, reported = [], []
     for seed in range(8):

@@ -5,7 +5,7 @@ from harness.server import Server
 KEY = "a-key-for-the-tests-of-cases"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """Apart from the other tests' server, whose data fuzzing would delete.
 
@@ -17,6 +17,6 @@ def server(tmp_path_factory):
     assert "Traceback" not in server.log.read_text()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def api(server):
     return server.api

@@ -8,6 +8,7 @@ from harness.server import ok, problem
 from tests.table.files import workbook
 
 
+@pytest.mark.slow
 def test_the_published_files(api, real_tables):
     entries = json.loads((real_tables / "manifest.json").read_text())
     messy = [entry for entry in entries if entry["file"].startswith("messy/")]

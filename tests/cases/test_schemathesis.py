@@ -5,12 +5,15 @@ WOODLOT_FUZZ_EXAMPLES sets how many are drawn for each route, and WOODLOT_FUZZ_S
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
 from harness.server import PATIENCE_SECONDS, ok
+
+pytestmark = pytest.mark.slow
 
 N_EXAMPLES = int(os.environ.get("WOODLOT_FUZZ_EXAMPLES", "6"))
 SEED = int(os.environ.get("WOODLOT_FUZZ_SEED", "0"))

@@ -92,6 +92,7 @@ def test_a_job_is_left_followed_and_cancelled(run, penguins_file):
     assert "was cancelled" in run("jobs", job_id, "--wait", code=4)
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_the_job(settings, client, penguins_file):
     command = [WOODLOT, "train", penguins_file, "--target", "species", "--name", "endless", *ENDLESS]
     with subprocess.Popen(command, env=settings, stderr=subprocess.PIPE, text=True) as process:

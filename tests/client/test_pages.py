@@ -47,6 +47,7 @@ def run_page(settings, penguins_file, tmp_path, pytestconfig):
 @pytest.mark.parametrize(
     "page", ["reference/client.md", "reference/cli.md", "how-to/promoting.md", "how-to/tuning.md"]
 )
+@pytest.mark.slow
 def test_the_examples(page, run_page):
     run_page(page)
 

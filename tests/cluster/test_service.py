@@ -23,6 +23,8 @@ from woodlot.learn.context import no_progress
 from woodlot.predict.predictor import Predictor
 from woodlot.training.train import train
 
+pytestmark = pytest.mark.slow
+
 MIN_ROWS = 1000
 # The time limit makes it report after every few rounds.
 ENDLESS = {"params": {"n_estimators": 100_000, "time_limit": 1e6}, "validation": {"folds": 100}}

@@ -2,10 +2,13 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from playwright.sync_api import expect
 
 from harness.server import new_name, ok
 from tests.console.conftest import KEY
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

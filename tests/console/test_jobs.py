@@ -1,9 +1,12 @@
 import numpy as np
 import polars as pl
+import pytest
 from playwright.sync_api import expect
 
 from harness.server import PATIENCE_SECONDS, Server, eventually, ok
 from woodlot_server.serving.batches.service import TRIAL_ROWS
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_failed_job_says_why(tab, api):

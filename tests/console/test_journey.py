@@ -15,6 +15,8 @@ from playwright.sync_api import expect
 from harness.server import FULL_TREE, new_name, ok
 from tests.console.conftest import KEY
 
+pytestmark = pytest.mark.slow
+
 
 def figure(text):
     return float(text.replace("−", "-").replace(",", ""))

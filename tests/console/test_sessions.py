@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 from harness.server import bearer, ok, problem
 from tests.console.conftest import KEY
 
+pytestmark = pytest.mark.slow
+
 
 def make_key(api, scope):
     return ok(api.post("/keys", json={"name": scope, "scope": scope}), 201)

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from harness.server import ok
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def large(api):

@@ -17,6 +17,7 @@ def server(tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_the_audit_finds_what_is_lost_doubled_or_mixed_up(server):
     api, ledger = server.api, Ledger("audited", seed=0)
 
@@ -49,6 +50,7 @@ def test_the_audit_finds_what_is_lost_doubled_or_mixed_up(server):
     }
 
 
+@pytest.mark.slow
 def test_lost_objects_orphans_and_scratch_files_are_found(server):
     dataset_id = server.api.upload("x,y\n1,2\n")
     with open_backend(**stores(server.folder)) as backend:

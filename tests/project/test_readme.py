@@ -10,6 +10,7 @@ from harness.server import Server
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.slow
 def test_the_three_calls_give_a_prediction(tmp_path, pytestconfig):
     readme = (pytestconfig.rootpath / "README.md").read_text()
     calls = next(block for block in re.findall(r"```sh\n(.*?)```", readme, re.DOTALL) if "curl" in block)

@@ -6,7 +6,7 @@ import pytest
 from harness.server import Server, ok
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     limits = {"max_prediction_bytes": "1MB", "max_prediction_rows": 1000}
     with Server(tmp_path_factory.mktemp("protocols"), **limits) as server:
@@ -14,7 +14,7 @@ def server(tmp_path_factory):
     assert "Traceback" not in server.log.read_text()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def api(server, pytestconfig):
     """With the README's `penguins`, and `mass`, a regressor on three numbers that has the alias `stable`."""
     dataset_id = server.api.upload((pytestconfig.rootpath / "app/example/penguins.csv").read_bytes())
@@ -26,7 +26,7 @@ def api(server, pytestconfig):
     return server.api
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def clients_python(pytestconfig):
     """The Python that has clients.txt installed. Where WOODLOT_TEST_CLIENTS names it, nothing is skipped."""
     named = os.environ.get("WOODLOT_TEST_CLIENTS")
