@@ -1,8 +1,6 @@
 """The library in a forked process, and under Ctrl-C."""
 
 import multiprocessing
-import signal
-import threading
 from itertools import count
 
 import numpy as np
@@ -11,6 +9,7 @@ import polars as pl
 import pytest
 
 import woodlot
+from tests.ml.test_threads import all_mapping_threads_end, press_ctrl_c
 from woodlot import InputError, WoodlotWarning
 from woodlot.compute import workers
 from woodlot.sklearn import ForestRegressor
@@ -86,12 +85,12 @@ def test_ctrl_c_stops_training_and_its_threads(frame, monkeypatch, fields):
 
     def run_and_interrupt(*arguments):
         if next(calls) == 2:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            press_ctrl_c()
         run(*arguments)
         ended.append(True)
 
     monkeypatch.setattr(workers, "run", run_and_interrupt)
     with pytest.raises(KeyboardInterrupt):
         woodlot.train(frame, "y", n_threads=2, **fields)
+    assert all_mapping_threads_end()
     assert len(ended) < 10
-    assert not [thread for thread in threading.enumerate() if "woodlot-map" in thread.name]

@@ -11,6 +11,14 @@ def press_ctrl_c():
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
 
+def all_mapping_threads_end():
+    """One that Ctrl-C caught as it was being started is not waited for, and ends a moment later."""
+    threads = [thread for thread in threading.enumerate() if "woodlot-map" in thread.name]
+    for thread in threads:
+        thread.join(120)
+    return not any(thread.is_alive() for thread in threads)
+
+
 def test_ctrl_c_drops_queued_work_and_ends_nested_work():
     started, stopped, all_running = [], [], threading.Barrier(4, action=press_ctrl_c)
 
@@ -28,11 +36,10 @@ def test_ctrl_c_drops_queued_work_and_ends_nested_work():
         started.append(item)
         over_ranges(until_cancelled, 2, 2)
 
-    before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         list(in_order(work, range(100), 2))
+    assert all_mapping_threads_end()
     assert sorted(started) == [0, 1]
     assert sorted(stopped) == [0, 0, 1, 1]
-    assert not [each for each in set(threading.enumerate()) - before if "woodlot-map" in each.name]
     # The pooled threads are reused, and have forgotten it.
     assert over_ranges(lambda start, _: raise_if_cancelled() or start, 4, 4) == [0, 1, 2, 3]
