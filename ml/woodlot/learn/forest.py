@@ -46,8 +46,10 @@ def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
 
     sums, n_votes = np.zeros((len(data), cart.width)), np.zeros(len(data))
     errors, curve = np.zeros(len(data)), []
-    grown = context.peers.map(grow, range(params.n_estimators), context.n_threads)
-    for n_done, (tree, out_of_bag, leaves) in enumerate(grown, 1):
+    # The iterator has no name, so that an error in the loop closes it at once, and that stops its threads.
+    for n_done, (tree, out_of_bag, leaves) in enumerate(
+        context.peers.map(grow, range(params.n_estimators), context.n_threads), 1
+    ):
         if n_done == 1:
             check_leaves(params, data.task, len(tree.cover), len(tree.value), available_memory())
             forest = Joiner([tree], SPARE_ROOM * params.n_estimators)
