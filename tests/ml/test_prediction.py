@@ -189,6 +189,6 @@ def test_other_files_and_later_formats_are_refused(model):
     for data in (b"", b"not a model", dumps(model)[:-9], save({"weights": np.ones(3)})):
         with pytest.raises(InputError, match="not a Woodlot model"):
             loads(data)
-    later = load(dumps(model)) | {"header": np.frombuffer(b'{"format_version": 2}', np.uint8)}
-    with pytest.raises(InputError, match="format 2"):
+    later = load(dumps(model)) | {"header": np.frombuffer(b'{"format_version": 99}', np.uint8)}
+    with pytest.raises(InputError, match="format 99"):
         loads(save(later))

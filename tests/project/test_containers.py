@@ -34,7 +34,7 @@ def test_the_dockerfile_passes_hadolint():
 
 def test_the_build_context_holds_every_package_of_the_wheel():
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
-    needed = {f"!{Path(package).parts[0]}" for package in wheel["packages"]}
+    needed = {f"!{Path(package).parts[0]}" for package in wheel["only-include"]}
     assert needed <= set((ROOT / ".dockerignore").read_text().split())
 
 
