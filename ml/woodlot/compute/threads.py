@@ -57,8 +57,9 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], n_threads: i
         while pending:
             yield pending.popleft().result()
     finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # First, or a freed thread would take the next item.
         cancelled.set()
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
 
 
 def over_ranges(work: Callable[[int, int], Result], n_items: int, n_threads: int) -> list[Result]:
