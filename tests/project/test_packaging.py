@@ -79,4 +79,4 @@ def test_a_bad_setting_is_named_without_a_traceback(tmp_path):
     settings = {"WOODLOT_THREADS": "many", "WOODLOT_DATA_DIR": str(tmp_path)}
     ended = subprocess.run([WOODLOT, "serve"], env=os.environ | settings, capture_output=True, text=True)
     assert ended.returncode == 1
-    assert ended.stderr.startswith("WOODLOT_THREADS: ")
+    assert ended.stderr.startswith("WOODLOT_THREADS is wrong: ")
