@@ -87,6 +87,16 @@ def test_a_model_reads_as_its_training_file_was_read():
     assert encoded(learnt("x\n1\n?!\n", missing=["?!"]), stored("x\n?!\n2\n"))[1, 0] == 2
 
 
+def test_a_two_digit_year_does_not_depend_on_the_other_rows():
+    born, due = learnt("day\n14/03/55\n30/01/69\n"), learnt("day\n14/03/24\n30/01/25\n")
+    for encoder, year in ((born, 1955), (due, 2055)):
+        expected = encoder.records([{"day": f"{year}-03-14"}]).matrix[0].tolist()
+        assert encoder.records([{"day": "14/03/55"}]).matrix[0].tolist() == expected
+        for file in (b"day\n14/03/55\n", b"day\n14/03/55\n30/01/69\n", b"day\n14/03/55\n30/01/45\n"):
+            assert encode_request(file, "csv", encoder).matrix[0].tolist() == expected
+            assert encoded(encoder, stored(file))[0].tolist() == expected
+
+
 def test_a_request_is_doubted_as_an_upload_would_be():
     encoder = learnt("x\n1.5\n2.5\n")
     with pytest.raises(InputError, match=r"may mean 1234 or 1\.234"):

@@ -22,7 +22,7 @@ from woodlot.io.cells import (
 )
 from woodlot.io.collect import collect_columns
 from woodlot.io.columnar import read_columnar
-from woodlot.io.dates import is_date
+from woodlot.io.dates import FIRST_YEAR, is_date
 from woodlot.io.delimited import read_delimited
 from woodlot.io.grid import Grid
 from woodlot.io.header import unique_names
@@ -156,6 +156,7 @@ def _type_columns(
         [*schema.missing, *source.options.missing],
         {column.name: column.date_order for column in schema.columns if column.date_order},
         usual_mark=_usual_mark(given, numbers, source, schema),
+        first_years={own.name: own.first_year or FIRST_YEAR for own in schema.columns if own.date_parts},
         finds_serials="datetime" in source.options.column_types().values(),
     )
     values = [series for series in given if types.get(series.name) not in (None, "categorical")]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, StrictFloat, StrictInt, StrictStr, model_validator
+from pydantic import BaseModel, Field, StrictFloat, StrictInt, StrictStr, model_validator
 
 from woodlot.io.cells import ColumnType
 from woodlot.io.dates import DateOrder, DatePart
@@ -23,6 +23,9 @@ class Column(BaseModel, frozen=True, extra="forbid"):
     has_missing: bool = True
     date_parts: tuple[DatePart, ...] = ()
     date_order: DateOrder | None = None
+    first_year: int | None = Field(
+        default=None, ge=100, le=9_899
+    )  # of the century that two-digit years lie in
     # Rules of other libraries, which imported models keep. An unseen level that is not missing is coded −1.
     zero_is_missing: bool = False
     unseen_is_missing: bool = True

@@ -166,7 +166,8 @@ def _is_read_alike(table: Table, column: Column) -> bool:
     if (stored := table.columns.get(column.name)) is None:
         return False  # The model's names may show a header that the upload missed.
     if stored.type == column.type == "datetime":
-        return None in (stored.date_order, column.date_order) or stored.date_order == column.date_order
+        orders = {stored.date_order, column.date_order} - {None}
+        return len(orders) < 2 and table.first_year(column.name) == column.first_year
     if column.levels is not None:
         return stored.type == ("categorical" if _has_text_levels(column) else "numeric")
     return stored.type == column.type or (stored.type, column.type) == ("boolean", "numeric")
@@ -190,6 +191,7 @@ def _as_stored(table: Table, name: str) -> Column:
         levels=() if info.type == "categorical" else None,
         date_parts=("time",) if info.type == "datetime" else (),
         date_order=info.date_order,
+        first_year=table.first_year(name),
     )
 
 

@@ -50,7 +50,10 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
     @cached_property
     def reading_digest(self) -> str:
         """Equal for two schemas that read any file alike."""
-        columns = [(own.name, own.type, own.date_order, own.has_numeric_levels) for own in self.columns]
+        columns = [
+            (own.name, own.type, own.date_order, own.first_year, own.has_numeric_levels)
+            for own in self.columns
+        ]
         return hashlib.sha256(repr((columns, self.missing, self.decimal, self.encoding)).encode()).hexdigest()
 
     def with_columns(self, columns: Iterable[Column]) -> Self:

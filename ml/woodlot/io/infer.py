@@ -49,7 +49,7 @@ class TypeInference:
     quoted: Collection[str] = ()  # JSON columns where "1" and "true" are text, for they are in quotes
     usual_mark: DecimalMark | None = None  # for a file that shows no decimal mark of its own
     finds_serials: bool = True  # whether plain numbers in a column of dates are a spreadsheet's days
-    first_years: Mapping[str, int] = field(default_factory=dict)  # for years of two digits; else guessed
+    first_years: dict[str, int] = field(default_factory=dict)  # for years of two digits; known and found
     mark: DecimalMark | None = None  # the one that was given or that the file shows, never a mere guess
     _marks_used: set[DecimalMark] = field(default_factory=set)
     _evidence: dict[str, Evidence] = field(default_factory=dict)
@@ -146,7 +146,9 @@ class TypeInference:
             order = "serial"
         moments, order = read_dates(text, order, self.locate, self.first_years.get(text.name, FIRST_YEAR))
         if text.name not in self.first_years and (first_year := guess_first_year(moments)) != FIRST_YEAR:
-            moments, _ = read_dates(text, order, self.locate, first_year)
+            usual, (moments, _) = moments, read_dates(text, order, self.locate, first_year)
+            if not moments.equals(usual):
+                self.first_years[text.name] = first_year
         if order:
             self.date_orders[text.name] = order
         # The first rows nearly always show a time of day if there is one.

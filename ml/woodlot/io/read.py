@@ -10,6 +10,7 @@ from woodlot.errors import InputError, WarningMessage, did_you_mean
 from woodlot.io.cells import ColumnType, row_number
 from woodlot.io.collect import collect_columns
 from woodlot.io.columnar import read_columnar
+from woodlot.io.dates import FIRST_YEAR
 from woodlot.io.delimited import read_delimited
 from woodlot.io.grid import Dtype, Grid
 from woodlot.io.header import unique_names
@@ -98,6 +99,7 @@ def to_table(
         guesses=source.guesses,
         has_every_row=has_every_row,
         verbatim=verbatim,
+        first_years={name: year for name, year in inference.first_years.items() if year != FIRST_YEAR},
         by_schema=by_schema,
     )
     return Table.from_columns(

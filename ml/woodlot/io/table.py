@@ -47,6 +47,7 @@ class Reading(BaseModel, frozen=True):
     guesses: Dialect
     has_every_row: bool = True
     verbatim: tuple[str, ...] = ()  # the columns that are just as the file has them
+    first_years: dict[str, int] = {}  # where years of two digits were not counted from the usual one
     by_schema: str | None = None  # if a model gave the types, a digest of its rules for reading
 
 
@@ -159,6 +160,9 @@ class Table:
         if guesses.format not in COLUMNAR:
             reading = Reading(options=ReadOptions(missing=list(self.header.missing)), guesses=guesses)
             self.header = self.header.model_copy(update={"reading": reading})
+
+    def first_year(self, name: str) -> int | None:
+        return self.header.reading.first_years.get(name) if self.header.reading else None
 
     def require(self, name: str, role: str) -> None:
         if name not in self.types:

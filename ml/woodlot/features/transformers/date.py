@@ -10,7 +10,7 @@ import polars as pl
 from woodlot.features.column import Column, Feature
 from woodlot.features.transformers.base import Floats, Transformer
 from woodlot.io.cells import require_read, row_number
-from woodlot.io.dates import DAY, EPOCH, DatePart, date_part, parse_moment, read_dates, to_seconds
+from woodlot.io.dates import DAY, EPOCH, FIRST_YEAR, DatePart, date_part, parse_moment, read_dates, to_seconds
 from woodlot.io.table import ColumnInfo, Rows, Table
 
 
@@ -32,6 +32,7 @@ class DateTransformer(Transformer):
             has_missing=values.has_nulls(),
             date_parts=parts,
             date_order=table.columns[name].date_order,
+            first_year=table.first_year(name),
         )
 
     @classmethod
@@ -46,7 +47,9 @@ class DateTransformer(Transformer):
     def series(self, series: pl.Series) -> Floats:
         if not series.dtype.is_temporal():
             text = self._text(series)
-            moments, _ = read_dates(text, self.column.date_order, row_number)
+            moments, _ = read_dates(
+                text, self.column.date_order, row_number, self.column.first_year or FIRST_YEAR
+            )
             series = require_read(text, moments, "datetime", row_number)
         return to_seconds(series)
 
