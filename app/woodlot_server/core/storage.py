@@ -113,12 +113,12 @@ class Storage:
         # obstore's local store never syncs, so a power cut could leave a row with an empty file.
         with self.scratch_file() as path:
             yield path
-            _sync(path)
+            sync(path)
             path.replace(self._folder / key)
-            _sync(self._folder)
+            sync(self._folder)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -2,7 +2,6 @@ import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,7 +13,9 @@ from sqlalchemy.orm.interfaces import ORMOption
 from woodlot.compute.threads import POOL
 from woodlot.features.by_schema import read_by_schema
 from woodlot.features.schema import Schema
+from woodlot.io.options import COLUMNAR
 from woodlot.io.read import Limits, ReadOptions, read_source, read_table
+from woodlot.io.source import Source
 from woodlot.io.table import Original, Table
 from woodlot_server.core import bundled, objects
 from woodlot_server.core.backend import Backend
@@ -22,6 +23,7 @@ from woodlot_server.core.database import now
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.idempotency import once
 from woodlot_server.core.paging import Page, Paging, read_page
+from woodlot_server.core.storage import sync
 from woodlot_server.datasets.orm import DatasetRow
 from woodlot_server.datasets.schemas import EXAMPLE_ID, Dataset
 from woodlot_server.jobs.service import require_unused
@@ -132,7 +134,12 @@ def _read(
 ) -> tuple[DatasetRow, bool]:
     """The row, and whether to keep the file."""
     limits = Limits(max_bytes=backend.settings.max_upload_bytes)
-    read = partial(read_by_schema, schema=schema) if schema else read_source
+
+    def read(opened: Source) -> Table:
+        if opened.guesses.format not in COLUMNAR:  # It will be kept, and can reach the disk meanwhile.
+            POOL.submit(sync, source)
+        return read_by_schema(opened, schema) if schema else read_source(opened)
+
     with source.open("rb") as file:
         digest = POOL.submit(hashlib.file_digest, file, "sha256")
         table = read_table(source, destination, options, limits, read, schema.encoding if schema else None)
