@@ -4,7 +4,8 @@ import numpy as np
 import onnxruntime
 
 from harness.server import Server, new_name, ok, problem
-from tests.formats.peers import matrix, saved, table, target, train_lightgbm, train_xgboost
+from tests.formats.peers import matrix, saved, train_lightgbm, train_xgboost
+from tests.formats.tables import table, target
 from tests.formats.test_onnx import as_input
 
 X, SCORE = table()

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.formats.peers import imported, saved, table, train_lightgbm, train_xgboost
+from tests.formats.peers import imported, saved, train_lightgbm, train_xgboost
+from tests.formats.tables import table
 from tests.ml.engine import naive_leaves
 from woodlot.errors import InputError
 from woodlot.formats import native

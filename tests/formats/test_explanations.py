@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from tests.formats.peers import imported, matrix, table, train_lightgbm, train_xgboost
+from tests.formats.peers import imported, matrix, train_lightgbm, train_xgboost
+from tests.formats.tables import table
 from woodlot.explain.shap import Explainer
 from woodlot.features.encode import Encoder
 from woodlot.predict.predictor import Predictor

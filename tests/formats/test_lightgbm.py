@@ -3,7 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.formats.peers import imported, on_edges, ours, saved, table, target, train_lightgbm
+from tests.formats.peers import imported, on_edges, ours, saved, train_lightgbm
+from tests.formats.tables import table, target
 from woodlot.errors import InputError
 from woodlot.formats import native
 from woodlot.formats.importing import read_model
@@ -84,6 +85,26 @@ def test_names_are_not_given_to_a_column_by_guesswork():
     with pytest.raises(InputError, match="category_columns"):
         imported(booster)
     check(booster, x, category_columns=["size"])
+
+
+@pytest.mark.parametrize("n_zones", [2, 3])
+@pytest.mark.parametrize("levels", [[1, 2, 3], ["1", "2", "3", "4"], ["low", "middle", "high"]])
+@pytest.mark.parametrize("order", [1, -1])
+def test_names_are_not_given_to_declared_codes_beside_an_undeclared_category(order, levels, n_zones):
+    zone, rank = np.random.default_rng(0).integers(0, [[n_zones], [3]], (2, 100))
+    x = pd.DataFrame({"zone": zone, "rank": pd.Categorical.from_codes(rank, levels)}).iloc[:, ::order]
+    booster = train_lightgbm(x, zone + rank, 2, categorical_feature=["zone"])
+    with pytest.raises(InputError, match="category_columns"):
+        imported(booster)
+    check(booster, x, category_columns=["rank"])
+
+
+def test_codes_that_the_first_model_split_as_numbers_are_refused():
+    x = X.many.cat.codes.abs().to_frame("many")
+    first = train_lightgbm(x, SCORE, 2)
+    data = lightgbm.Dataset(x, SCORE, categorical_feature=["many"])
+    with pytest.raises(InputError, match="init_model"):
+        imported(lightgbm.train({"verbose": -1, "num_threads": 1}, data, 2, init_model=first))
 
 
 def test_features_and_classes_can_be_named():

@@ -7,7 +7,8 @@ import onnxruntime
 import polars as pl
 import pytest
 
-from tests.formats.peers import imported, table, train_lightgbm, train_xgboost
+from tests.formats.peers import imported, train_lightgbm, train_xgboost
+from tests.formats.tables import table
 from tests.ml.engine import ALGORITHMS, fit, mixed_table, predict
 from tests.ml.test_prediction import N_LEVELS, SCHEMA, random_tree
 from woodlot.formats.onnx_export.writer import dumps

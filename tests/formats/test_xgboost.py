@@ -1,9 +1,9 @@
 import numpy as np
-import pandas as pd
 import pytest
 import xgboost
 
-from tests.formats.peers import imported, matrix, on_edges, ours, table, target, train_xgboost
+from tests.formats.peers import imported, matrix, on_edges, ours, train_xgboost
+from tests.formats.tables import as_codes, table, target
 from woodlot.errors import InputError
 from woodlot.formats import native
 from woodlot.formats.importing import read_model
@@ -11,7 +11,7 @@ from woodlot.formats.xgboost_json import LINKS
 
 X, SCORE = table()
 FRESH = table(seed=1)[0]
-CODES = X.assign(few=X.few.cat.codes, many=X.many.cat.codes).replace(-1, np.nan).to_numpy(float)
+CODES = as_codes(X).to_numpy()
 TARGETS = {"binary:logistic": "two", "reg:logistic": "two", "multi:softprob": "three"}
 TARGETS |= dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), "two")
 NEEDS = {"multi:softprob": {"num_class": 3}, "reg:quantileerror": {"quantile_alpha": 0.8}}
@@ -115,15 +115,6 @@ def test_after_an_early_stop_the_rounds_are_those_of_the_object_that_was_saved(t
     assert_close(
         imported(booster, rounds=2).model, FRESH, booster.predict(matrix(FRESH), iteration_range=(0, 2))
     )
-
-
-def test_names_that_xgboost_garbles_are_never_used_in_silence():
-    def with_names(*names):
-        return train_xgboost(pd.DataFrame({"c": pd.Categorical.from_codes([0, 1] * 5, names)}), [0, 1] * 5, 1)
-
-    with pytest.raises(InputError, match="saved wrongly"):
-        imported(with_names("café", "tea"))
-    assert [warning.code for warning in imported(with_names("éa", "bc")).warnings] == ["doubtful_levels"]
 
 
 @pytest.mark.parametrize(

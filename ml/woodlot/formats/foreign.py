@@ -1,6 +1,6 @@
 """What the readers of other libraries' files share: the caller's options, the result, and refusals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
@@ -39,10 +39,15 @@ class ImportOptions(BaseModel, frozen=True, extra="forbid"):
     def name_features(self, own: Sequence[str]) -> list[str]:
         return _rename("features", own, self.features)
 
-    def name_classes(self, n_classes: int) -> tuple[Label, ...] | None:
+    def name_classes(self, n_classes: int, saved: Sequence[Label] = ()) -> tuple[Label, ...] | None:
         if n_classes > MAX_CLASSES:
             unsupported(f"{n_classes:,} classes", f"The limit is {MAX_CLASSES:,}.")
-        return tuple(_rename("classes", range(n_classes), self.classes)) or None
+        if saved and len(saved) != n_classes and not self.classes:
+            unsupported(
+                f"names for {len(saved):,} of its {n_classes:,} classes", "Give all in the option `classes`."
+            )
+        own = saved if len(saved) == n_classes else range(n_classes)
+        return tuple(_rename("classes", own, self.classes)) or None
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,16 @@ def unsupported(construct: str, remedy: str = "") -> NoReturn:
 def require(holds: object, fault: str) -> None:
     if not holds:
         raise ValueError(fault)
+
+
+def require_known(
+    found: Iterable[Any], known: Collection[Any], tested: str, kind: str, path: str = ""
+) -> None:
+    """What a later release adds may change predictions, so it cannot be skipped."""
+    for name in found:
+        if name not in known:
+            remedy = f"It may change predictions. Upgrade Woodlot, or train with {tested} or earlier."
+            unsupported(f"the unknown {kind} `{path}{str(name)[:100]}`", remedy)
 
 
 def named_column(name: str, levels: Sequence[Label], warnings: list[WarningMessage], **rules: Any) -> Column:
@@ -84,9 +99,12 @@ def named_column(name: str, levels: Sequence[Label], warnings: list[WarningMessa
     return Column(name=name, type="categorical", levels=tuple(normalised), **rules)
 
 
-def coded_column(name: str, codes: Array, warnings: list[WarningMessage], **rules: Any) -> Column:
+def coded_column(name: str, codes: Array | None, warnings: list[WarningMessage], **rules: Any) -> Column:
+    """`codes` is None where the trees split the codes as numbers."""
     message = f"The file has no names for the categories of {name!r}. Send the numbers used in training."
     warnings.append(WarningMessage("category_codes", message, name))
+    if codes is None:
+        return Column(name=name, type="numeric")
     return Column(name=name, type="categorical", levels=tuple(codes.tolist()), **rules)
 
 

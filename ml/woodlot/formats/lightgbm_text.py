@@ -1,15 +1,14 @@
 """Reads the text that LightGBM's `save_model` writes."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from woodlot.compute.jit import Array
 from woodlot.compute.numeric import LARGEST
-from woodlot.errors import InputError, WarningMessage
+from woodlot.errors import WarningMessage
 from woodlot.features.schema import ZERO, Column, Schema
 from woodlot.formats.foreign import (
     MAX_FEATURES,
@@ -20,8 +19,10 @@ from woodlot.formats.foreign import (
     level_lists,
     named_column,
     require,
+    require_known,
     unsupported,
 )
+from woodlot.formats.lightgbm_categories import category_names, has_codes, info_values
 from woodlot.trees.model import Link, TreeModel
 from woodlot.trees.trees import Trees, join
 
@@ -35,6 +36,17 @@ LINKS: dict[str, Link] = {
 # A split's `decision_type` holds two flags and, above them, what counts as missing.
 CATEGORICAL, DEFAULT_LEFT = 1, 2
 NOTHING_MISSING, ZERO_MISSING, NAN_MISSING = 0, 1, 2
+DECISION_TYPES = range(12)
+# Every field that the tested releases write. Any other might change predictions.
+NEWEST_TESTED = "LightGBM 4.7"
+FIELDS = {
+    "header": "tree version num_class num_tree_per_iteration label_index max_feature_idx objective "
+    "average_output feature_names monotone_constraints feature_infos tree_sizes",
+    "tree": "num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child "
+    "leaf_value leaf_weight leaf_count internal_value internal_weight internal_count cat_boundaries "
+    "cat_threshold is_linear shrinkage",
+    "objective": "num_class sigmoid",
+}
 
 
 class TreeText:
@@ -42,10 +54,12 @@ class TreeText:
         self.fields = _fields(block)
         if self.fields.get("is_linear", "0") != "0":
             unsupported("linear trees", "Train it without `linear_tree`.")
+        _check_fields(self.fields, "tree")
         self.n_splits = int(self.fields["num_leaves"]) - 1
         self.feature = self.numbers("split_feature", np.int32, self.n_splits)
         self.threshold = self.numbers("threshold", np.float64, self.n_splits)
         self.decision = self.numbers("decision_type", np.int32, self.n_splits)
+        require_known(set(self.decision.tolist()), DECISION_TYPES, NEWEST_TESTED, "decision_type")
         self.missing_type = self.decision >> 2 & 3
         self.sets: dict[int, Array] = {}  # by split, the codes that go left
         if len(splits := np.flatnonzero(self.decision & CATEGORICAL)):
@@ -69,17 +83,22 @@ def read(data: bytes, options: ImportOptions) -> Imported:
     head, *blocks = re.split(r"\nTree=[0-9]+\n", body)
     header = _fields(head)
     if header["version"] not in ("v2", "v3", "v4"):
-        unsupported(f"the LightGBM file version {header['version']!r}")
-    objective, *settings = header.get("objective", "custom").split(" ")
+        unsupported(
+            f"the LightGBM file version {header['version']!r}", f"{NEWEST_TESTED} is the newest tested."
+        )
+    _check_fields(header, "header")
+    objective, *words = header.get("objective", "custom").split()
+    settings = dict(word.partition(":")[::2] for word in words)
     if objective not in LINKS or "sqrt" in settings:
         unsupported(f"the objective {header.get('objective', 'custom')!r}", f"It reads {', '.join(LINKS)}.")
+    _check_fields(settings, "objective")
     n_outputs = int(header["num_tree_per_iteration"])
     require(n_outputs > 0 and blocks and len(blocks) % n_outputs == 0, "it lacks trees")
     require(len(blocks) == len(header["tree_sizes"].split()), "it lacks trees")
     classes = options.name_classes({"binary": 2, "multiclass": n_outputs}.get(objective, 0))
 
     n_rounds, is_forest = len(blocks) // n_outputs, "average_output" in header
-    slope = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
+    slope = float(settings.get("sigmoid", 1))
     scale = slope / n_rounds if is_forest else slope
     texts = [TreeText(block) for block in blocks]
     warnings: list[WarningMessage] = []
@@ -91,7 +110,11 @@ def read(data: bytes, options: ImportOptions) -> Imported:
 
 
 def _fields(block: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in block.split("\n"))
+    return dict(line.partition("=")[::2] for line in block.split("\n") if line)
+
+
+def _check_fields(fields: Iterable[str], part: str) -> None:
+    require_known(fields, FIELDS[part].split(), NEWEST_TESTED, f"{part} field")
 
 
 def _tree(text: TreeText, output: int, scale: float, codes: dict[int, Array]) -> Trees:
@@ -110,7 +133,9 @@ def _tree(text: TreeText, output: int, scale: float, codes: dict[int, Array]) ->
     for split in [split for split, feature in enumerate(text.feature.tolist()) if feature in codes]:
         own = codes[text.feature[split]]
         if split in text.sets:
-            lists[split], missing_left[split] = np.searchsorted(own, text.sets[split]), False
+            # After `init_model`, earlier trees may hold codes that no name leads to any more.
+            members = text.sets[split]
+            lists[split], missing_left[split] = np.searchsorted(own, members[members <= own[-1]]), False
         else:  # An ordered category, which LightGBM splits as a number.
             is_missing = (own == 0) & (text.missing_type[split] == ZERO_MISSING)
             lists[split] = np.flatnonzero(np.where(is_missing, missing_left[split], own < threshold[split]))
@@ -150,23 +175,28 @@ def _columns(
     require(len(names) == len(infos) == int(header["max_feature_idx"]) + 1, "its features do not add up")
     if len(names) > MAX_FEATURES:
         unsupported(f"more than {MAX_FEATURES:,} features")
+    # They describe only the last table trained on, so after `init_model` the trees may know more codes.
     used = {
-        feature: [np.array(info.split(":"), np.int64)]
-        for feature, info in enumerate(infos)
-        if info != "none" and not info.startswith("[")
+        feature: [info_values(info).astype(np.int64)] for feature, info in enumerate(infos) if has_codes(info)
     }
     missing_types = set()
     for text in texts:
         for split, members in text.sets.items():
-            used[text.feature[split]].append(members)
+            used.setdefault(int(text.feature[split]), []).append(members)
         numeric = text.decision & CATEGORICAL == 0
         missing_types |= set(
             zip(text.feature[numeric].tolist(), text.missing_type[numeric].tolist(), strict=True)
         )
-    require(not any(feature in used for feature, _ in missing_types), "a category is split as a number")
     codes = {feature: np.unique(np.concatenate(parts)) for feature, parts in used.items()}
     codes = {feature: own[own >= 0] for feature, own in codes.items()}
-    levels = _category_names(tail, names, infos, codes, options.category_columns)
+    split_on = {feature for text in texts for feature in text.feature.tolist()}
+    levels = category_names(tail, names, infos, codes, split_on, options.category_columns)
+    for feature, _ in missing_types:
+        if feature in codes and feature not in levels:
+            unsupported(
+                f"{names[feature]!r} as a category in some trees and as a number in others",
+                "Give it the same `categorical_feature` as its `init_model`.",
+            )
 
     columns = []
     for feature, name in enumerate(names):
@@ -181,50 +211,3 @@ def _columns(
                 unsupported(f"`zero_as_missing` in only some of the splits on {name!r}")
             columns.append(Column(name=name, type="numeric", zero_is_missing=zero_is_missing))
     return tuple(columns), codes
-
-
-def _category_names(
-    tail: str, names: list[str], infos: list[str], codes: dict[int, Array], chosen: list[str]
-) -> dict[int, list[Any]]:
-    """The file lists the categories of pandas' columns in order, but does not say which columns they were."""
-    line = re.search(r"^pandas_categorical:(.*)", tail, re.MULTILINE)
-    lists = (json.loads(line[1]) if line else None) or []
-    require(all(isinstance(levels, list) for levels in lists), "pandas_categorical is not a list of lists")
-
-    def fits(feature: int, levels: list[Any]) -> bool:
-        if feature in codes:
-            return bool(codes[feature].max(initial=-1) < len(levels))
-        ends = [] if infos[feature] == "none" else map(float, infos[feature].strip("[]").split(":"))
-        return all(end.is_integer() and 0 <= end < len(levels) for end in ends)
-
-    declared = re.search(r"^\[categorical_feature: ([0-9,]+)\]", tail, re.MULTILINE)
-    features = sorted({*codes, *(map(int, declared[1].split(",")) if declared else ())})
-    if chosen:
-        features = [feature for feature, name in enumerate(names) if name in chosen]
-    if len(features) == len(lists) and all(map(fits, features, lists)):
-        return dict(zip(features, lists, strict=True))
-    # If matching from either end gives the same features, no others fit.
-    first = _match(range(len(names)), lists, fits)
-    if (
-        not chosen
-        and len(first) == len(lists)
-        and first[::-1] == _match(range(len(names))[::-1], lists[::-1], fits)
-    ):
-        return dict(zip(first, lists, strict=True))
-    message = (
-        f"The file lists the categories of {len(lists)} pandas columns, "
-        f"{'which do not fit those given' if chosen else 'but not which columns they are'}. "
-        "Name each column that had the type `category` in the option `category_columns`."
-    )
-    raise InputError("ambiguous_categories", message)
-
-
-def _match(
-    features: Iterable[int], lists: Sequence[list[Any]], fits: Callable[[int, list[Any]], bool]
-) -> list[int]:
-    """For each list in turn, the next feature that it fits."""
-    matched: list[int] = []
-    for feature in features:
-        if len(matched) < len(lists) and fits(feature, lists[len(matched)]):
-            matched.append(feature)
-    return matched

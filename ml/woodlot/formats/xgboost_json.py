@@ -2,26 +2,26 @@
 
 import json
 import re
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from woodlot.compute.jit import Array
 from woodlot.errors import InputError, WarningMessage
-from woodlot.features.schema import Column, Schema
+from woodlot.features.schema import Schema
 from woodlot.formats import ubjson
 from woodlot.formats.foreign import (
-    MAX_FEATURES,
     MIN_COVER,
     Imported,
     ImportOptions,
-    coded_column,
     level_lists,
-    named_column,
     require,
+    require_known,
     unsupported,
 )
+from woodlot.formats.xgboost_columns import category_sets, cuts_sets, read_columns, set_end
+from woodlot.formats.xgboost_fields import NEWEST_TESTED, Json, Version, check_fields
+from woodlot.io.cells import Label
 from woodlot.trees.model import Link, TreeModel
 from woodlot.trees.trees import Trees, join
 
@@ -33,16 +33,21 @@ LINKS: dict[str, Link] = {
     **dict.fromkeys(("binary:logistic", "reg:logistic"), "logistic"),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
 }
-# Without names, only the codes in splits are known. Small codes between them were surely in training too.
-MAX_ASSUMED_CODES = 256
-
-Json = dict[str, Any]
+# From these releases on, XGBoost keeps `base_score` at least MIN_BASE from the ends of its range.
+BOUNDED_SINCE = {
+    "binary:logistic": (3, 2),
+    "reg:logistic": (3, 2),
+    "count:poisson": (3, 5),
+    "reg:tweedie": (3, 5),
+}
+MIN_BASE = np.float32(1e-6)
 
 
 def read(data: bytes, options: ImportOptions) -> Imported:
     options.allow_only("xgboost", "features", "classes", "rounds", "missing")
     # Not orjson: XGBoost writes NaN and Infinity.
-    learner = (json.loads(data) if re.match(rb'\s*\{\s*"', data) else ubjson.loads(data))["learner"]
+    document = json.loads(data) if re.match(rb'\s*\{\s*"', data) else ubjson.loads(data)
+    learner, version = document["learner"], tuple(map(int, document["version"]))
     booster, sizes = learner["gradient_booster"], learner["learner_model_param"]
     objective = learner["objective"]["name"]
     if booster["name"] not in ("gbtree", "dart"):
@@ -51,33 +56,71 @@ def read(data: bytes, options: ImportOptions) -> Imported:
         unsupported(f"the objective {objective!r}", f"It reads {', '.join(LINKS)}.")
     if int(sizes.get("num_target", 1)) > 1:
         unsupported("several targets or quantiles", "Train one model for each.")
-    link, n_classes = LINKS[objective], int(sizes["num_class"])
-    classes = options.name_classes(2 if objective == "binary:logistic" else n_classes)
-    n_outputs = max(1, n_classes)
-
     forest = booster.get("gbtree", booster)["model"]
-    n_trees, shape = len(forest["trees"]), forest["gbtree_model_param"]
-    weights = booster.get("weight_drop", np.ones(n_trees))
-    require(
-        0 < n_trees == int(shape["num_trees"]) == len(weights) == len(forest["tree_info"]), "it lacks trees"
-    )
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
         unsupported("vector leaves", 'Train it with multi_strategy="one_output_per_tree".')
-    warnings: list[WarningMessage] = []
-    per_round = n_outputs * int(shape.get("num_parallel_tree", 1))
-    require(per_round > 0 and n_trees % per_round == 0, "a round lacks trees")
-    n_rounds = _rounds(learner["attributes"], n_trees // per_round, options.rounds, warnings)
+    check_fields(document)
 
-    kept = forest["trees"][: n_rounds * per_round]
-    columns, codes = _columns(learner, forest, options, warnings)
-    parts = zip(kept, forest["tree_info"], weights, strict=False)
-    trees = join([_tree(*part, codes, options.missing) for part in parts])
-    base = _base(sizes["base_score"], link, n_outputs)
-    model = TreeModel(
-        Schema(columns=columns, missing=_markers(options.missing)), trees, base, link, False, classes
-    )
-    algorithm: Any = "random_forest" if n_trees == per_round > n_outputs else "boosting"
+    # What the scikit-learn classes add. In 1.x that is all their parameters, and later only their kind.
+    estimator = json.loads(learner["attributes"].get("scikit_learn", "{}"))
+    classes = _classes(objective, int(sizes["num_class"]), estimator, options)
+    missing = _missing(estimator) if options.missing is None else options.missing
+    n_trees, n_outputs = len(forest["trees"]), max(1, int(sizes["num_class"]))
+    # Dropout's weights are beside the model up to 3.3, and inside it from 3.4.
+    weights = booster.get("weight_drop", forest.get("weight_drop", np.ones(n_trees)))
+    n_stated = int(forest["gbtree_model_param"]["num_trees"])
+    require(0 < n_trees == n_stated == len(weights) == len(forest["tree_info"]), "it lacks trees")
+    warnings: list[WarningMessage] = []
+    if options.rounds and version < (1, 6) and "best_ntree_limit" not in learner["attributes"]:
+        raise InputError(
+            "bad_option", "The file does not say how many trees a round has. Leave out `rounds`."
+        )
+    starts = _round_starts(forest, learner["attributes"], n_outputs)
+    n_rounds = _rounds(learner["attributes"], len(starts) - 1, options.rounds, warnings)
+
+    columns, codes = read_columns(learner, forest, version, options, warnings)
+    parts = zip(forest["trees"][: starts[n_rounds]], forest["tree_info"], weights, strict=False)
+    trees = join([_tree(*part, codes, missing, version) for part in parts])
+    base = np.broadcast_to(_base(sizes["base_score"], objective, version), n_outputs).astype(np.float64)
+    schema = Schema(columns=columns, missing=_markers(missing))
+    model = TreeModel(schema, trees, base, LINKS[objective], False, classes)
+    algorithm: Any = "random_forest" if n_trees == starts[1] > n_outputs else "boosting"
     return Imported(model, algorithm, {"objective": objective, "n_estimators": n_rounds}, warnings)
+
+
+def _classes(
+    objective: str, n_classes: int, estimator: Json, options: ImportOptions
+) -> tuple[Label, ...] | None:
+    is_classifier = estimator.get("_estimator_type") == "classifier" or "classes_" in estimator
+    if objective == "binary:logistic" or (objective == "reg:logistic" and is_classifier):
+        n_classes = 2
+    saved = estimator.get("classes_", []) if n_classes else []
+    # Only a label encoder, which 1.6 dropped, lets the classes be other than 0, 1, …
+    is_numbered = all(type(label) is int and label == index for index, label in enumerate(saved))
+    return options.name_classes(n_classes, [] if is_numbered else saved)
+
+
+def _missing(estimator: Json) -> float | None:
+    missing = estimator.get("missing")
+    if missing is None or np.isnan(missing):
+        return None
+    if np.isinf(missing):
+        unsupported("infinity as its `missing`", "Save its `get_booster()`, and send null for infinity.")
+    return float(missing)
+
+
+def _round_starts(forest: Json, attributes: Json, n_outputs: int) -> list[int]:
+    """The first tree of each round, and then the number of trees."""
+    n_trees = len(forest["trees"])
+    if "iteration_indptr" in forest:
+        starts = [int(start) for start in forest["iteration_indptr"]]
+    else:
+        # Before 1.6, the trees of a round show only in the two ways in which the best round is given.
+        implied = int(attributes.get("best_ntree_limit", 0)) // (int(attributes.get("best_iteration", 0)) + 1)
+        n_parallel = int(forest["gbtree_model_param"].get("num_parallel_tree", max(1, implied)))
+        starts = list(range(0, n_trees + 1, n_outputs * n_parallel))
+    require(starts[0] == 0 and starts[-1] == n_trees and starts == sorted(starts), "a round lacks trees")
+    return starts
 
 
 def _rounds(attributes: Json, n_stored: int, wanted: int | None, warnings: list[WarningMessage]) -> int:
@@ -96,12 +139,18 @@ def _rounds(attributes: Json, n_stored: int, wanted: int | None, warnings: list[
     return n_rounds
 
 
-def _base(text: str, link: Link, n_outputs: int) -> Array:
+def _base(text: str, objective: str, version: Version) -> Array:
     """`base_score` is on the scale of the prediction, except for several classes."""
-    base = np.array(text.strip("[]").split(","), np.float32)
+    base, link = np.array(text.strip("[]").split(","), np.float32), LINKS[objective]
+    if objective in BOUNDED_SINCE and version >= BOUNDED_SINCE[objective]:
+        base = np.clip(base, MIN_BASE, 1 - MIN_BASE if link == "logistic" else None)
     if link in ("exp", "logistic"):
         base = np.log(base) if link == "exp" else -np.log(1 / base - 1)
-    return np.broadcast_to(base, n_outputs).astype(np.float64)
+        if np.isinf(base).any():
+            unsupported(
+                f"a `base_score` of {text[:50]}", "Its target had one value. Train it on varied rows."
+            )
+    return base
 
 
 def _markers(missing: float | None) -> tuple[str, ...]:
@@ -110,7 +159,9 @@ def _markers(missing: float | None) -> tuple[str, ...]:
     return tuple(np.format_float_positional(number, trim="-") for number in numbers if np.isfinite(number))
 
 
-def _tree(tree: Json, output: int, weight: float, codes: dict[int, Array], missing: float | None) -> Trees:
+def _tree(
+    tree: Json, output: int, weight: float, codes: dict[int, Array], missing: float | None, version: Version
+) -> Trees:
     def field(name: str, dtype: Any) -> Array:
         values = np.array(tree[name], dtype)
         require(values.shape == (int(tree["tree_param"]["num_nodes"]),), f"a tree's {name} is the wrong size")
@@ -124,10 +175,13 @@ def _tree(tree: Json, output: int, weight: float, codes: dict[int, Array], missi
     feature, conditions = field("split_indices", np.int32)[splits], field("split_conditions", np.float32)
     threshold, missing_left = _float64_thresholds(conditions[splits]), field("default_left", bool)[splits]
 
-    sets, lists = _sets(tree), {}
+    require_known(np.unique(tree.get("split_type", 0)), (0, 1), NEWEST_TESTED, "split_type")
+    sets, lists = category_sets(tree), {}
     for split, (node, own) in enumerate(zip(splits.tolist(), feature.tolist(), strict=True)):
         if node in sets:
             members = sets[node]
+            if cuts_sets(version) and not missing_left[split]:
+                members = np.union1d(members, codes[own][set_end(members) :])
             if missing is not None and missing in codes[own]:  # XGBoost looks for it among the codes.
                 members = (np.setdiff1d if missing_left[split] else np.union1d)(members, [missing])
             lists[split] = np.searchsorted(codes[own], members)
@@ -173,66 +227,3 @@ def _float64_thresholds(thresholds: Array) -> Array:
     below = np.nextafter(thresholds, np.float32(-np.inf))
     middle: Array = np.clip(np.array([below, thresholds], np.float64), -edge, edge).mean(axis=0)
     return np.where(middle.astype(np.float32) >= thresholds, middle, np.nextafter(middle, np.inf))
-
-
-def _sets(tree: Json) -> dict[int, Array]:
-    """By node, the codes that go right."""
-    members, sets, end = np.array(tree.get("categories", []), np.int64), {}, 0
-    places = (tree.get(f"categories_{name}", []) for name in ("nodes", "segments", "sizes"))
-    for node, start, size in zip(*places, strict=True):
-        require(start == end and 0 <= size <= len(members) - start, "a category set is out of place")
-        end += size
-        sets[int(node)] = np.unique(members[start:end])
-    require(members.min(initial=0) >= 0, "a category is negative")
-    return sets
-
-
-def _columns(
-    learner: Json, forest: Json, options: ImportOptions, warnings: list[WarningMessage]
-) -> tuple[tuple[Column, ...], dict[int, Array]]:
-    """The columns and, by categorical feature, XGBoost's code for each level."""
-    n_features = int(learner["learner_model_param"]["num_feature"])
-    if n_features > MAX_FEATURES:
-        unsupported(f"more than {MAX_FEATURES:,} features")
-    names = options.name_features(learner.get("feature_names") or [f"f{i}" for i in range(n_features)])
-    require(len(names) == n_features, "its features do not add up")
-    used = {
-        i: [np.zeros(0, np.int64)] for i, kind in enumerate(learner.get("feature_types", [])) if kind == "c"
-    }
-    for tree in forest["trees"]:
-        for node, members in _sets(tree).items():
-            used.setdefault(int(tree["split_indices"][node]), []).append(members)
-
-    columns, codes, encodings = [], {}, forest.get("cats", {}).get("enc")
-    for feature, name in enumerate(names):
-        if encodings and len(encodings[feature]["values"]):
-            levels = _category_names(name, encodings[feature], warnings)
-            codes[feature] = np.arange(len(levels))
-            columns.append(named_column(name, levels, warnings, unseen_is_missing=False))
-        elif feature in used:
-            listed = np.concatenate(used[feature])
-            codes[feature] = np.union1d(listed, np.arange(min(listed.max(initial=0) + 1, MAX_ASSUMED_CODES)))
-            columns.append(coded_column(name, codes[feature], warnings, unseen_is_missing=False))
-        else:
-            columns.append(Column(name=name, type="numeric"))
-    return tuple(columns), codes
-
-
-def _category_names(name: str, encoding: Json, warnings: list[WarningMessage]) -> list[Any]:
-    values = np.array(encoding["values"])
-    if "offsets" not in encoding:
-        return list(values.tolist())
-    # From pandas, XGBoost 3.1 and 3.2 count characters where they mean bytes, which cuts the names wrongly.
-    text = values.astype(np.uint8).tobytes()
-    offsets = np.array(encoding["offsets"], np.int64)
-    require(offsets[0] == 0 and offsets[-1] == len(text) and (np.diff(offsets) >= 0).all(), "a name is lost")
-    try:
-        levels = [text[start:end].decode() for start, end in pairwise(offsets)]
-    except UnicodeDecodeError:
-        unsupported(f"category names in {name!r} that XGBoost saved wrongly", "Train it with names in ASCII.")
-    if not text.isascii():
-        message = (
-            f"XGBoost can garble names that are not ASCII. Check the categories of {name!r}: {levels[:20]}."
-        )
-        warnings.append(WarningMessage("doubtful_levels", message, name))
-    return levels
