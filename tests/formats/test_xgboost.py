@@ -55,6 +55,7 @@ def test_softmax_gives_the_same_classes():
         {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 300},
         {"gamma": 1e9},
         {"base_score": -2.5},
+        {"num_class": 1},
     ],
 )
 def test_each_mode(params):
@@ -115,6 +116,15 @@ def test_after_an_early_stop_the_rounds_are_those_of_the_object_that_was_saved(t
     assert_close(
         imported(booster, rounds=2).model, FRESH, booster.predict(matrix(FRESH), iteration_range=(0, 2))
     )
+
+
+def test_the_raw_scores_of_a_custom_objective_are_not_taken_for_probabilities():
+    def objective(raw, data):
+        return raw - np.eye(3)[data.get_label().astype(int)], np.ones(raw.shape)
+
+    params = {"nthread": 1, "objective": "reg:squarederror", "num_class": 3, "base_score": 0.5}
+    with pytest.raises(InputError, match="num_class"):
+        imported(xgboost.train(params, matrix(X, target(SCORE, "three")), 2, obj=objective))
 
 
 @pytest.mark.parametrize(

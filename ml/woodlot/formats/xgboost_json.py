@@ -56,6 +56,11 @@ def read(data: bytes, options: ImportOptions) -> Imported:
         unsupported(f"the objective {objective!r}", f"It reads {', '.join(LINKS)}.")
     if int(sizes.get("num_target", 1)) > 1:
         unsupported("several targets or quantiles", "Train one model for each.")
+    n_outputs = max(1, int(sizes["num_class"]))
+    if n_outputs > 1 and LINKS[objective] != "softmax":
+        unsupported(
+            f"`num_class` under the objective {objective!r}", 'Train it with objective="multi:softprob".'
+        )
     forest = booster.get("gbtree", booster)["model"]
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
         unsupported("vector leaves", 'Train it with multi_strategy="one_output_per_tree".')
@@ -63,9 +68,9 @@ def read(data: bytes, options: ImportOptions) -> Imported:
 
     # What the scikit-learn classes add. In 1.x that is all their parameters, and later only their kind.
     estimator = json.loads(learner["attributes"].get("scikit_learn", "{}"))
-    classes = _classes(objective, int(sizes["num_class"]), estimator, options)
+    classes = _classes(objective, n_outputs, estimator, options)
     missing = _missing(estimator) if options.missing is None else options.missing
-    n_trees, n_outputs = len(forest["trees"]), max(1, int(sizes["num_class"]))
+    n_trees = len(forest["trees"])
     # Dropout's weights are beside the model up to 3.3, and inside it from 3.4.
     weights = booster.get("weight_drop", forest.get("weight_drop", np.ones(n_trees)))
     n_stated = int(forest["gbtree_model_param"]["num_trees"])
@@ -89,11 +94,11 @@ def read(data: bytes, options: ImportOptions) -> Imported:
 
 
 def _classes(
-    objective: str, n_classes: int, estimator: Json, options: ImportOptions
+    objective: str, n_outputs: int, estimator: Json, options: ImportOptions
 ) -> tuple[Label, ...] | None:
     is_classifier = estimator.get("_estimator_type") == "classifier" or "classes_" in estimator
-    if objective == "binary:logistic" or (objective == "reg:logistic" and is_classifier):
-        n_classes = 2
+    is_binary = objective == "binary:logistic" or (objective == "reg:logistic" and is_classifier)
+    n_classes = 2 if is_binary else n_outputs if LINKS[objective] == "softmax" else 0
     saved = estimator.get("classes_", []) if n_classes else []
     # Only a label encoder, which 1.6 dropped, lets the classes be other than 0, 1, …
     is_numbered = all(type(label) is int and label == index for index, label in enumerate(saved))
