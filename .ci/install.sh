@@ -18,9 +18,13 @@ from_debian() {
 # from_conda_forge PROGRAM PACKAGE
 from_conda_forge() {
     PATH=$PATH:$TOOLS/$1/bin
-    if ! command -v "$1" > /dev/null; then
-        micromamba create --yes --quiet --prefix "$TOOLS/$1" --override-channels --channel conda-forge "$2"
-    fi
+    command -v "$1" > /dev/null || from_conda_forge_into "$TOOLS/$1" "$2"
+}
+
+# from_conda_forge_into FOLDER PACKAGE
+from_conda_forge_into() {
+    [[ -d $1/bin ]] ||
+        micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2"
 }
 
 # python_environment NAME PIP_ARGUMENT... fills $TOOLS/NAME, for packages whose pins clash with ours.

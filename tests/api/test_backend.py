@@ -1,6 +1,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -79,9 +80,11 @@ def test_a_snapshot_read_can_be_cancelled_just_as_it_ends(backend):
     """Or a watch would go on for ever, and its server would never stop."""
 
     async def cancel_late():
-        reader = SnapshotReader(backend.database)
-        reading = asyncio.create_task(reader.read(lambda _: 1))
+        reader, is_awaited = SnapshotReader(backend.database), Event()
+        # From Python 3.13 on, a read that ends before it is awaited returns without a turn of the loop.
+        reading = asyncio.create_task(reader.read(lambda _: is_awaited.wait()))
         await asyncio.sleep(0)
+        is_awaited.set()
         reader.close()
         asyncio.get_running_loop().call_soon(reading.cancel)
         await asyncio.wait([reading])

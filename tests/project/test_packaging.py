@@ -75,8 +75,18 @@ def test_every_dependency_is_pinned_and_no_pin_is_a_url(root):
     assert unpinned <= {project["name"]}, "run `make constraints`"  # Extras may name each other.
 
 
+@pytest.mark.parametrize("folder", [".", "client"])
+def test_every_dependency_that_users_install_has_a_lower_bound(root, folder):
+    project = tomllib.loads((root / folder / "pyproject.toml").read_text())["project"]
+    extras = [
+        lines for extra, lines in project["optional-dependencies"].items() if extra not in ("bench", "dev")
+    ]
+    assert [line for lines in (project["dependencies"], *extras) for line in lines if ">=" not in line] == []
+
+
 def test_a_bad_setting_is_named_without_a_traceback(tmp_path):
     settings = {"WOODLOT_THREADS": "many", "WOODLOT_DATA_DIR": str(tmp_path)}
     ended = subprocess.run([WOODLOT, "serve"], env=os.environ | settings, capture_output=True, text=True)
     assert ended.returncode == 1
-    assert ended.stderr.startswith("WOODLOT_THREADS is wrong: ")
+    [sentence] = ended.stderr.splitlines()
+    assert sentence.startswith("WOODLOT_THREADS is wrong: ")

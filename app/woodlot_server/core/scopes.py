@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from re import Pattern
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from fastapi.routing import iter_route_contexts
 from starlette.routing import BaseRoute
@@ -31,8 +30,8 @@ def needs(scope: Need) -> Callable[[Endpoint], Endpoint]:
 
 def scope_finder(routes: Sequence[BaseRoute]) -> Callable[[str, str], Need]:
     """Gives the scope for a method and a path: the highest that any matching route needs."""
-    declared: list[tuple[set[str], Pattern[str], Need]] = [
-        (route.methods, route.path_regex, getattr(route.endpoint, "needs", "admin"))
+    declared = [
+        (route.methods, route.path_regex, cast(Need, getattr(route.endpoint, "needs", "admin")))
         for route in iter_route_contexts(routes)
         if route.methods
     ]
