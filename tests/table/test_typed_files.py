@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 
 from woodlot.errors import InputError
+from woodlot.features.profile import profile
 from woodlot.io.read import Limits
 
 
@@ -93,3 +94,11 @@ def test_a_far_off_cell_costs_no_memory_and_moves_no_line(upload):
     assert upload(sheet(cells), small).columns == {"a": [1, 2], "b": ["x", "y"]}
     with pytest.raises(InputError, match="Line 900000, column 'a'"):
         upload(sheet(cells | {"A900000": "two"}), small, types=["a:numeric"])
+
+
+@both_formats
+def test_a_long_category_of_integers_keeps_its_numbers(upload, write):
+    table = upload(write(pa.table(pd.DataFrame({"zone": pd.Categorical([7, 7, 3, None] * 10_000)})))).table
+    (zone,) = profile(table)
+    assert (zone.type, zone.n_missing) == ("categorical", 10_000)
+    assert [(level.value, level.count) for level in zone.top_levels] == [(7, 20_000), (3, 10_000)]

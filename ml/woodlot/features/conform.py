@@ -4,7 +4,7 @@ A table's types were guessed from its own rows: where `beta` is absent, the leve
 number. Wherever that could matter, the table's original file is read again by the model's schema.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import polars as pl
 from woodlot.errors import InputError, WarningMessage
 from woodlot.features.by_schema import open_grid, read_by_schema, reader_warnings
 from woodlot.features.schema import Column, Schema
-from woodlot.io.cells import Label, parse_booleans
+from woodlot.io.cells import Label, blank, parse_booleans
 from woodlot.io.columnar import read_columnar
 from woodlot.io.dates import parse_dates
 from woodlot.io.infer import blank_markers
@@ -82,6 +82,28 @@ def conform_labelled(
     markers = [marker for marker in schema.missing if marker not in (classes or ())]
     blanked = blank_markers(stored, markers)
     return Conformed(_replacing(table, whole, [] if blanked is stored else [blanked]), warnings)
+
+
+def with_spellings(table: Table, categorical: Collection[str]) -> Table:
+    """Numbers that are to be categories become text again, if their file tells 250.1 from 250.10."""
+    header = table.header
+    if table.original is None or header.reading is None or header.reading.guesses.format in COLUMNAR:
+        return table
+    numeric = [name for name in table.types if name in categorical and table.types[name] == "numeric"]
+    floats = [series for series in table.series(numeric) if series.dtype.is_float()]
+    if not floats:
+        return table
+    as_text = Schema.of(table, [Column(name=own.name, type="categorical", levels=()) for own in floats])
+    written, changed = conform(table, as_text).table, {}
+    for numbers in floats:
+        text = blank(written.column(numbers.name), numbers.is_null())
+        if text.str.replace(r"[.,]0+$", "").n_unique() > numbers.n_unique():  # 1.0 is always 1
+            changed[text.name] = text
+    if not changed:
+        return table
+    columns = [changed.get(series.name, series) for series in table.series(list(table.types))]
+    orders = {column.name: column.date_order for column in header.columns if column.date_order}
+    return Table.from_columns(columns, orders, header.missing, header.decimal, header.reading)
 
 
 def require_features(table: Table, schema: Schema) -> None:

@@ -39,7 +39,7 @@ def read_target(
 ) -> Target:
     series, rows, warnings = _present(table, name, keep)
     if task is None:
-        task = _infer_task(series, warnings)
+        task = _infer_task(series, warnings) if table.types[name] == "numeric" else "classification"
     if task == "regression":
         values = _numbers(series, rows)
         return Target(task, None, rows, values, warnings + _extreme_warnings(name, rows, values))
@@ -119,8 +119,6 @@ def _present(
 
 
 def _infer_task(series: pl.Series, warnings: list[WarningMessage]) -> TaskName:
-    if not series.dtype.is_numeric():
-        return "classification"
     # The first rows nearly always show a continuous target for what it is, which saves counting all.
     if series.head(1_000).n_unique() > _MAX_CODED_CLASSES:
         return "regression"

@@ -66,26 +66,26 @@ def _plain_numbers(
     texts: dict[int, pl.Series], have_fractions: set[int], separator: str | None
 ) -> dict[int, pl.Series]:
     """Those of a block's columns that are plain numbers."""
-    whole = _Stack({index: texts[index] for index in texts.keys() - have_fractions}, pl.Int64)
+    whole = _ColumnBatch({index: texts[index] for index in texts.keys() - have_fractions}, pl.Int64)
     are_codes = whole.count(LEADING_ZERO) > 0
     numbers = whole.columns(whole.is_read & ~are_codes)
     others = texts.keys() - whole.columns(whole.is_read).keys()
-    known = _Stack({index: texts[index] for index in others & have_fractions}, pl.Float64)
-    new = _Stack({index: texts[index] for index in others - have_fractions}, pl.Float64)
+    known = _ColumnBatch({index: texts[index] for index in others & have_fractions}, pl.Float64)
+    new = _ColumnBatch({index: texts[index] for index in others - have_fractions}, pl.Float64)
     # Until values show that their point is a decimal one, 1.234 may be a thousand and more. Where there
     # are signs of decimal commas, most must show it; otherwise type inference weighs the evidence.
     n_needed = np.ones(1, np.intp)
     if separator == ";" or new.count(r"^-?[0-9.]+,[0-9]+$").any():
         n_needed = np.maximum(1, new.count(r"[1-9][0-9]*\.[0-9]{3}$"))
     shows_point = new.count(r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\.") >= n_needed
-    for stack, is_float in ((known, known.is_read), (new, new.is_read & shows_point)):
-        doubtful = stack.columns(is_float & stack.may_hold_codes())
+    for batch, is_float in ((known, known.is_read), (new, new.is_read & shows_point)):
+        doubtful = batch.columns(is_float & batch.may_hold_codes())
         codes = {index for index, series in doubtful.items() if holds_codes(texts[index], series)}
-        numbers |= {index: series for index, series in stack.columns(is_float).items() if index not in codes}
+        numbers |= {index: series for index, series in batch.columns(is_float).items() if index not in codes}
     return numbers
 
 
-class _Stack:
+class _ColumnBatch:
     """Columns cast end to end, because a call to Polars for each would take most of a wide file's time."""
 
     def __init__(self, texts: dict[int, pl.Series], dtype: Dtype) -> None:

@@ -96,7 +96,7 @@ def _day(match: re.Match[str], order: DateOrder, first_year: int) -> datetime:
 
 def guess_first_year(moments: pl.Series) -> int:
     """For years that may have had two digits: keeps them close together, and out of the far future."""
-    first, last = _year_range(moments)
+    first, last = (cast(date, end or EPOCH).year for end in (moments.min(), moments.max()))
     latest = datetime.now(UTC).year + _YEARS_AHEAD
     if first < FIRST_YEAR or last >= FIRST_YEAR + 100 or (last <= latest and last - first < 50):
         return FIRST_YEAR
@@ -105,18 +105,9 @@ def guess_first_year(moments: pl.Series) -> int:
     )
     # The column ends before its longest gap. Of equal gaps, the one that today is nearest to.
     gaps = {year: after - year for year, after in pairwise([*years, years[0] + 100])}
-    return min(years, key=lambda year: (-gaps[year], abs(latest - _YEARS_AHEAD - year))) - 99
-
-
-def first_year_around(moments: pl.Series) -> int | None:
-    """The start of the hundred years that have these dates in their middle, if they fit."""
-    first, last = _year_range(moments)
-    return (first + last) // 2 - 49 if last - first < 100 else None
-
-
-def _year_range(moments: pl.Series) -> tuple[int, int]:
-    first, last = (cast(date, end or EPOCH).year for end in (moments.min(), moments.max()))
-    return first, last
+    end = min(years, key=lambda year: (-gaps[year], abs(latest - _YEARS_AHEAD - year)))
+    # Half of the gap is left on each side, for the years of later files.
+    return min(end + gaps[end] // 2, latest) - 99
 
 
 def _time(match: re.Match[str]) -> timedelta:

@@ -67,7 +67,7 @@ def _head(source: Source) -> list[str]:
 def _guess_separator(head: list[str], expected: Collection[str] | None) -> str:
     """The one that reveals the expected names or else cuts the most lines into equally many cells."""
 
-    def merit(separator: str) -> tuple[int, int, bool]:
+    def score(separator: str) -> tuple[int, int, bool]:
         rows = [cells for _, cells in _records(head, separator, strict=False)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         n_named = (
@@ -81,7 +81,7 @@ def _guess_separator(head: list[str], expected: Collection[str] | None) -> str:
     if _is_spaced(head, expected):
         return " "
     whole = "".join(head)
-    return max((separator for separator in _SEPARATORS if separator in whole or separator == ","), key=merit)
+    return max((separator for separator in _SEPARATORS if separator in whole or separator == ","), key=score)
 
 
 def _is_spaced(head: list[str], expected: Collection[str] | None) -> bool:

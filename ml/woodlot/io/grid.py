@@ -42,7 +42,7 @@ class Grid:
                 tail, typed = pl.DataFrame(), raw[-1:]
                 continue
             above = typed.cast(raw.schema) if typed.height and not tail.height else tail
-            block = self._without_second_table(above.vstack(self._without_clutter(raw)), raws)
+            block = self._without_second_table(above.vstack(self._without_blanks_and_headers(raw)), raws)
             block = block[above.height - tail.height :]
             # The last rows wait, since only the end of the file shows whether they are a footer.
             cut = max(0, block.height - MAX_FOOTER_ROWS)
@@ -52,7 +52,7 @@ class Grid:
         if tail.height:
             yield self._checked(self._without_footer(tail, dtypes))
 
-    def _without_clutter(self, block: pl.DataFrame) -> pl.DataFrame:
+    def _without_blanks_and_headers(self, block: pl.DataFrame) -> pl.DataFrame:
         """Leave out empty rows, and the headers inside files that were joined together."""
         names = self.header.cells
         first = block.to_series().str.strip_chars(PADDING)

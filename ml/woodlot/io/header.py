@@ -80,14 +80,14 @@ def _guess_line(rows: list[Record], sample: Sequence[Record], source: Source) ->
         if not above:
             return _no_header(rows, first_data, source)
         places = {record.line: place for place, record in enumerate(sample)}
-        header = max(above, key=lambda row: _merit(row, places[row.line] - rows.index(row)))
+        header = max(above, key=lambda row: _header_score(row, places[row.line] - rows.index(row)))
     if header is not rows[0]:
         message = f"The column names were taken from line {header.line}, and the lines above it left out."
         source.warn("title_rows", f"{message} If that is wrong, set the option `header_row`.")
     return header.line
 
 
-def _merit(row: Record, n_blanks_above: int) -> tuple[int, bool, int]:
+def _header_score(row: Record, n_blanks_above: int) -> tuple[int, bool, int]:
     """Titles and the names of groups have fewer different cells. Notes follow a # or precede a blank line."""
     n_different = len({row.cells[0], *filter(None, row.cells)})
     return n_different, not row.cells[0].startswith("# "), n_blanks_above

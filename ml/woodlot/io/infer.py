@@ -120,7 +120,7 @@ class TypeInference:
         if text.name in self.types:
             return require_read(text, values, kind, self.locate)
         if (row := first_unread(text, values)) is not None:
-            type_warnings.judge_strays(self.source, text, values, row, self.locate)
+            type_warnings.check_stray_text(self.source, text, values, row, self.locate)
             return text
         if values.null_count() == len(values):
             return values.cast(pl.Float64)

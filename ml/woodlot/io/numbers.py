@@ -111,14 +111,14 @@ def parse_numbers(text: pl.Series, decimal: DecimalMark) -> pl.Series:
     floats = plain.cast(pl.Float64, strict=False)
     if floats.null_count() > text.null_count():
         rows = (text.is_not_null() & floats.is_null()).arg_true()
-        plain = plain.clone().scatter(rows, _undress(plain.gather(rows)))
+        plain = plain.clone().scatter(rows, _to_plain(plain.gather(rows)))
         floats = plain.cast(pl.Float64, strict=False)
     floats = floats.fill_nan(None)
     whole = plain.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == floats.null_count() else floats
 
 
-def _undress(text: pl.Series) -> pl.Series:
+def _to_plain(text: pl.Series) -> pl.Series:
     """Rewrite numbers in the plain spelling that a cast reads; anything else becomes null."""
     bare = (
         pl.first()

@@ -102,8 +102,16 @@ def to_table(
         first_years={name: year for name, year in inference.first_years.items() if year != FIRST_YEAR},
         by_schema=by_schema,
     )
+    categories = (source.categories - inference.types.keys()) & {
+        own.name for own in typed if own.dtype.is_numeric()
+    }
     return Table.from_columns(
-        typed, inference.date_orders, inference.missing, inference.mark, None if is_whole else reading
+        typed,
+        inference.date_orders,
+        inference.missing,
+        inference.mark,
+        None if is_whole else reading,
+        categories,
     )
 
 

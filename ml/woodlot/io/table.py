@@ -1,7 +1,7 @@
 """A typed table, stored as Parquet and read a few columns at a time."""
 
 import codecs
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, Self
@@ -115,12 +115,16 @@ class Table:
         missing: Sequence[str],
         decimal: DecimalMark | None,
         reading: Reading | None = None,
+        categories: Collection[str] = (),
     ) -> Self:
-        """A table of normalised columns that remembers how its file wrote its values."""
+        """A table of normalised columns that remembers how its file wrote its values.
+
+        Numbers among the `categories` are categorical, but stay numbers.
+        """
         described = tuple(
             ColumnInfo(
                 name=series.name,
-                type=column_type(series.dtype),
+                type="categorical" if series.name in categories else column_type(series.dtype),
                 n_missing=series.null_count(),
                 date_order=date_orders.get(series.name),
             )

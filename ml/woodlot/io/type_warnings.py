@@ -23,7 +23,7 @@ def how_to_read_as(name: str, kind: ColumnType) -> str:
     return f"To read the column as {kind}, add {override!r} to the option `types`."
 
 
-def judge_strays(source: Source, text: pl.Series, values: pl.Series, row: int, locate: Locate) -> None:
+def check_stray_text(source: Source, text: pl.Series, values: pl.Series, row: int, locate: Locate) -> None:
     """A few odd cells among measurements are mistakes. Many suggest codes, such as ticket numbers."""
     strays = text.filter(values.is_null() & ~is_marker(text))
     n_values, n_strays = values.drop_nulls().n_unique(), strays.n_unique()

@@ -2,7 +2,7 @@
 
 from woodlot.errors import InputError, did_you_mean
 from woodlot.learn.boost.losses import LOSSES, OPTIONS, Loss, loss_for
-from woodlot.learn.dataset import class_key
+from woodlot.learn.dataset import class_weights
 from woodlot.learn.examples import Examples
 from woodlot.learn.params import BoostingParams, Params
 from woodlot.learn.tasks import Task
@@ -30,10 +30,9 @@ def _task_fault(params: Params, task: Task, name: str) -> str | None:
         return f"The {name} {given!r} is not for {task.name}. Leave it out, or change task."
     if params.class_weight is not None and task.name == "regression":
         return "class_weight is not for regression. Leave it out, or change task."
-    known = [class_key(label) for label in task.classes or ()]
-    for key in params.class_weight if isinstance(params.class_weight, dict) else ():
-        if key not in known:
-            return f"class_weight names {key!r}, not a class.{did_you_mean(key, known)}"
+    known = task.classes or ()
+    if isinstance(params.class_weight, dict):
+        class_weights(params.class_weight, known)
     if any((params.monotonic_cst or {}).values()) and len(known) > 2:
         return f"monotonic_cst is for regression or two classes, and there are {len(known)}."
     return None

@@ -1,17 +1,22 @@
 """What trees are fitted to: rows' targets, and their features as bin indices."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from woodlot.compute.jit import Array
+from woodlot.errors import InputError, did_you_mean
+from woodlot.features.levels import Levels
 from woodlot.features.schema import Schema
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.grower import TreeLimits
 from woodlot.io.cells import Label
 from woodlot.learn.params import Params
 from woodlot.learn.tasks import Task
+
+_MAX_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,7 @@ class Targets:
             totals = np.bincount(labels, self.weight)
             by_row = totals.sum() / (np.count_nonzero(totals) * totals[labels])
         else:
-            by_class = [params.class_weight.get(class_key(label), 1.0) for label in self.task.classes]
-            by_row = np.array(by_class)[labels]
+            by_row = class_weights(params.class_weight, self.task.classes)[labels]
         return np.asarray(by_row if self.weight is None else by_row * self.weight)
 
 
@@ -82,6 +86,18 @@ class Dataset(Targets):
         return min(wanted or n_features, n_features)
 
 
-def class_key(label: Label) -> str:
-    """A class as the key of a JSON object."""
-    return str(label).lower() if isinstance(label, bool) else str(label)
+def class_weights(given: Mapping[str, float], classes: Sequence[Label]) -> Array:
+    """A weight for each class. A key may spell its class as a request may: "1" is also the class 1.0."""
+    levels, weights, keys = Levels(classes), np.ones(len(classes)), dict[float, str]()
+    for key, weight in given.items():
+        if not (code := levels.code(key)) >= 0:
+            names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
+            listed = ", ".join(map(repr, names[:_MAX_LISTED])) + (", ..." if len(names) > _MAX_LISTED else "")
+            message = f"class_weight names {key!r}, not a class. The classes are {listed}."
+            raise InputError("bad_parameter", message + did_you_mean(key, names))
+        if keys.setdefault(code, key) != key:
+            raise InputError(
+                "bad_parameter", f"class_weight names one class twice: {keys[code]!r} and {key!r}."
+            )
+        weights[int(code)] = weight
+    return weights

@@ -13,6 +13,7 @@ from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.evaluation import read_truth
 from woodlot.evaluate.metrics import check_magnitudes
 from woodlot.evaluate.tuning import check_tune
+from woodlot.features.conform import with_spellings
 from woodlot.features.target import Target, read_target, read_weights
 from woodlot.io.table import Table
 from woodlot.learn.boosting import PATIENCE
@@ -55,6 +56,8 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers
         others = [name for name in (validation.group, validation.time) if name is not None]
         truth = read_truth(start.schema, start.classes, table, spec.target, spec.weight, others)
         table = truth.table
+    else:
+        table = with_spellings(table, spec.categorical)
     weights = None if spec.weight is None else read_weights(table, spec.weight)
     if start and truth:
         target = Target(start.task, start.classes, truth.rows, truth.target, truth.warnings)
