@@ -40,6 +40,13 @@ def _submit(
     return pool.submit(context.run, work, *args)
 
 
+def _result(future: Future[Result]) -> Result:
+    """A signal that comes just as a wait begins does not end that wait, so each wait is short."""
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
+
+
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> Iterator[Result]:
     """`map` on `n_threads` threads. Only a few items are taken ahead, so they may be large."""
     if n_threads == 1:
@@ -53,9 +60,9 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], n_threads: i
         for item in items:
             pending.append(_submit(pool, cancelled, work, item))
             if len(pending) > 2 * n_threads:
-                yield pending.popleft().result()
+                yield _result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # First, or a freed thread would take the next item.
         cancelled.set()
@@ -70,7 +77,7 @@ def over_ranges(work: Callable[[int, int], Result], n_items: int, n_threads: int
     cancelled, futures = Event(), list[Future[Result]]()
     try:
         futures.extend(_submit(POOL, cancelled, work, *bounds) for bounds in others)
-        return [work(*first), *(future.result() for future in futures)]
+        return [work(*first), *map(_result, futures)]
     finally:
         cancelled.set()
         wait(futures)
