@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache, partial
@@ -22,6 +23,7 @@ from woodlot_server.core import openapi
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.counters import FOLDER_VARIABLE, Counters
 from woodlot_server.core.errors import translate
+from woodlot_server.core.helpers import Helpers
 from woodlot_server.core.idempotency import Idempotency
 from woodlot_server.core.logs import configure_logging
 from woodlot_server.core.process import die_with_parent, load_kernels, on_stop_signal
@@ -35,10 +37,14 @@ from woodlot_server.routers import ROUTERS
 from woodlot_server.serving.predict.routes import PredictShortcut
 from woodlot_server.tasks import RESULTS, TASKS
 
+# How long a thread may keep the GIL from the event loop, which asks for it several times in each request.
+SWITCH_SECONDS = 0.0005
+
 
 def create_app(runs_jobs: bool = True) -> ASGIApp:
     """What each server process runs."""
     die_with_parent()
+    sys.setswitchinterval(SWITCH_SECONDS)
     settings = Settings()
     configure_logging(settings.log_level)
     api = create_api(settings, runs_jobs)
@@ -81,11 +87,13 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
     on_stop_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, jobs.begin_stopping))
     kernels = asyncio.create_task(asyncio.to_thread(load_kernels, "predict", warm_up))
     registry = Registry(backend, reader, kernels, counters)
+    helpers = Helpers(settings, _warm_helper)
     watches = asyncio.gather(registry.watch(), keyring.watch())
     try:
         yield {
             "backend": backend,
             "counters": counters,
+            "helpers": helpers,
             "jobs": jobs,
             "kernels": kernels,
             "keyring": keyring,
@@ -95,9 +103,15 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
     finally:
         if jobs.worker:
             jobs.worker.stop()
+        await helpers.close()
         watches.cancel()
         with suppress(asyncio.CancelledError):
             await watches
+
+
+def _warm_helper() -> None:
+    """To find this function, a helper imports every route."""
+    warm_up()
 
 
 async def _explain(_: Request, error: Exception) -> Response:

@@ -1,7 +1,8 @@
 """Everything that outlives a process."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -29,6 +30,15 @@ class Backend:
         url = settings.database_url
         self.database = Database(parse_url(url) if url else sqlite_in(settings.data_dir))
         self.objects = Objects(self.database, self.storage)
+
+    def __reduce__(self) -> tuple[Callable[[Settings], "Backend"], tuple[Settings]]:
+        """Sent to a helper, it arrives as the helper's own."""
+        return _open_once, (self.settings,)
+
+
+@cache
+def _open_once(settings: Settings) -> Backend:
+    return Backend(settings)
 
 
 def sqlite_in(data_dir: Path) -> URL:

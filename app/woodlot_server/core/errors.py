@@ -40,6 +40,9 @@ class ApiError(HTTPException):
         super().__init__(status, detail, headers)
         self.code = code
 
+    def __reduce__(self) -> tuple[type["ApiError"], tuple[object, ...]]:
+        return ApiError, (self.status_code, self.code, self.detail, self.headers)
+
     def problem(self) -> Problem:
         title = HTTPStatus(self.status_code).phrase
         return Problem(title=title, status=self.status_code, code=self.code, detail=self.detail)

@@ -1,5 +1,6 @@
-"""What each of the service's processes does when it starts."""
+"""What each of the service's processes does when it starts, and when it comes to rest."""
 
+import ctypes
 import gc
 import logging
 import multiprocessing
@@ -9,6 +10,9 @@ import time
 from collections.abc import Callable
 from threading import Thread
 from types import FrameType
+
+import psutil
+import pyarrow as pa
 
 from woodlot.compute.cache import KernelGroup, is_cached
 
@@ -51,3 +55,14 @@ def load_kernels(name: KernelGroup, warm_up: Callable[[], None]) -> None:
     # Numba leaves so many objects behind that a full collection would stall a request or a small job.
     gc.freeze()
     log.info("The %s kernels are ready after %.1f s.", name, time.monotonic() - started)
+
+
+def release_memory() -> int:
+    """Give freed memory back to the system, and tell how many bytes stay resident."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    # glibc has a heap for each thread, and keeps all that was freed below a block still in use.
+    # Other C libraries lack the call.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+    return int(psutil.Process().memory_info().rss)

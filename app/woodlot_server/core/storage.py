@@ -55,7 +55,10 @@ class Storage:
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
         """A free path on the objects' own disk, cleared at the end of the block."""
-        with TemporaryDirectory(dir=self.scratch) as folder, FileLock(Path(folder) / "lock"):
+        with (
+            TemporaryDirectory(dir=self.scratch) as folder,
+            FileLock(Path(folder) / "lock", thread_local=False),
+        ):
             yield Path(folder) / "file"
 
     @contextmanager

@@ -82,7 +82,8 @@ async def export_model(
     backend: BackendDep, registry: RegistryDep, ref: Reference, format: Literal["woodlot", "onnx"] = "woodlot"
 ) -> Response:
     """A file that another Woodlot imports unchanged, or ONNX with one input for each feature."""
-    name, version, model = loaded = await registry.get(ref)
+    loaded = await registry.get(ref)
+    name, version, model = loaded.name, loaded.version, loaded.model
     data = await run_in_threadpool(
         model.to_onnx if format == "onnx" else lambda: bytes(loaded.described(backend))
     )

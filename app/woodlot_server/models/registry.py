@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from functools import partial
-from typing import Annotated, NamedTuple
+from functools import cached_property, partial
+from typing import Annotated
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from starlette.concurrency import run_in_threadpool
 
 from woodlot.model import Model
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.counters import Counters
+from woodlot_server.core.effort import SMALL_BYTES, Effort
 from woodlot_server.core.routing import from_state
 from woodlot_server.core.snapshots import REFRESH_SECONDS, SnapshotReader
 from woodlot_server.models import service
@@ -23,10 +24,26 @@ BYTES_PER_LEVEL = 300
 BYTES_PER_MODEL = 10_000
 
 
-class Loaded(NamedTuple):
-    name: str
-    version: int
-    model: Model
+class Loaded:
+    """A version with its model. A pickle leaves the model out, and a helper loads it at its first use."""
+
+    def __init__(self, backend: Backend, target: Target, model: Model | None = None) -> None:
+        self.name, self.version, self.object_key = target
+        self._backend = backend
+        if model:
+            self.model = model
+
+    @cached_property
+    def model(self) -> Model:
+        return _load_in_helper(self._backend, Target(self.name, self.version, self.object_key))
+
+    @property
+    def effort(self) -> Effort:
+        """What the model adds to any work on it."""
+        return Effort(model_bytes=loaded_bytes(self.model))
+
+    def __reduce__(self) -> tuple[type["Loaded"], tuple[Backend, Target]]:
+        return Loaded, (self._backend, Target(self.name, self.version, self.object_key))
 
     def described(self, backend: Backend) -> Model:
         """With the card as the database has it now."""
@@ -36,6 +53,18 @@ class Loaded(NamedTuple):
 def loaded_bytes(model: Model) -> int:
     columns = sum(BYTES_PER_COLUMN + BYTES_PER_LEVEL * len(c.levels or ()) for c in model.schema.columns)
     return BYTES_PER_MODEL + BYTES_PER_TREE_BYTE * model.tree_model.n_bytes + columns
+
+
+def _read_model(backend: Backend, target: Target) -> Model:
+    try:
+        return service.load_model(backend, target.object_key)
+    except FileNotFoundError:
+        service.find_version(backend, f"{target.name}@{target.version}")  # A 404 if it was just deleted.
+        raise
+
+
+# A helper keeps small models, and lets go of a large one when the work on it ends.
+_load_in_helper = cached(LRUCache(SMALL_BYTES, loaded_bytes))(_read_model)
 
 
 class Registry:
@@ -125,13 +154,9 @@ class Registry:
             del self._loading[target]
 
     def _read(self, target: Target) -> Loaded:
-        try:
-            model = service.load_model(self._backend, target.object_key)
-        except FileNotFoundError:
-            self._resolve(f"{target.name}@{target.version}")  # A 404 if it was deleted a moment ago.
-            raise
+        model = _read_model(self._backend, target)
         model.prepare()
-        return Loaded(target.name, target.version, model)
+        return Loaded(self._backend, target, model)
 
 
 RegistryDep = Annotated[Registry, from_state("registry")]
