@@ -154,10 +154,9 @@ def test_a_scored_file_is_read_as_the_models_was(tab, api):
     tab.upload("new.csv", header + "1.1,02/03/2024,0\n1.10,02/03/2024,0\n")
     tab.wait_for_job()
     text = tab.download("Download the predictions").path().read_text()
-    assert [line.split(",")[:2] for line in text.split()[1:]] == [
-        ["1.1", "2024-03-02"],
-        ["1.10", "2024-03-02"],
-    ]
+    rows = [{"release": release, "day": "2024-03-02"} for release in ("1.1", "1.10")]
+    first, second = api.predict(name, rows)["predictions"]
+    assert text.split()[1:] == [f"1.1,02/03/2024,0,{first}", f"1.10,02/03/2024,0,{second}"]
 
 
 def test_training_waits_for_a_correction_that_is_under_way(tab, api, houses):
