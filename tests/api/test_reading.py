@@ -51,6 +51,8 @@ def test_a_file_for_a_model_keeps_every_row_and_its_other_columns(api, model):
     assert table["prediction"].to_list() == api.send_rows(model, file, "text/csv").json()["predictions"]
     refused = api.post("/datasets", content="regoin,version\na,b\n", params={"model": model})
     assert "Did you mean 'regoin'" in problem(refused, 422, "unknown_column")
+    misspelt = {"model": model, "types": "di:numeric"}
+    problem(api.post("/datasets", content=file, params=misspelt), 422, "unknown_column")
     problem(api.post("/datasets", content=file, params={"model": "none"}), 404, "model_not_found")
 
 

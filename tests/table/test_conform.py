@@ -70,8 +70,8 @@ def test_a_table_that_reads_alike_is_not_read_again():
     assert conform(table, learnt(file).schema, every_row=True).table is table
 
 
-def test_a_line_of_units_is_no_row():
-    file = "mass,length\nkg,m\n1,2\n3,4\n5,6\n7,8\n"
+def test_units_and_notes_are_no_rows():
+    file = "mass,length\nkg,m\n1,2\n3,4\n5,6\n7,8\nSource: a survey\n"
     assert encoded(learnt(file), stored(file))[:, 0].tolist() == [1, 3, 5, 7]
 
 

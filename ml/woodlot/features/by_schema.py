@@ -29,7 +29,7 @@ from woodlot.io.header import unique_names
 from woodlot.io.infer import TypeInference, blank_markers
 from woodlot.io.numbers import DecimalMark, parse_numbers, proven_mark
 from woodlot.io.options import COLUMNAR
-from woodlot.io.read import read_source, to_table, without_nameless_blanks
+from woodlot.io.read import read_source, require_known, to_table, without_nameless_blanks
 from woodlot.io.records import read_records, record_number
 from woodlot.io.source import Source
 from woodlot.io.table import Table
@@ -80,6 +80,8 @@ def read_by_schema(source: Source, schema: Schema, only_data: bool = False, only
     own = {column.name for column in schema.columns}
     others: dict[str, ColumnType] = {series.name: "categorical" for series in given if series.name not in own}
     others |= {name: kind for name, kind in source.options.column_types().items() if name in others}
+    if not only_own:
+        require_known(source.options.column_types(), [series.name for series in given])
     typed, inference = _type_columns(given, locate, source, schema, {} if only_own else others)
     columns = [typed[series.name] for series in given if series.name in typed]
     if cells and not only_own:
@@ -88,14 +90,14 @@ def read_by_schema(source: Source, schema: Schema, only_data: bool = False, only
 
 
 def open_grid(source: Source, schema: Schema, as_shown: bool = False) -> NamedGrid:
-    """Unlike a request, a file may lack a header or have a line of units, as an upload may."""
+    """Unlike a request, a file may lack a header or have lines of units and notes, as an upload may."""
     own = [column.name for column in schema.columns]
     found = _find_names(source, own, as_shown)
     if not set(own) <= set(found.names) or _starts_with_words(found, schema):
         with suppress(InputError):
             guessed = _find_names(source, own, as_shown, guesses_header=True)
             found = guessed if set(own) <= set(guessed.names) else found
-    return found
+    return NamedGrid(replace(found.grid, allows_notes=True), found.names)
 
 
 def reader_warnings(source: Source, schema: Schema) -> list[WarningMessage]:

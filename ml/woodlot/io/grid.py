@@ -31,6 +31,8 @@ class Grid:
     source: Source
     # A request gets one prediction for each row, so rows that could be data are never left out of it.
     is_request: bool
+    # Whether even a request may end in notes with no blank line above, which are too short to be rows.
+    allows_notes: bool = False
 
     def blocks(self, dtypes: Sequence[Dtype]) -> Iterator[pl.DataFrame]:
         """A block is all text, or has the `dtypes` of the moment, which the caller may change as it goes."""
@@ -106,7 +108,7 @@ class Grid:
         above, rows = tail[:start], tail[start:]
         width = len(self.header.cells)
         is_set_apart = rows[0].line > above[-1].line + 1
-        if self.is_request and not is_set_apart:
+        if self.is_request and not (is_set_apart or self.allows_notes):
             return False
         numbers_above = 2 * sum(looks_like_value(row.cells[0]) for row in above) > len(above)
         for place, (_, cells) in enumerate(rows, start):

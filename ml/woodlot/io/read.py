@@ -58,7 +58,7 @@ def read_source(source: Source) -> Table:
         names_line = source.guesses.header_row
         starts_at_once = not names_line or grid.header.first_line == names_line + 1
         has_every_row = starts_at_once and counter.n_rows == len(given[0])
-    _require_known(types, [series.name for series in columns])
+    require_known(types, [series.name for series in columns])
     return to_table(given, columns, inference, has_every_row)
 
 
@@ -153,7 +153,7 @@ def _retype(series: pl.Series, inference: TypeInference) -> pl.Series:
     return inference.type_columns([normal.cast(pl.String)])[0]
 
 
-def _require_known(types: Mapping[str, ColumnType], names: list[str]) -> None:
+def require_known(types: Mapping[str, ColumnType], names: list[str]) -> None:
     for name in types.keys() - names:
         message = f"The option `types` names {name!r}, which is not a column.{did_you_mean(name, names)}"
         raise InputError("unknown_column", message)
