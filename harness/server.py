@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -138,16 +138,32 @@ class Server:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def job_process(self):
-        """The live process that runs this one-worker server's jobs."""
+    def job_processes(self):
+        """The live processes that run this one-worker server's jobs, the older first."""
 
         def find():
             with suppress(psutil.Error):
-                return next(
-                    (child for child in self.descendants() if "spawn_main" in str(child.cmdline())), None
-                )
+                children = [child for child in self.descendants() if "spawn_main" in str(child.cmdline())]
+                return sorted(children, key=psutil.Process.create_time)
 
         return eventually(find)
+
+    def job_process(self):
+        return self.job_processes()[0]
+
+    @contextmanager
+    def frozen_jobs(self):
+        """A job that is submitted in this block does not end in it."""
+        processes = self.job_processes()
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield processes
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log.read_text()

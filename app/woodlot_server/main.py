@@ -35,7 +35,7 @@ from woodlot_server.models.registry import Registry
 from woodlot_server.monitoring.observer import Observer
 from woodlot_server.routers import ROUTERS
 from woodlot_server.serving.predict.routes import PredictShortcut
-from woodlot_server.tasks import RESULTS, TASKS
+from woodlot_server.tasks import EXPIRIES, RESULTS, TASKS
 
 # How long a thread may keep the GIL from the event loop, which asks for it several times in each request.
 SWITCH_SECONDS = 0.0005
@@ -81,7 +81,7 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
     backend, counters = Backend(settings), api.state.counters
     reader = SnapshotReader(backend.database)
     keyring = Keyring(backend, reader)
-    keep_sweeping(backend)
+    keep_sweeping(backend, EXPIRIES)
     # The child loads the training kernels while a thread here loads the prediction kernels.
     jobs = Jobs(backend, TASKS if runs_jobs else None)
     on_stop_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, jobs.begin_stopping))

@@ -108,6 +108,7 @@ class Calls:
         """Store a table. Options such as `separator=";"` override what is guessed about a file.
 
         With a `model`, its columns are read as it reads them, the others stay text, and no row is left out.
+        With `temporary=True` it expires, unless a version is trained on it.
         """
         read_options["model"] = None if model is None else _segment(model)
         if name is None and isinstance(table, str | os.PathLike):
@@ -209,7 +210,8 @@ class Calls:
 
         The columns in `keep` are copied beside the predictions. Gives the job's result.
         """
-        fields = {"keep": keep, "format": "parquet" if Path(path).suffix == ".parquet" else "csv"} | fields
+        format = "parquet" if Path(path).suffix == ".parquet" else "csv"
+        fields = {"keep": keep, "format": format, "temporary": True} | fields
         version = await self.model(model)  # A wrong name is found before a long upload.
         with replacing(path) as file:
             async with self._stored(table, read_options, stays=False, model=version) as dataset:
@@ -338,7 +340,9 @@ class Calls:
                 raise InvalidInputError("invalid_request", "Options for reading apply only to a file.")
             yield table
             return
-        dataset, is_wanted = await self.upload(table, model=model, **read_options or {}), False
+        # Temporary, for the case that the key may not delete it or this process is killed.
+        options = {"temporary": True, **(read_options or {})}
+        dataset, is_wanted = await self.upload(table, model=model, **options), False
         try:
             yield dataset
             is_wanted = stays

@@ -39,6 +39,7 @@ class Dataset(SimpleNamespace):
     read_as: dict[str, Any]
     warnings: list[WarningMessage]
     created_at: str
+    expires_at: str | None
 
 
 class Job(SimpleNamespace):
@@ -51,6 +52,7 @@ class Job(SimpleNamespace):
     created_at: str
     started_at: str | None
     ended_at: str | None
+    expires_at: str | None
 
     @property
     def has_ended(self) -> bool:

@@ -58,18 +58,28 @@ def test_what_cannot_work_is_refused_at_once(api):
     problem(submit(api, model, "none"), 404, "dataset_not_found")
 
 
-def test_a_batch_holds_its_model_and_dataset_and_its_output_goes_with_the_job(api, server, mixed_id):
+@pytest.mark.slow
+def test_short_jobs_pass_a_long_training(api, mixed_id, regressor):
+    long = ok(api.submit(mixed_id, **ENDLESS), 202)["id"]
+    try:
+        assert len(output(api, ok(submit(api, regressor, mixed_id)))) == 2000
+        assert api.train(mixed_id, algorithm="tree")
+        path = f"/models/{regressor}/evaluate?wait={PATIENCE_SECONDS}"
+        assert ok(api.post(path, json={"dataset_id": mixed_id}))["status"] == "succeeded"
+        assert api.job(long)["status"] == "running"
+    finally:
+        ok(api.post(f"/jobs/{long}/cancel"))
+
+
+def test_a_batch_holds_its_model_and_dataset_and_its_output_goes_with_the_job(api, server):
     dataset_id = api.upload("x,y\n1,0.5\n2,1.5\n3,2.5\n")
     model = api.train(dataset_id, algorithm="tree")
-    ahead = ok(api.submit(mixed_id, **ENDLESS), 202)["id"]
-    try:
+    with server.frozen_jobs():
         job_id = ok(submit(api, model, dataset_id, wait=0), 202)["id"]
         for path in (f"/models/{model}", f"/datasets/{dataset_id}", f"/jobs/{job_id}"):
             problem(api.delete(path), 409, "in_use")
         problem(api.get(f"/jobs/{job_id}/output"), 409, "job_not_succeeded")
         before = server.stored_files()
-    finally:
-        ok(api.post(f"/jobs/{ahead}/cancel"))
     assert len(output(api, api.job(job_id, PATIENCE_SECONDS))) == 3
     assert len(server.stored_files() - before) == 1
     ok(api.delete(f"/jobs/{job_id}"), 204)

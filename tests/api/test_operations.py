@@ -55,7 +55,7 @@ def model(front, mixed, tmp_path_factory):
     """Trained by workers that are killed and stopped on the way."""
     api = front.api
     dataset_id = api.upload(mixed.write_csv())
-    endless = ok(api.submit(dataset_id, **ENDLESS), 202)["id"]
+    endless = ok(api.submit(dataset_id, name="kept", **ENDLESS), 202)["id"]
     real, spare = (ok(api.submit(dataset_id, name="kept", **FULL_TREE), 202)["id"] for _ in range(2))
     refused = api.submit(dataset_id, **FULL_TREE)
     problem(refused, 429, "queue_full")

@@ -11,6 +11,7 @@ from woodlot_server.jobs import service
 from woodlot_server.jobs.orm import JobRow
 from woodlot_server.jobs.queue import MAX_LOST_LEASES, Queue
 from woodlot_server.jobs.report import MAX_POINTS, Report
+from woodlot_server.jobs.scheduling import Scheduling
 
 
 @pytest.fixture
@@ -35,6 +36,25 @@ def test_each_job_is_claimed_once(backend, queue):
     with ThreadPoolExecutor(8) as pool:
         claims = pool.map(lambda _: queue.claim(), range(40))
     assert sorted(claim.job_id for claim in claims if claim) == ids
+
+
+def test_short_jobs_pass_shortest_first_but_none_of_their_own_series(backend, queue):
+    jobs = {
+        "long": Scheduling(1000, "a"),
+        "of the long one's series": Scheduling(0.1, "a"),
+        "unknown": Scheduling(),
+        "first of b": Scheduling(3, "b"),
+        "second of b": Scheduling(1, "b"),
+        "shortest": Scheduling(2),
+    }
+    for name, scheduling in jobs.items():
+        service.submit(backend, name, {}, [], scheduling)
+    ours, passed = [queue.claim()], []
+    while claim := queue.claim_shorter(10, ours):
+        passed.append(claim.kind)
+        queue.succeed(claim, lambda _: {})
+    assert passed == ["shortest", "first of b", "second of b"]
+    assert queue.claim(before=ours[0].job_id) is None
 
 
 def test_a_worker_that_lost_its_lease_cannot_publish(backend, queue, job):

@@ -27,7 +27,7 @@ def test_everything_survives_kill_9_and_accepted_jobs_yield_one_version_each(tmp
         models = [api.train(dataset_id, algorithm=algorithm, ignore=["label"]) for algorithm in ALGORITHMS]
         before = [(ok(api.get(f"/models/{model}")), api.predict(model, rows)) for model in models]
 
-        endless = ok(api.submit(dataset_id, **ENDLESS), 202)["id"]
+        endless = ok(api.submit(dataset_id, name="late", **ENDLESS), 202)["id"]
         queued = [ok(api.submit(dataset_id, name="late", **FULL_TREE), 202)["id"] for _ in range(2)]
         eventually(lambda: api.job(endless)["progress"] > 0)
         orphans = server.descendants()
@@ -42,12 +42,12 @@ def test_everything_survives_kill_9_and_accepted_jobs_yield_one_version_each(tmp
         assert [api.job(job_id, wait=PATIENCE_SECONDS)["result"]["version"] for job_id in queued] == [1, 2]
 
         # Now with a job in hand: its process is frozen, so the job is still running when both die.
-        child = server.job_process()
-        child.suspend()
-        interrupted = ok(api.submit(dataset_id, name="late", **FULL_TREE), 202)["id"]
-        eventually(lambda: api.job(interrupted)["status"] == "running")
-        server.process.kill()
-        child.kill()
+        with server.frozen_jobs() as children:
+            interrupted = ok(api.submit(dataset_id, name="late", **FULL_TREE), 202)["id"]
+            eventually(lambda: api.job(interrupted)["status"] == "running")
+            server.process.kill()
+            for child in children:
+                child.kill()
 
     with server:
         assert server.api.job(interrupted, wait=PATIENCE_SECONDS)["result"] == {"model": "late", "version": 3}
@@ -63,12 +63,9 @@ def test_everything_survives_kill_9_and_accepted_jobs_yield_one_version_each(tmp
 
 def test_a_job_that_keeps_being_killed_fails_with_the_reason(server, api, mixed_id):
     job_id = ok(api.submit(mixed_id, **ENDLESS), 202)["id"]
-    for _ in range(3):
-        eventually(lambda: api.job(job_id)["status"] == "running")
-        child = server.job_process()
-        child.kill()
-        child.wait(PATIENCE_SECONDS)
-    job = api.job(job_id, wait=PATIENCE_SECONDS)
+    while (job := api.job(job_id, wait=0.2))["status"] in ("queued", "running"):
+        server.job_process().kill()
     assert (job["status"], job["error"]["code"]) == ("failed", "job_crashed")
+    assert "3 times" in job["error"]["detail"]
     assert "memory" in job["error"]["detail"]
     assert api.train(mixed_id, **FULL_TREE)

@@ -14,6 +14,7 @@ from woodlot_server.cli.commands import commands
 
 if TYPE_CHECKING:
     from woodlot_server.core.backend import Backend
+    from woodlot_server.core.backup import Losses
     from woodlot_server.core.settings import Settings
 
 # Nothing wakes a worker that has no API beside it, and it has no requests to disturb.
@@ -32,7 +33,7 @@ def main() -> None:
 def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535)] = 8000,
-    workers: Annotated[int, typer.Option(min=1, help="Server processes. Each runs one job at a time.")] = 1,
+    workers: Annotated[int, typer.Option(min=1, help="Server processes. Each runs its own jobs.")] = 1,
     worker: Annotated[bool, typer.Option(help="Run jobs too, or leave them to `woodlot worker`.")] = True,
 ) -> None:
     """Migrate the database, serve the API and run jobs. Settings are WOODLOT_* environment variables."""
@@ -73,7 +74,7 @@ def serve(
 
 @cli.command()
 def worker() -> None:
-    """Migrate the database and run jobs, one at a time, with no API."""
+    """Migrate the database and run jobs, with no API."""
     settings = _start()
     import logging
     import signal
@@ -81,11 +82,11 @@ def worker() -> None:
 
     from woodlot_server.core.sweeper import keep_sweeping
     from woodlot_server.jobs.worker import Worker
-    from woodlot_server.tasks import TASKS
+    from woodlot_server.tasks import EXPIRIES, TASKS
 
     with _backend(settings) as backend:
         backend.database.migrate()
-        keep_sweeping(backend)
+        keep_sweeping(backend, EXPIRIES)
         signals = SimpleQueue[int]()  # Unlike an Event, it is safe in a signal handler.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, _: signals.put(number))
@@ -96,13 +97,14 @@ def worker() -> None:
 
 
 @cli.command()
-def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
+def backup(folder: Annotated[Path, typer.Argument(help="New, empty, or with an incomplete backup.")]) -> None:
     """Copy the database and every stored object into a folder. Servers may keep running."""
     settings = _start()
     from woodlot_server.core.backup import back_up
 
     with _backend(settings) as backend:
-        back_up(backend, folder)
+        losses = back_up(backend, folder)
+        _report(backend, losses, f"Everything else was backed up to {folder}")
     typer.echo(f"Backed up to {folder}")
 
 
@@ -113,8 +115,33 @@ def restore(folder: Annotated[Path, typer.Argument(help="Made by `woodlot backup
     from woodlot_server.core import backup
 
     with _backend(settings) as backend:
-        backup.restore(folder, backend)
+        _report(backend, backup.restore(folder, backend), f"Everything else was restored from {folder}")
     typer.echo(f"Restored from {folder}")
+
+
+@cli.command()
+def check() -> None:
+    """Read every stored object, and list those that are damaged or missing. Servers may keep running."""
+    settings = _start()
+    from woodlot_server.core.backup import check_objects
+
+    with _backend(settings) as backend:
+        losses, n_objects, n_unproven = check_objects(backend)
+        if n_unproven:
+            typer.echo(f"Objects that have no checksum yet, and could only be read: {n_unproven:,}.")
+        _report(backend, losses, f"Objects checked: {n_objects:,}.")
+    typer.echo(f"Objects checked: {n_objects:,}. None is damaged or missing.")
+
+
+def _report(backend: "Backend", losses: "Losses", otherwise: str) -> None:
+    """Ends the command if there are any."""
+    if losses:
+        from woodlot_server.cli.owners import owners
+
+        known = owners(backend.database)
+        for key, fault in sorted(losses.items()):
+            typer.echo(f"{fault}\t{key}\t{known.get(key, '')}")
+        raise SystemExit(f"Objects damaged or missing: {len(losses):,}. {otherwise}")
 
 
 def _check_address(host: str, port: int) -> None:

@@ -1,8 +1,8 @@
-"""Backing up and restoring. A backup is a data folder with SQLite, whatever it was made from."""
+"""Checking, backing up and restoring. A backup is a data folder with SQLite, whatever it was made from."""
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,42 +11,76 @@ from typing import Any
 from sqlalchemy import MetaData, Table, insert, inspect, select
 from sqlalchemy.exc import DatabaseError
 
+from woodlot_server.core import checksums
 from woodlot_server.core.backend import DATABASE_FILE, Backend, sqlite_in
+from woodlot_server.core.checksums import Fault, LostError, detecting_loss, require
 from woodlot_server.core.database import NEWER, Database
 from woodlot_server.core.settings import Settings
 from woodlot_server.core.storage import Storage
 
 FORMAT_VERSION = 1
 MANIFEST = "backup.json"
+# Lists the objects that could not be saved, and so marks a backup as incomplete.
+LOSSES = "lost.txt"
+DRAFT = "unfinished-woodlot-backup"
+OBJECTS = "objects"  # the table, and the folder
 MAX_TRIES = 5
 
 Rows = dict[str, list[dict[str, Any]]]  # by table
-Download = Callable[[str, Path], object]
+Reader = Callable[[str], Iterable[bytes]]
+Losses = dict[str, Fault]  # by key
 
 
 class BackupError(Exception):
     """Its text says what to do."""
 
 
-def back_up(source: Backend, folder: Path) -> None:
-    """Safe while servers run, also older ones: the backup has the database's revision, not this program's."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+def back_up(source: Backend, folder: Path) -> Losses:
+    """Safe while servers run, also older ones: the backup has the database's revision, not this program's.
+
+    It is made in a folder of its own, so an incomplete one that it replaces stays until this one is done.
+    """
+    if folder.exists() and not _is_free(folder):
         raise BackupError(f"{folder} is not an empty folder. Name a new one.")
-    if (revision := source.database.revision()) is None:
-        raise BackupError("There is no Woodlot database here. Use the WOODLOT_* settings of the server.")
-    if source.database.is_newer():
-        raise BackupError(NEWER)
+    revision, draft = _revision(source.database), folder / DRAFT
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    target = Backend(Settings(data_dir=folder, database_url=None, storage_url=None))
+    shutil.rmtree(draft, ignore_errors=True)
+    target = Backend(Settings(data_dir=draft, database_url=None, storage_url=None))
     try:
         target.database.migrate(revision)
-        _copy(_table_names(target.database), source.database, source.storage.download, target)
+        readers: list[Reader] = [source.storage.read, partial(_read_saved, folder)]
+        losses = _copy(_table_names(target.database), source.database, readers, target)
     finally:
         target.database.engine.dispose()
+    (folder / LOSSES).write_text("".join(f"{fault}\t{key}\n" for key, fault in sorted(losses.items())))
+    (folder / MANIFEST).unlink(missing_ok=True)
+    shutil.rmtree(folder / OBJECTS, ignore_errors=True)
+    for name in (OBJECTS, DATABASE_FILE):
+        (draft / name).replace(folder / name)
+    shutil.rmtree(draft)
     (folder / MANIFEST).write_text(json.dumps({"format_version": FORMAT_VERSION}))
+    if not losses:
+        (folder / LOSSES).unlink()
+    return losses
 
 
-def restore(folder: Path, target: Backend) -> None:
+def check_objects(backend: Backend) -> tuple[Losses, int, int]:
+    """Changes nothing. Also gives the number of objects, and of those that have no checksum."""
+    _revision(backend.database)
+    tables = _reflect(backend.database, [OBJECTS])
+    listed, losses = _checksums(_read_rows(backend.database, tables)), Losses()
+    for key, expected in listed.items():
+        try:
+            with detecting_loss():
+                require(checksums.of_chunks(backend.storage.read(key)), expected)
+        except LostError as error:
+            losses[key] = error.fault
+    still_listed = _checksums(_read_rows(backend.database, tables))
+    losses = {key: fault for key, fault in losses.items() if key in still_listed}
+    return losses, len(listed), list(listed.values()).count(None)
+
+
+def restore(folder: Path, target: Backend) -> Losses:
     """Only reads the folder. It is a copy of its database that is migrated to this program's revision."""
     newer = BackupError(f"{folder} was made by a newer Woodlot, so upgrade this one to restore it.")
     if _format_version(folder) != FORMAT_VERSION:
@@ -62,12 +96,7 @@ def restore(folder: Path, target: Backend) -> None:
                 raise newer
             source.migrate()
             target.database.migrate()
-            _copy(
-                _table_names(source),
-                source,
-                lambda key, path: shutil.copyfile(folder / "objects" / key, path),
-                target,
-            )
+            return _copy(_table_names(source), source, [partial(_read_saved, folder)], target)
         finally:
             source.engine.dispose()
 
@@ -86,37 +115,85 @@ def _check_database(copy: Database, folder: Path) -> None:
     raise BackupError(f"{folder / DATABASE_FILE} is missing or damaged. Restore another backup.")
 
 
-def _copy(names: list[str], source: Database, download: Download, target: Backend) -> None:
-    """The rows go in last and together, so a copy that breaks off leaves an empty database."""
+def _copy(names: list[str], source: Database, readers: list[Reader], target: Backend) -> Losses:
+    """The rows go in last and together, so a copy that breaks off leaves an empty database.
+
+    Those of a lost object go in too, so that the loss is named wherever the object is asked for.
+    """
     tables = _reflect(target.database, names)
     if any(_read_rows(target.database, tables).values()):
         raise BackupError("The database already holds data. Restore into an empty one.")
-    rows = _copy_objects(partial(_read_rows, source, _reflect(source, names)), download, target.storage)
+    read_rows = partial(_read_rows, source, _reflect(source, names))
+    rows, losses = _copy_objects(read_rows, readers, target.storage)
     with target.database.write() as session:
         for table in tables:
             if rows[table.name]:
                 session.execute(insert(table), rows[table.name])
+    return losses
 
 
-def _copy_objects(read_rows: Callable[[], Rows], download: Download, target: Storage) -> Rows:
-    """Gives the rows of a moment whose objects have all been copied."""
-    copied = set[str]()
+def _copy_objects(
+    read_rows: Callable[[], Rows], readers: list[Reader], target: Storage
+) -> tuple[Rows, Losses]:
+    """Gives the rows of a moment whose objects have all been copied, or are lost."""
+    copied, losses = dict[str, str](), Losses()
     for _ in range(MAX_TRIES):
-        rows = read_rows()
-        rows["objects"] = [row for row in rows["objects"] if row["state"] == "kept"]
-        wanted, missing = {row["key"] for row in rows["objects"]}, []
-        for key in wanted - copied:
+        rows, n_lost = read_rows(), len(losses)
+        wanted = _checksums(rows)
+        for key in wanted.keys() - copied.keys() - losses.keys():
             try:
-                with target.create(key) as path:
-                    download(key, path)
-                copied.add(key)
-            except FileNotFoundError:  # Deleted since the rows were read, unless it is lost.
-                missing.append(key)
-        if not missing:
-            for key in copied - wanted:
+                copied[key] = _copy_object(key, wanted[key], readers, target)
+            except LostError as error:  # Or deleted since the rows were read, which the next round shows.
+                losses[key] = error.fault
+        if len(losses) == n_lost:
+            for key in copied.keys() - wanted.keys():
                 target.delete(key)
-            return rows
-    raise BackupError(f"The database names {len(missing)} objects that are not stored, such as {missing[0]}.")
+            rows[OBJECTS] = [row for row in rows[OBJECTS] if row["key"] in wanted]
+            for row in rows[OBJECTS]:
+                if "checksum" in row:
+                    row["checksum"] = copied.get(row["key"], row["checksum"])
+            return rows, {key: fault for key, fault in losses.items() if key in wanted}
+    raise BackupError("Objects keep being deleted while they are copied. Try again at a quieter time.")
+
+
+def _copy_object(key: str, expected: str | None, readers: list[Reader], target: Storage) -> str:
+    """From the first reader that has it whole. Gives its checksum."""
+    errors = []
+    for read in readers:
+        try:
+            with target.create(key) as path:
+                with path.open("wb") as file, detecting_loss():
+                    file.writelines(read(key))
+                require(found := checksums.of_file(path), expected)
+            return found
+        except LostError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _read_saved(backup: Path, key: str) -> Iterable[bytes]:
+    return checksums.read_chunks(backup / OBJECTS / key)
+
+
+def _checksums(rows: Rows) -> dict[str, str | None]:
+    """Of the objects in use, by key. A database of an earlier revision has none."""
+    return {row["key"]: row.get("checksum") for row in rows[OBJECTS] if row["state"] == "kept"}
+
+
+def _revision(database: Database) -> str:
+    if (revision := database.revision()) is None:
+        raise BackupError("There is no Woodlot database here. Use the WOODLOT_* settings of the server.")
+    if database.is_newer():
+        raise BackupError(NEWER)
+    return revision
+
+
+def _is_free(folder: Path) -> bool:
+    """Whether it holds nothing but a backup that broke off or is incomplete."""
+    if not folder.is_dir():
+        return False
+    names = {path.name for path in folder.iterdir()}
+    return names <= ({DRAFT, LOSSES, MANIFEST, OBJECTS, DATABASE_FILE} if LOSSES in names else {DRAFT})
 
 
 def _table_names(backup: Database) -> list[str]:

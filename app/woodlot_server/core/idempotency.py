@@ -82,13 +82,23 @@ def once(session: Session, work: Callable[[], str], content_hash: str = "") -> s
     request = _request.get()
     if request is None:
         return work()
-    fingerprint = request.digest.hexdigest() + content_hash
     lock(session, request.key)
-    row = session.get(IdempotencyRow, request.key)
-    if row is None:
-        row = IdempotencyRow(key=request.key, fingerprint=fingerprint, outcome=work())
-        session.add(row)
-    elif row.fingerprint != fingerprint:
+    if (outcome := first_outcome(session, content_hash)) is None:
+        outcome, fingerprint = work(), request.digest.hexdigest() + content_hash
+        session.add(IdempotencyRow(key=request.key, fingerprint=fingerprint, outcome=outcome))
+    return outcome
+
+
+def is_keyed() -> bool:
+    return _request.get() is not None
+
+
+def first_outcome(session: Session, content_hash: str = "") -> str | None:
+    """That of an earlier try of this request, if one took effect."""
+    request = _request.get()
+    if request is None or (row := session.get(IdempotencyRow, request.key)) is None:
+        return None
+    if row.fingerprint != request.digest.hexdigest() + content_hash:
         detail = "This Idempotency-Key came with a different request before. Use a new key for a new request."
         raise ApiError(422, "idempotency_key_reused", detail)
     return row.outcome

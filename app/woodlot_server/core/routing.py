@@ -1,19 +1,25 @@
 """How every route under /api/v1 behaves."""
 
-from collections.abc import Callable, Coroutine
+import os
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response, params
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
+from starlette.types import Receive, Scope, Send
 
 from woodlot.arguments import suggest
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.bodies import parse_json, read_body
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.core.errors import PROBLEM_JSON, ApiError, Problem, translate
+from woodlot_server.core.objects import just_deleted, tracking
 from woodlot_server.core.openapi import described
 from woodlot_server.core.paging import Paging
 from woodlot_server.core.validation import invalid_request
@@ -57,6 +63,38 @@ def read_signature(endpoint: Callable[..., Any], path: str) -> tuple[set[str], A
     return query, body_type
 
 
+class AlreadyAnsweredError(Exception):
+    """Raised by a dependency that has the reply, so that the route does not run."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+class ObjectResponse(FileResponse):
+    """A stored object, which may be deleted between the route's end and the opening of its file."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        except (FileNotFoundError, RuntimeError):
+            if os.access(self.path, os.F_OK):
+                raise
+            raise just_deleted() from None
+
+
+@asynccontextmanager
+async def _using_objects(request: Request) -> AsyncIterator[None]:
+    with tracking() as usage:
+        try:
+            yield
+        except Exception as error:
+            if usage.opened or usage.created:
+                await run_in_threadpool(request.state.backend.objects.settle, usage, error)
+            raise
+        if usage.created:
+            await run_in_threadpool(request.state.backend.objects.settle, usage)
+
+
 class StrictRoute(APIRoute):
     """Refuses unknown query parameters, and explains invalid input in plain words."""
 
@@ -70,7 +108,10 @@ class StrictRoute(APIRoute):
                     detail = f"This route has no query parameter {name!r}.{suggest(name, known)}"
                     raise ApiError(422, "unknown_parameter", detail)
             try:
-                return await handle(JsonRequest(request) if body_type else request)
+                async with _using_objects(request):
+                    return await handle(JsonRequest(request) if body_type else request)
+            except AlreadyAnsweredError as early:
+                return early.response
             except RequestValidationError as error:
                 raise invalid_request(error.errors(), error.body, body_type) from None
             except Exception as error:

@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     # Longer than load balancers keep theirs, or they send requests down connections that we have just closed.
     keep_alive_seconds: int = Field(default=75, ge=1, le=YEAR)
     orphan_seconds: float = Field(default=3600, ge=1, le=YEAR)
+    temporary_seconds: float = Field(default=86_400, ge=1, le=YEAR)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     model_cache_bytes: ByteSize = Field(default=ByteSize(2 * 2**30), gt=0)
     max_upload_bytes: ByteSize = Field(default=ByteSize(8 * 2**30), gt=0)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -16,6 +16,7 @@ from obstore import sign
 from obstore.store import S3Store
 
 from woodlot_server.core.bucket import TIMEOUTS, UPLOAD_TIMEOUTS, check_bucket, open_bucket
+from woodlot_server.core.checksums import read_chunks
 from woodlot_server.core.settings import Settings
 
 # A scratch folder this young may not have been locked yet.
@@ -48,6 +49,10 @@ class Storage:
             settings.data_dir / "copies", open_bucket(url, TIMEOUTS), open_bucket(url, UPLOAD_TIMEOUTS)
         )
 
+    @property
+    def has_copies(self) -> bool:
+        return self._bucket is not None
+
     def check(self) -> None:
         if self._bucket:
             check_bucket(self._bucket)
@@ -70,12 +75,12 @@ class Storage:
                 patient = self._for_uploads if path.stat().st_size > SMALL_BYTES else None
                 (patient or self._bucket).put(key, path)
 
-    def path(self, key: str) -> Path:
-        """Where the object can be read."""
+    def path(self, key: str, *, afresh: bool = False) -> Path:
+        """Where the object can be read, unchecked. With `afresh`, not from a copy that was fetched before."""
         path = self._folder / key
-        if self._bucket and not path.exists():
-            with self._placing(key) as copy:
-                self.download(key, copy)
+        if self._bucket and (afresh or not path.exists()):
+            with self._placing(key) as copy, copy.open("wb") as file:
+                file.writelines(self.read(key))
         return path
 
     def locate(self, key: str) -> tuple[Path, int, str | None]:
@@ -85,12 +90,9 @@ class Storage:
             return path, self._bucket.head(key)["size"], sign(self._bucket, "GET", key, LINK_LIFETIME)
         return path, path.stat().st_size, None
 
-    def download(self, key: str, destination: Path) -> None:
-        if self._bucket:
-            with destination.open("wb") as file:
-                file.writelines(self._bucket.get(key))
-        else:
-            shutil.copyfile(self._folder / key, destination)
+    def read(self, key: str) -> Iterable[bytes]:
+        """The object itself, never a copy."""
+        return self._bucket.get(key) if self._bucket else read_chunks(self._folder / key)
 
     def delete(self, key: str) -> None:
         if self._bucket:

@@ -31,7 +31,7 @@ def cluster_for(backend: Backend, dataset_id: str) -> Iterator["Cluster | None"]
 
 def source_of(backend: Backend, key: str) -> Source:
     """Workers are given no credentials."""
-    return Source(*backend.storage.locate(key))
+    return Source(*backend.objects.locate(key))
 
 
 def dataset_source(backend: Backend, dataset_id: str) -> Source:

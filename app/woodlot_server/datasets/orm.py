@@ -14,5 +14,6 @@ class DatasetRow(Base):
     # Of the file as it was uploaded.
     sha256: Mapped[str]
     created_at: Mapped[datetime]
+    expires_at: Mapped[datetime | None] = mapped_column(index=True)
     # The other fields of `schemas.Dataset`.
     details: Mapped[dict[str, Any]]

@@ -42,7 +42,7 @@ async def upload_dataset(
         file_name = await receive_file(request, source, backend.settings.max_upload_bytes)
         name = options.name or file_name or dataset_id
         dataset = await run_in_threadpool(
-            service.create_dataset, backend, dataset_id, name, source, options, schema
+            service.create_dataset, backend, dataset_id, name, source, options, schema, options.temporary
         )
     response.headers["Location"] = f"{API}/datasets/{dataset.id}"
     return dataset

@@ -25,6 +25,10 @@ class UploadOptions(ReadOptions, frozen=True):
         pattern=PRINTABLE,
         description="Read every row, with this model's columns in its types and the others as text.",
     )
+    temporary: bool = Field(
+        default=False,
+        description="Delete it after a day (a setting), unless a version has been trained on it.",
+    )
 
 
 class Dataset(BaseModel):
@@ -36,6 +40,7 @@ class Dataset(BaseModel):
     read_as: Dialect = Field(description="How the file was read. Upload it again to override a guess.")
     warnings: list[WarningMessage]
     created_at: datetime
+    expires_at: datetime | None = Field(None, description="When a temporary dataset is deleted.")
 
 
 class Rows(BaseModel):

@@ -2,10 +2,12 @@ import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import NoReturn
 
-from sqlalchemy import select
+import polars as pl
+from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, defer
 from sqlalchemy.orm.interfaces import ORMOption
@@ -17,7 +19,7 @@ from woodlot.io.options import COLUMNAR
 from woodlot.io.read import Limits, ReadOptions, read_source, read_table
 from woodlot.io.source import Source
 from woodlot.io.table import Original, Table
-from woodlot_server.core import bundled, objects
+from woodlot_server.core import bundled, checksums, objects
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import now
 from woodlot_server.core.errors import ApiError
@@ -50,11 +52,14 @@ def create_dataset(
     source: Path,
     options: ReadOptions,
     schema: Schema | None = None,
+    is_temporary: bool = False,
 ) -> Dataset:
     """`source` may be moved. A retried request gets the dataset of its first try, which has another id."""
     keys = [object_key(dataset_id)]
     with backend.objects.create(keys[0]) as destination:
         row, needs_original = _read(backend, dataset_id, name, source, destination, options, schema)
+    if is_temporary:
+        row.expires_at = now() + timedelta(seconds=backend.settings.temporary_seconds)
     if needs_original:
         keys.append(original_key(dataset_id))
         with backend.objects.create(keys[1]) as destination:
@@ -79,13 +84,16 @@ def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
 
 
 def open_table(backend: Backend, dataset_id: str) -> Table:
-    storage = backend.storage
-    table = Table.open(storage.path(object_key(_look_up(backend, dataset_id, WITHOUT_DETAILS).id)))
+    key = object_key(_look_up(backend, dataset_id, WITHOUT_DETAILS).id)
+    try:
+        table = Table.open(backend.objects.path(key))
+    except pl.exceptions.ComputeError:  # It was damaged before it had a checksum.
+        raise backend.objects.lost(key, "damaged") from None
     if table.header.version == 1:
         table.assume_read_as(get_dataset(backend, dataset_id).read_as)
     elif table.header.reading:
         table.original = Original(
-            lambda: storage.path(original_key(dataset_id)).open("rb"), str(storage.scratch)
+            lambda: backend.objects.path(original_key(dataset_id)).open("rb"), str(backend.storage.scratch)
         )
     return table
 
@@ -115,12 +123,31 @@ def list_datasets(backend: Backend, paging: Paging) -> Page[Dataset]:
 
 def delete_dataset(backend: Backend, dataset_id: str) -> None:
     with backend.database.write() as session:
-        session.delete(_find(session, dataset_id))
-        if dataset_id != EXAMPLE_ID:  # Its key is used again, so a late purge could hit the next copy.
-            objects.doom(session, object_key(dataset_id))
-            objects.doom(session, original_key(dataset_id))
-        require_unused(session, object_key(dataset_id))
+        _delete(session, _find(session, dataset_id))
     backend.objects.purge()
+
+
+def keep_for_good(session: Session, dataset_id: str) -> None:
+    session.execute(update(DatasetRow).filter_by(id=dataset_id).values(expires_at=None))
+
+
+def delete_expired_datasets(backend: Backend) -> None:
+    """One that a job uses stays until the job has ended."""
+    expired = select(DatasetRow).options(WITHOUT_DETAILS).where(DatasetRow.expires_at < now())
+    with backend.database.read() as session:
+        ids = [row.id for row in session.scalars(expired)]
+    for dataset_id in ids:
+        with suppress(ApiError), backend.database.write() as session:
+            if row := session.scalar(expired.filter_by(id=dataset_id).with_for_update()):
+                _delete(session, row)
+
+
+def _delete(session: Session, row: DatasetRow) -> None:
+    session.delete(row)
+    if row.id != EXAMPLE_ID:  # Its key is used again, so a late purge could hit the next copy.
+        objects.doom(session, object_key(row.id))
+        objects.doom(session, original_key(row.id))
+    require_unused(session, object_key(row.id))
 
 
 def _read(
@@ -154,7 +181,7 @@ def _read(
         warnings=list(table.warnings),
         created_at=now(),
     )
-    details = dataset.model_dump(mode="json", exclude={"id", "name", "sha256", "created_at"})
+    details = dataset.model_dump(mode="json", exclude={"id", "name", "sha256", "created_at", "expires_at"})
     row = DatasetRow(id=dataset_id, name=name, sha256=sha256, created_at=dataset.created_at, details=details)
     return row, table.needs_original
 
@@ -168,9 +195,10 @@ def _ensure_example(backend: Backend) -> None:
     with backend.storage.create(keys[0]) as table, backend.storage.create(keys[1]) as original:
         row, _ = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, table, EXAMPLE_OPTIONS)
         shutil.copyfile(EXAMPLE_FILE, original)
+        sums = [checksums.of_file(table), checksums.of_file(original)]
     with suppress(IntegrityError), backend.database.write() as session:  # Another request may be first.
-        for key in keys:
-            session.merge(objects.ObjectRow(key=key, state="kept"))
+        for key, checksum in zip(keys, sums, strict=True):
+            session.merge(objects.ObjectRow(key=key, state="kept", checksum=checksum))
         session.add(row)
 
 
@@ -190,4 +218,11 @@ def _find(session: Session, dataset_id: str, *options: ORMOption) -> DatasetRow:
 
 
 def _describe(row: DatasetRow) -> Dataset:
-    return Dataset(id=row.id, name=row.name, sha256=row.sha256, created_at=row.created_at, **row.details)
+    return Dataset(
+        id=row.id,
+        name=row.name,
+        sha256=row.sha256,
+        created_at=row.created_at,
+        expires_at=row.expires_at,
+        **row.details,
+    )

@@ -13,6 +13,7 @@ from woodlot_server.datasets.service import object_key, open_table, quick_check
 from woodlot_server.evaluation import service
 from woodlot_server.evaluation.schemas import EvaluationRequest, PruningSteps
 from woodlot_server.evaluation.tasks import EVALUATION, EvaluationOrder, open_truth
+from woodlot_server.jobs.scheduling import Scheduling, scoring_seconds
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.registry import RegistryDep
 from woodlot_server.models.schemas import Reference
@@ -66,4 +67,5 @@ async def evaluate_model(
     with quick_check(table):
         await run_in_threadpool(open_truth, table, request, version, loaded.model)
     uses = [version.object_key, object_key(request.dataset_id)]
-    return await jobs.start(EVALUATION, order.model_dump(), uses, wait)
+    scheduling = Scheduling(scoring_seconds(table, loaded.model))
+    return await jobs.start(EVALUATION, order.model_dump(), uses, wait, scheduling)

@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import polars as pl
 
 from woodlot.evaluate.report import Report
@@ -13,8 +11,9 @@ from woodlot_server.models.service import find_version, findings_key
 
 def read_findings(backend: Backend, object_key: str) -> Findings:
     """Empty for an imported model, and for one whose training had nothing to tell."""
-    with suppress(FileNotFoundError):
-        return findings.loads(backend.storage.path(findings_key(object_key)).read_bytes())
+    key = findings_key(object_key)
+    if backend.objects.is_listed(key):
+        return findings.loads(backend.objects.path(key).read_bytes())
     return Findings()
 
 

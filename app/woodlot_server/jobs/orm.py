@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Index
@@ -16,6 +16,11 @@ class JobRow(Base):
     payload: Mapped[dict[str, Any]]
     # Keys of the stored objects that must stay until the job ends.
     uses: Mapped[list[Any]]
+    # As in `Scheduling`. The guess rises when the job overruns it.
+    expected_seconds: Mapped[float | None]
+    series: Mapped[str | None]
+    # How long a temporary job is kept after its end.
+    keep_seconds: Mapped[float | None]
     status: Mapped[str] = mapped_column(default="queued")
     progress: Mapped[float] = mapped_column(default=0.0)
     # [round, loss] pairs, which only the event stream reads.
@@ -33,6 +38,7 @@ class JobRow(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+    expires_at: Mapped[datetime | None] = mapped_column(index=True)
 
     @property
     def model(self) -> str | None:
@@ -41,3 +47,5 @@ class JobRow(Base):
     def end(self, status: str) -> None:
         self.status = status
         self.ended_at = now()
+        if self.keep_seconds is not None:
+            self.expires_at = self.ended_at + timedelta(seconds=self.keep_seconds)

@@ -24,6 +24,7 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    expires_at: datetime | None = Field(description="When a temporary job that has ended is deleted.")
 
 
 class JobEvent(Job):

@@ -10,16 +10,21 @@ from woodlot_server.core import objects
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import Database, lock, new_id, now
 from woodlot_server.core.errors import RETRY_SOON, ApiError
-from woodlot_server.core.idempotency import once
+from woodlot_server.core.idempotency import first_outcome, once
 from woodlot_server.core.logs import request_id
 from woodlot_server.core.paging import Page, Paging, read_page
 from woodlot_server.jobs.orm import JobRow
+from woodlot_server.jobs.scheduling import LONG, Scheduling
 from woodlot_server.jobs.schemas import ACTIVE, Job, JobEvent, Status
 
 
-def submit(backend: Backend, kind: str, payload: dict[str, Any], uses: Iterable[str]) -> Job:
+def submit(
+    backend: Backend, kind: str, payload: dict[str, Any], uses: Iterable[str], scheduling: Scheduling = LONG
+) -> Job:
     """`uses` are the keys of the objects that may not be deleted until the job ends."""
     row = JobRow(id=new_id(), kind=kind, payload=payload, uses=list(uses), request_id=request_id.get())
+    row.expected_seconds, row.series = scheduling.expected_seconds, scheduling.series
+    row.keep_seconds = backend.settings.temporary_seconds if scheduling.is_temporary else None
     with backend.database.write() as session:
 
         def add() -> str:
@@ -29,6 +34,13 @@ def submit(backend: Backend, kind: str, payload: dict[str, Any], uses: Iterable[
             return row.id
 
         return Job.model_validate(_find(session, once(session, add)))
+
+
+def submitted_before(database: Database) -> Job | None:
+    """The job that an earlier try of this request started."""
+    with database.read() as session:
+        job_id = first_outcome(session)
+        return Job.model_validate(_find(session, job_id)) if job_id else None
 
 
 def get_job(database: Database, job_id: str) -> Job:
@@ -73,10 +85,15 @@ def delete_job(backend: Backend, job_id: str) -> None:
         row = _find(session, job_id, for_update=True)
         if row.status in ACTIVE:
             raise ApiError(409, "in_use", f"The job is {row.status}. Wait for it to end, or cancel it.")
-        if row.output_key:
-            objects.doom(session, row.output_key)
-        session.delete(row)
+        _delete(session, row)
     backend.objects.purge()
+
+
+def delete_expired_jobs(backend: Backend) -> None:
+    expired = select(JobRow).where(JobRow.expires_at < now())
+    with backend.database.write() as session:
+        for row in session.scalars(expired.with_for_update(skip_locked=True)).all():
+            _delete(session, row)
 
 
 def count_jobs(session: Session) -> tuple[dict[str, int], float]:
@@ -91,6 +108,12 @@ def require_unused(session: Session, object_key: str) -> None:
     for job_id, uses in session.execute(select(JobRow.id, JobRow.uses).where(JobRow.status.in_(ACTIVE))):
         if object_key in uses:
             raise ApiError(409, "in_use", f"Job {job_id} uses this. Wait for it to end, or cancel it.")
+
+
+def _delete(session: Session, row: JobRow) -> None:
+    if row.output_key:
+        objects.doom(session, row.output_key)
+    session.delete(row)
 
 
 def _require_room(session: Session, limit: int) -> None:

@@ -6,14 +6,16 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Query, Response
+from fastapi import Depends, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import DATABASE_ERRORS
-from woodlot_server.core.routing import API, from_state
+from woodlot_server.core.idempotency import is_keyed
+from woodlot_server.core.routing import API, AlreadyAnsweredError, BackendDep, from_state
 from woodlot_server.jobs import service
 from woodlot_server.jobs.child import Tasks
+from woodlot_server.jobs.scheduling import LONG, Scheduling
 from woodlot_server.jobs.schemas import ACTIVE, Job, JobEvent
 from woodlot_server.jobs.worker import Worker
 
@@ -32,9 +34,19 @@ class Jobs:
         self._next_end = asyncio.Event()
         self.worker = tasks and Worker(backend, tasks, lambda: loop.call_soon_threadsafe(self.wake_waiters))
 
-    async def start(self, kind: str, payload: dict[str, Any], uses: Iterable[str], wait: float) -> Response:
+    async def start(
+        self,
+        kind: str,
+        payload: dict[str, Any],
+        uses: Iterable[str],
+        wait: float,
+        scheduling: Scheduling = LONG,
+    ) -> Response:
         """Queue a job and give the reply of a route declared with `**STARTS_JOB`."""
-        job = await run_in_threadpool(service.submit, self._backend, kind, payload, uses)
+        job = await run_in_threadpool(service.submit, self._backend, kind, payload, uses, scheduling)
+        return await self.reply(job, wait)
+
+    async def reply(self, job: Job, wait: float) -> Response:
         next_end = self._next_end
         if self.worker:
             self.worker.wake()
@@ -62,7 +74,7 @@ class Jobs:
                 await _pause(next_end, POLL_SECONDS)
 
     def begin_stopping(self) -> None:
-        """Hand back the running job and answer those who wait, so that neither holds up the stop."""
+        """Hand back the running jobs and answer those who wait, so that neither holds up the stop."""
         self._is_stopping = True
         self.wake_waiters()
         if self.worker:
@@ -97,7 +109,16 @@ Wait = Annotated[
     float,
     Query(ge=0, le=86_400, description="Hold the reply until the job ends, for at most this many seconds."),
 ]
+
+
+async def _replay(backend: BackendDep, jobs: JobsDep, wait: Wait = 0) -> None:
+    """A retry skips the route's checks: what they look at may have been deleted since the first try."""
+    if is_keyed() and (job := await run_in_threadpool(service.submitted_before, backend.database)):
+        raise AlreadyAnsweredError(await jobs.reply(job, wait))
+
+
 STARTS_JOB: dict[str, Any] = {
+    "dependencies": [Depends(_replay)],
     "status_code": 202,
     "response_model": Job,
     "response_description": "The job is queued or running; `Location` names it.",

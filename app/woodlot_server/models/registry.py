@@ -12,6 +12,7 @@ from woodlot.model import Model
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.counters import Counters
 from woodlot_server.core.effort import SMALL_BYTES, Effort
+from woodlot_server.core.errors import ApiError
 from woodlot_server.core.routing import from_state
 from woodlot_server.core.snapshots import REFRESH_SECONDS, SnapshotReader
 from woodlot_server.models import service
@@ -58,7 +59,7 @@ def loaded_bytes(model: Model) -> int:
 def _read_model(backend: Backend, target: Target) -> Model:
     try:
         return service.load_model(backend, target.object_key)
-    except FileNotFoundError:
+    except ApiError:
         service.find_version(backend, f"{target.name}@{target.version}")  # A 404 if it was just deleted.
         raise
 

@@ -5,6 +5,7 @@ from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, selectinload, undefer
 
+from woodlot.errors import InputError
 from woodlot.model import Model, load_stored
 from woodlot_server.core import objects
 from woodlot_server.core.backend import Backend
@@ -66,7 +67,13 @@ def resolve(session: Session, reference: str) -> VersionRow:
 
 def load_model(backend: Backend, object_key: str) -> Model:
     """Enough to predict with. For the card, which the database keeps, see `open_version`."""
-    return load_stored(backend.storage.path(object_key))
+    try:
+        with backend.objects.using():
+            return load_stored(backend.objects.path(object_key))
+    except InputError as error:
+        if error.code == "invalid_model":  # It was damaged before it had a checksum.
+            raise backend.objects.lost(object_key, "damaged") from None
+        raise
 
 
 class Stored(NamedTuple):

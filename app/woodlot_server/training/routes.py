@@ -9,6 +9,7 @@ from woodlot_server.core.routing import BackendDep, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
 from woodlot_server.datasets.service import quick_check
+from woodlot_server.jobs.scheduling import Scheduling, training_seconds
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.schemas import EXAMPLE_NAME
 from woodlot_server.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
@@ -56,4 +57,5 @@ async def train_model(
     training, uses = await run_in_threadpool(open_training, backend, request)
     with quick_check(training.dataset.table, training.sources.eval_set):
         await run_in_threadpool(plan_training, training.dataset.table, training.spec, training.sources)
-    return await jobs.start(TRAINING, training.spec.model_dump(mode="json"), uses, wait)
+    scheduling = Scheduling(training_seconds(training.dataset.table, training.spec), series=request.name)
+    return await jobs.start(TRAINING, training.spec.model_dump(mode="json"), uses, wait, scheduling)

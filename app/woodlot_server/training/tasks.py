@@ -9,6 +9,7 @@ from woodlot.training import findings
 from woodlot.training.train import Trained, train
 from woodlot_server.core.backend import Backend
 from woodlot_server.datasets.cluster import cluster_for, dataset_source
+from woodlot_server.datasets.service import keep_for_good
 from woodlot_server.jobs.child import Report
 from woodlot_server.jobs.queue import Publish
 from woodlot_server.models.schemas import Details
@@ -32,6 +33,9 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
             path.write_bytes(findings.dumps(trained.findings))
 
     def publish(session: Session) -> dict[str, Any]:
+        keep_for_good(session, request.dataset_id)  # Explanations read it, and `request` names it.
+        if isinstance(request, BoostingRequest) and request.early_stopping:
+            keep_for_good(session, request.early_stopping.dataset_id)
         version = add_version(backend, session, request.name, object_key, details)
         return TrainingResult(model=request.name, version=version).model_dump()
 

@@ -68,7 +68,8 @@ def train(
             model = client.train(table_of(file), target, read_options=read_options, **fields)
             show_json(model) if as_json else show_model(model)
         else:
-            job = client.start_training(client.upload(table_of(file), **read_options), target, **fields)
+            dataset = client.upload(table_of(file), **{"temporary": True, **read_options})
+            job = client.start_training(dataset, target, **fields)
             show_json(job) if as_json else say(job.id)
 
 

@@ -5,10 +5,11 @@ from fastapi.responses import FileResponse
 from starlette.concurrency import run_in_threadpool
 
 from woodlot_server.core.openapi import BINARY, example
-from woodlot_server.core.routing import BackendDep, Id, api_router
+from woodlot_server.core.routing import BackendDep, Id, ObjectResponse, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
 from woodlot_server.datasets.service import object_key, open_table
+from woodlot_server.jobs.scheduling import Scheduling, scoring_seconds
 from woodlot_server.jobs.service import output_key
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.registry import RegistryDep
@@ -37,16 +38,19 @@ async def predict_batch(
 ) -> Response:
     """Start a job that predicts every row of a dataset, in order. Fetch the file from `/jobs/{id}/output`."""
     loaded = await registry.get(ref)
+    table = await run_in_threadpool(open_table, backend, request.dataset_id)
 
     def check() -> str:
         with backend.storage.scratch_file() as scratch:
-            check_batch(open_table(backend, request.dataset_id), loaded.model, request, scratch)
+            check_batch(table, loaded.model, request, scratch)
         with backend.database.read() as session:
             return resolve(session, f"{loaded.name}@{loaded.version}").object_key
 
     model_key = await run_in_threadpool(check)
     order = BatchOrder(model=loaded.name, version=loaded.version, object_key=model_key, request=request)
-    return await jobs.start(BATCH, order.model_dump(), [model_key, object_key(request.dataset_id)], wait)
+    uses = [model_key, object_key(request.dataset_id)]
+    scheduling = Scheduling(scoring_seconds(table, loaded.model), is_temporary=request.temporary)
+    return await jobs.start(BATCH, order.model_dump(), uses, wait, scheduling)
 
 
 @router.get(
@@ -57,5 +61,7 @@ async def predict_batch(
 @needs("train")
 def get_job_output(backend: BackendDep, id: Id) -> FileResponse:
     """The kept columns, `prediction` and `probability_<class>`. It stays until the job is deleted."""
-    path = backend.storage.path(output_key(backend.database, id))
-    return FileResponse(path, media_type=MEDIA_TYPES[path.suffix], filename=f"predictions-{id}{path.suffix}")
+    path = backend.objects.path(output_key(backend.database, id))
+    return ObjectResponse(
+        path, media_type=MEDIA_TYPES[path.suffix], filename=f"predictions-{id}{path.suffix}"
+    )

@@ -17,6 +17,9 @@ class BatchRequest(BaseModel):
     keep: list[str] = Field(default=[], description="Columns to copy beside the predictions, such as an id.")
     format: Format = "csv"
     interval: Interval = None
+    temporary: bool = Field(
+        False, description="Delete the job and its output a day (a setting) after its end."
+    )
 
 
 class BatchOrder(BaseModel):

@@ -1,6 +1,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import orjson
@@ -30,7 +31,7 @@ HEAD = ("features", "scale", "classes", "base_value", "warnings")
 
 
 async def analyse(work: Callable[[], Result]) -> Result:
-    return await asyncio.wrap_future(POOL.submit(work))
+    return await asyncio.wrap_future(POOL.submit(copy_context().run, work))
 
 
 def explanation_json(loaded: Loaded, encoded: Encoded, n_threads: int) -> bytes:
@@ -72,8 +73,10 @@ def dependence(backend: Backend, loaded: Loaded, query: DependenceQuery) -> Depe
 def _training_table(backend: Backend, version: Version) -> Table | None:
     try:
         return open_table(backend, version.dataset_id) if version.dataset_id else None
-    except ApiError:  # It was deleted.
-        return None
+    except ApiError as error:
+        if error.status_code >= 500:
+            raise
+        return None  # It was deleted.
 
 
 def _other_table(backend: Backend, dataset_id: str | None) -> Table:

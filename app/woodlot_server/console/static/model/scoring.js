@@ -11,10 +11,11 @@ export function scoringCard(model) {
   const written = ["prediction", ...(model.classes ?? []).map((name) => `probability_${name}`)];
   async function score(file) {
     fill(status);
-    const dataset = await api.upload(file, { model: `${model.name}@${model.version}` });
+    const dataset = await api.upload(file, { model: `${model.name}@${model.version}`, temporary: true });
     // A file that was scored before gets new predictions in place of its old ones.
     const keep = dataset.columns.map(({ name }) => name).filter((name) => !written.includes(name));
-    const job = await api.post(`${model.path}/batch-predictions`, { dataset_id: dataset.id, keep });
+    const request = { dataset_id: dataset.id, keep, temporary: true };
+    const job = await api.post(`${model.path}/batch-predictions`, request);
     const replaced = dataset.columns
       .filter(({ name }) => written.includes(name))
       .map(({ name }) => ({ message: `The file’s own column '${name}' is replaced by the model’s.` }));
@@ -27,7 +28,7 @@ export function scoringCard(model) {
   return card(
     {
       title: "Score a file",
-      detail: "It is stored as a dataset, and comes back as CSV with a prediction in each row.",
+      detail: "It comes back as CSV with a prediction in each row. The server keeps both only for a while.",
     },
     zone,
     errors,

@@ -27,7 +27,8 @@ export async function datasetPage(id) {
     const [before, { file, options, isUnused }] = [dataset, uploads.get(dataset.id)];
     const others = (options.types ?? []).filter((one) => one.slice(0, one.lastIndexOf(":")) !== column);
     const corrected = { ...options, types: [...others, `${column}:${type}`] };
-    dataset = await api.upload(file, corrected);
+    // Where the earlier copy cannot be deleted, this one stays only if a model is trained on it.
+    dataset = await api.upload(file, { ...corrected, temporary: !isAdmin() });
     uploads.set(dataset.id, { file, options: corrected, isUnused: true });
     history.replaceState(null, "", `#/datasets/${dataset.id}`);
     training.useDataset(dataset);

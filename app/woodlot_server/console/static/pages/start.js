@@ -12,7 +12,7 @@ export async function startPage() {
   const known = Object.fromEntries(
     parameters.filter((one) => one.in === "query").map((one) => [one.name, one.schema]),
   );
-  const options = schemaFields(only(known, (name) => !["name", "model"].includes(name)));
+  const options = schemaFields(only(known, (name) => !["name", "model", "temporary"].includes(name)));
   const errors = h("div.errors");
   const upload = (file) =>
     busyWith(zone, errors, async () => {
