@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Nothing wakes a worker that has no API beside it, and it has no requests to disturb.
 LONE_POLL_SECONDS = 0.1
+OPEN_FILES = 65_536
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 cli.add_typer(commands)
@@ -50,6 +51,7 @@ def serve(
         # The server's processes read their settings from the environment.
         if settings.api_key is None and (not is_loopback(host) or (settings.data_dir / KEY_FILE).exists()):
             os.environ["WOODLOT_API_KEY"] = stored_key(settings.data_dir)
+    _allow_open_files()
     with ExitStack() as stack:
         if workers > 1:
             os.environ[FOLDER_VARIABLE] = stack.enter_context(TemporaryDirectory(prefix="woodlot-counters-"))
@@ -151,6 +153,15 @@ def _check_address(host: str, port: int) -> None:
     except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise SystemExit(f"--host {host} --port {port} cannot be listened on: {reason}.") from None
+
+
+def _allow_open_files() -> None:
+    """Each connection takes a descriptor, and shells and systemd start a program with room for 1,024."""
+    import resource  # Windows lacks it, and can still run the commands that call a server.
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS may allow fewer than its hard limit says.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def _start() -> "Settings":

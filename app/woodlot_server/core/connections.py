@@ -1,60 +1,117 @@
-"""Two changes to how uvicorn speaks HTTP/1.1. They rest on its internals, so its version is capped."""
+"""Changes to how uvicorn speaks HTTP/1.1. They rest on its internals, so its version is capped."""
 
 import asyncio
-from typing import Any, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-# A longer write gains nothing from company, and uvicorn must see at once that it filled the buffer.
-MAX_GATHERED_BYTES = 65_536
+from woodlot_server.core.errors import PROBLEM_JSON, ApiError
+from woodlot_server.core.transport import Transport
+
 INVALID = "Invalid HTTP request received."
+MAX_HEAD_BYTES = 2**18
+# A body that comes more slowly counts as stalled.
+MIN_BYTES_PER_SECOND = 16
+# A stall is counted in looks and not in seconds, so that one of the server's own is blamed on no caller.
+LOOKS_PER_STALL = 4
 
 
-class GatheringTransport:
-    """Uvicorn writes a reply's head and body apart. This sends them in one packet, which is faster."""
+class Awaited(NamedTuple):
+    """What the server waits for the caller to do. It stays equal while the caller makes no progress."""
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop = transport, loop
-        self._held: bytes | None = None
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if len(data) > MAX_GATHERED_BYTES:
-            self._flush()
-            self._transport.write(data)
-            return
-        held, self._held = self._held, None
-        if held is None:
-            self._held = data
-            self._loop.call_soon(self._flush)
-        else:
-            self._transport.writelines((held, data))
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        held, self._held = self._held, None
-        if held is not None and not self._transport.is_closing():
-            self._transport.write(held)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    what: Literal["head", "body", "reading"]
+    cycle: RequestResponseCycle | None
+    progress: int = 0
 
 
 class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, GatheringTransport(transport, self.loop))
+        self._socket = Transport(transport, self.loop)
+        self.transport = cast(asyncio.Transport, self._socket)
+        self.flow = FlowControl(self.transport)
+        self._stall_seconds: float = self.app_state["backend"].settings.stall_seconds
+        self._running: RequestResponseCycle | None = None
+        self._awaited: Awaited | None = None
+        self._n_received = self._n_head_bytes = self._n_idle_looks = 0
+        self._look = self.loop.call_later(self._stall_seconds / LOOKS_PER_STALL, self._look_for_stall)
+        self._keep_alive()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._look.cancel()
+        self._unset_keepalive_if_required()
+        if self._running and not self._running.response_complete:  # Uvicorn tells only a pipeline's last.
+            self._running.disconnected = True
+            self._running.message_event.set()
 
     def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._n_received += len(data)
+        earlier = self.scope
+        self._feed(data)
+        cycle = self.cycle
+        if self.scope is not (cycle and cycle.scope):  # within a head
+            self._n_head_bytes = self._n_head_bytes + len(data) if self.scope is earlier else 0
+            if self._n_head_bytes > MAX_HEAD_BYTES:
+                detail = f"A request's address and headers may take {MAX_HEAD_BYTES:,} bytes."
+                self._refuse(ApiError(431, "head_too_large", detail))
+        elif cycle is None or cycle.response_complete:  # blank lines, or the body of a refused request
+            self._keep_alive()
+            if len(data) > HIGH_WATER_LIMIT:
+                self.flow.pause_reading()
+                self.flow.resume_reading()  # at its next turn
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _keep_alive(self) -> None:
+        self.timeout_keep_alive_task = self.loop.call_later(
+            self.timeout_keep_alive, self.timeout_keep_alive_handler
+        )
+
+    def _look_for_stall(self) -> None:
+        self._look = self.loop.call_later(self._stall_seconds / LOOKS_PER_STALL, self._look_for_stall)
+        earlier, self._awaited = self._awaited, self._find_awaited()
+        self._n_idle_looks = self._n_idle_looks + 1 if earlier and earlier == self._awaited else 0
+        if earlier and self._n_idle_looks >= LOOKS_PER_STALL:
+            if earlier.what == "reading":
+                self.transport.abort()
+            else:
+                detail = f"The request's {earlier.what} stalled for {self._stall_seconds:g} s. Send it again."
+                self._refuse(ApiError(408, "request_timeout", detail))
+
+    def _find_awaited(self) -> Awaited | None:
+        cycle = self._running
+        if self.transport.get_write_buffer_size():
+            return Awaited("reading", None, self._socket.n_sent)
+        if cycle is None or cycle.response_complete:
+            return None if self.scope is (cycle and cycle.scope) else Awaited("head", cycle)
+        if cycle.more_body and not cycle.waiting_for_100_continue and not self.flow.read_paused:
+            return Awaited("body", cycle, int(self._n_received / MIN_BYTES_PER_SECOND / self._stall_seconds))
+        return None
+
+    def _refuse(self, error: ApiError) -> None:
+        """Close the connection, and say why unless the reply to an earlier request is still due."""
+        cycle = self._running
+        is_free = cycle is None or cycle.response_complete or (cycle.more_body and not cycle.response_started)
+        if is_free and not self.transport.is_closing():
+            body = error.problem().model_dump_json().encode()
+            head = f"content-type: {PROBLEM_JSON}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
+            self.transport.write(STATUS_LINE[error.status_code] + head.encode() + body)
+        if cycle:
+            cycle.disconnected = True
+            cycle.message_event.set()
+        self.transport.close()
+
+    def _feed(self, data: bytes) -> None:
         """httptools skips the body of a request that offers an upgrade, as Java and `curl --http2` do.
 
         We take no such offer, so a new parser is given the same request without it.
         """
-        self._unset_keepalive_if_required()
         rest: bytes | memoryview = data
         try:
             while True:

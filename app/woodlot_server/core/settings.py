@@ -38,6 +38,7 @@ class Settings(BaseSettings):
     drain_seconds: int = Field(default=25, ge=1, le=YEAR)
     # Longer than load balancers keep theirs, or they send requests down connections that we have just closed.
     keep_alive_seconds: int = Field(default=75, ge=1, le=YEAR)
+    stall_seconds: float = Field(default=30, ge=0.1, le=YEAR)
     orphan_seconds: float = Field(default=3600, ge=1, le=YEAR)
     temporary_seconds: float = Field(default=86_400, ge=1, le=YEAR)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
