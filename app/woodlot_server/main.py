@@ -21,6 +21,7 @@ from woodlot_server.access.guard import Guard
 from woodlot_server.access.keyring import Keyring
 from woodlot_server.core import openapi
 from woodlot_server.core.backend import Backend
+from woodlot_server.core.budget import Budget
 from woodlot_server.core.counters import FOLDER_VARIABLE, Counters
 from woodlot_server.core.errors import translate
 from woodlot_server.core.helpers import Helpers
@@ -87,11 +88,13 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
     on_stop_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, jobs.begin_stopping))
     kernels = asyncio.create_task(asyncio.to_thread(load_kernels, "predict", warm_up))
     registry = Registry(backend, reader, kernels, counters)
+    budget = Budget(settings.request_memory_bytes)
     helpers = Helpers(settings, _warm_helper)
     watches = asyncio.gather(registry.watch(), keyring.watch())
     try:
         yield {
             "backend": backend,
+            "budget": budget,
             "counters": counters,
             "helpers": helpers,
             "jobs": jobs,

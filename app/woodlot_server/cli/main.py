@@ -34,7 +34,9 @@ def main() -> None:
 def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535)] = 8000,
-    workers: Annotated[int, typer.Option(min=1, help="Server processes. Each runs its own jobs.")] = 1,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Server processes, usually one. Each runs its own jobs.")
+    ] = None,
     worker: Annotated[bool, typer.Option(help="Run jobs too, or leave them to `woodlot worker`.")] = True,
 ) -> None:
     """Migrate the database, serve the API and run jobs. Settings are WOODLOT_* environment variables."""
@@ -51,6 +53,8 @@ def serve(
         # The server's processes read their settings from the environment.
         if settings.api_key is None and (not is_loopback(host) or (settings.data_dir / KEY_FILE).exists()):
             os.environ["WOODLOT_API_KEY"] = stored_key(settings.data_dir)
+    workers = workers or settings.workers
+    os.environ["WOODLOT_WORKERS"] = str(workers)  # They share the memory.
     _allow_open_files()
     with ExitStack() as stack:
         if workers > 1:

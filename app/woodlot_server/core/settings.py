@@ -11,10 +11,19 @@ from platformdirs import user_data_path
 from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from woodlot.compute.resources import available_threads
+from woodlot.compute.resources import available_memory, available_threads
 
 PREFIX = "WOODLOT_"
 YEAR = 365 * 86_400
+# What a server process and its job process take between them before any work.
+RESTING_BYTES = 800 * 2**20
+MIN_SHARE_BYTES = 256 * 2**20
+MAX_CACHE_BYTES = ByteSize(2 * 2**30)
+
+
+def share_of_memory(fraction: float, n_workers: int) -> ByteSize:
+    """Of what each server process has to spare. Requests get a half, models a quarter, and jobs the rest."""
+    return ByteSize(max(MIN_SHARE_BYTES, int(fraction * (available_memory() / n_workers - RESTING_BYTES))))
 
 
 class SetupError(Exception):
@@ -29,6 +38,7 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: user_data_path("woodlot"))
     database_url: str | None = Field(default=None, repr=False)
     storage_url: str | None = None
+    workers: int = Field(default=1, ge=1)
     threads: int = Field(default_factory=available_threads, ge=1, le=4096)
     api_key: SecretStr | None = None
     job_lease_seconds: float = Field(default=10, ge=2, le=YEAR)
@@ -42,7 +52,12 @@ class Settings(BaseSettings):
     orphan_seconds: float = Field(default=3600, ge=1, le=YEAR)
     temporary_seconds: float = Field(default=86_400, ge=1, le=YEAR)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    model_cache_bytes: ByteSize = Field(default=ByteSize(2 * 2**30), gt=0)
+    model_cache_bytes: ByteSize = Field(
+        default_factory=lambda known: min(MAX_CACHE_BYTES, share_of_memory(1 / 4, known["workers"])), gt=0
+    )
+    request_memory_bytes: ByteSize = Field(
+        default_factory=lambda known: share_of_memory(1 / 2, known["workers"]), gt=0
+    )
     max_upload_bytes: ByteSize = Field(default=ByteSize(8 * 2**30), gt=0)
     max_prediction_bytes: ByteSize = Field(default=ByteSize(512 * 2**20), gt=0)
     max_prediction_rows: int = Field(default=2_000_000, ge=1)
