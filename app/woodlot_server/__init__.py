@@ -1,1 +1,1 @@
-"""The service: HTTP, jobs, metadata and stored objects, on top of the engine in `ml`."""
+"""The service: HTTP, jobs, metadata and stored objects, on top of the library `woodlot`."""

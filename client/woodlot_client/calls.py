@@ -226,7 +226,7 @@ class Calls:
         """SHAP values."""
         reply = await self._send_rows(model, "explain", table, JSON, read_options)
         explanation = Explanation(**reply.json())
-        explanation.index = _index_of(table)
+        explanation._index = _index_of(table)
         self._report(explanation.warnings)
         return explanation
 

@@ -98,9 +98,8 @@ class Alias(SimpleNamespace):
 
 
 class Explanation(SimpleNamespace):
-    __slots__ = ("index",)  # of the frame that was sent; a slot keeps it out of `vars`
+    __slots__ = ("_index",)  # of the frame that was sent; a slot keeps it out of `vars`
 
-    index: Any
     model: str
     version: int
     features: list[str]
@@ -119,4 +118,4 @@ class Explanation(SimpleNamespace):
         if isinstance(self.base_value, list):
             rows = [[value for by_feature in row for value in by_feature] for row in rows]
             columns = pd.MultiIndex.from_product([self.classes, self.features], names=["class", "feature"])
-        return pd.DataFrame(rows, getattr(self, "index", None), columns, float)
+        return pd.DataFrame(rows, getattr(self, "_index", None), columns, float)
