@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks import entrants, tables
 from benchmarks.entrants import Train
@@ -10,23 +9,22 @@ from benchmarks.race import print_header, print_summary, race, timed
 from benchmarks.tables import Problem
 from harness.server import Api
 
-PUBLISHED = ("california_housing", "adult", "letter", "covertype_sample", "flights", "grants")
 LOSS_MARGIN = 1.01  # a setting that loses more than this against LightGBM's defaults is not equal work
 HEAT_SHARE = 10  # the heats run one round in this many
 N_FINALISTS = 2
 
 
-def main(folder: Path | None = None) -> None:
+def main() -> None:
     print_header()
     with entrants.serving() as server:
-        speed_ups = [measure(server.api, *shape) for shape in _shapes(folder)]
+        speed_ups = [measure(server.api, *shape) for shape in _shapes()]
         small = entrants.woodlot(server.api, tables.smooth(300), "boosting", {"n_estimators": 100})
         seconds = statistics.median(timed(small)[0] for _ in range(11))
     print_summary(speed_ups)
     print(f"100 rounds on 300 rows: {1000 * seconds:.0f} ms, as a median.")
 
 
-def _shapes(folder: Path | None) -> Iterator[tuple[Problem, int, int]]:
+def _shapes() -> Iterator[tuple[Problem, int, int]]:
     """Each table, its rounds and its leaves."""
     for n_rows in (10_000, 100_000, 1_000_000):
         yield tables.smooth(n_rows), 100, 63
@@ -38,12 +36,13 @@ def _shapes(folder: Path | None) -> Iterator[tuple[Problem, int, int]]:
     yield tables.many_levels(200_000), 100, 63
     yield tables.smooth(300_000), 100, 2
     yield tables.smooth(100_000), 30, 2000
-    for name in PUBLISHED if folder else ():
-        yield tables.published(folder, name), 100, 31
 
 
 def measure(api: Api, problem: Problem, n_rounds: int, n_leaves: int) -> float:
-    heats, peers = _peers(problem, n_rounds // HEAT_SHARE, n_leaves), _peers(problem, n_rounds, n_leaves)
+    heats, peers = (
+        peer_settings(problem, n_rounds // HEAT_SHARE, n_leaves),
+        peer_settings(problem, n_rounds, n_leaves),
+    )
     reference, finalists = problem.loss(peers["LightGBM by rows"]()()), {}
     for name in sorted(heats, key=lambda name: timed(heats[name])[0]):
         if name == "LightGBM by rows" or problem.loss(peers[name]()()) <= LOSS_MARGIN * reference:
@@ -56,7 +55,7 @@ def measure(api: Api, problem: Problem, n_rounds: int, n_leaves: int) -> float:
     )
 
 
-def _peers(problem: Problem, n_rounds: int, n_leaves: int) -> dict[str, Train]:
+def peer_settings(problem: Problem, n_rounds: int, n_leaves: int) -> dict[str, Train]:
     size = {"n_estimators": n_rounds, "max_leaf_nodes": n_leaves}
     peers = {
         f"LightGBM{' quantized' * is_quantized} by {way}": entrants.lightgbm(

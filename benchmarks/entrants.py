@@ -11,11 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import orjson
 import polars as pl
 
 from benchmarks.tables import TARGET, Problem
 from harness.server import Api, Server, eventually
+from woodlot import fitting
 from woodlot.compute.jit import Array
 from woodlot.compute.resources import available_threads
 
@@ -27,8 +29,8 @@ N_THREADS = available_threads()
 
 
 @contextmanager
-def serving() -> Iterator[Server]:
-    with TemporaryDirectory() as folder, Server(Path(folder)) as server:
+def serving(**settings: Any) -> Iterator[Server]:
+    with TemporaryDirectory() as folder, Server(Path(folder), **settings) as server:
         eventually(lambda: server.readiness()["training"] == "ready")
         yield server
 
@@ -46,17 +48,17 @@ def submit(
     validation: str = "none",
 ) -> str:
     """Wait for the job, and return the model's reference."""
-    task = "regression" if problem.is_regression else "classification"
-    return str(
-        api.train(
-            dataset_id,
-            target=TARGET,
-            algorithm=algorithm,
-            task=task,
-            params=params,
-            validation={"method": validation},
-        )
-    )
+    return str(api.train(dataset_id, **_request(problem, algorithm, params, validation)))
+
+
+def _request(problem: Problem, algorithm: str, params: dict[str, Any], validation: str) -> dict[str, Any]:
+    return {
+        "target": TARGET,
+        "algorithm": algorithm,
+        "task": "regression" if problem.is_regression else "classification",
+        "params": params,
+        "validation": {"method": validation},
+    }
 
 
 def served_predictions(api: Api, reference: str, problem: Problem) -> Array:
@@ -91,6 +93,16 @@ def woodlot(api: Api, problem: Problem, algorithm: str, params: dict[str, Any]) 
     def train() -> Predict:
         reference = submit(api, dataset_id, problem, algorithm, params)
         return lambda: served_predictions(api, reference, problem)
+
+    return train
+
+
+def library(problem: Problem, algorithm: str, params: dict[str, Any]) -> Train:
+    request = _request(problem, algorithm, params, "none")
+
+    def train() -> Predict:
+        model = fitting.train(problem.train.frame, n_threads=N_THREADS, progress=False, **request)
+        return lambda: model.predict(problem.test.frame).scores
 
     return train
 
@@ -158,11 +170,23 @@ def _feature_types(problem: Problem) -> list[str]:
     return ["c" if index in problem.categorical else "q" for index in range(problem.train.x.shape[1])]
 
 
-def forest(library: Any, problem: Problem, max_features: Any = "auto", **options: Any) -> Train:
-    """`library` is scikit-learn's `ensemble` module, or oneDAL's copy of it."""
+def onedal(problem: Problem, max_features: Any = "auto", **options: Any) -> Train:
+    """In float32, its fastest type, and with no value missing, or it would hand the work to scikit-learn."""
+    from sklearnex import ensemble
+
+    lowest = np.nanmin(problem.train.x, axis=0, initial=0) - 1
+    train, test = (
+        part._replace(x=np.where(np.isnan(part.x), lowest, part.x).astype(np.float32))
+        for part in (problem.train, problem.test)
+    )
+    return forest(ensemble, problem._replace(train=train, test=test), max_features, **options)
+
+
+def forest(module: Any, problem: Problem, max_features: Any = "auto", **options: Any) -> Train:
+    """`module` is scikit-learn's `ensemble` module, or oneDAL's copy of it."""
     if max_features == "auto":
         max_features = math.ceil(problem.train.x.shape[1] / 2) if problem.is_regression else "sqrt"
-    kind = library.RandomForestRegressor if problem.is_regression else library.RandomForestClassifier
+    kind = module.RandomForestRegressor if problem.is_regression else module.RandomForestClassifier
     return peer(kind(max_features=max_features, n_jobs=N_THREADS, random_state=0, **options), problem)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 
@@ -12,15 +11,14 @@ from benchmarks.race import print_header, print_summary, race
 from benchmarks.tables import Problem
 from harness.server import Api
 
-PUBLISHED = ("california_housing", "adult", "letter", "covertype_sample")
 N_ALPHAS = 10  # that scikit-learn tries, growing every fold again for each; Woodlot tries them all
 
 
-def main(folder: Path | None = None) -> None:
+def main() -> None:
     print_header()
     with entrants.serving() as server:
         if find_spec("sklearnex"):  # oneDAL runs only on x86 Linux
-            print_summary([measure_forest(server.api, *shape) for shape in _shapes(folder)])
+            print_summary([measure_forest(server.api, *shape) for shape in _shapes()])
             print_header()
         problem = tables.mixed(100_000)
         _measure(
@@ -36,26 +34,21 @@ def main(folder: Path | None = None) -> None:
         _measure(server.api, "Pruned by 10 folds", problem, "tree", {}, "scikit-learn", _pruned(problem))
 
 
-def _shapes(folder: Path | None) -> Iterator[tuple[Problem, str]]:
+def _shapes() -> Iterator[tuple[Problem, str]]:
     for problem in (
         tables.smooth(100_000),
         tables.mixed(30_000),
+        tables.mixed(300_000),
         tables.many_classes(20_000),
         tables.smooth(10_000, 1000),
     ):
         yield problem, "random_forest"
     yield tables.smooth(20_000), "bagging"
-    for name in PUBLISHED if folder else ():
-        yield tables.published(folder, name), "random_forest"
 
 
 def measure_forest(api: Api, problem: Problem, algorithm: str) -> float:
-    from sklearnex import ensemble
-
     work, max_features = ("Bagging", None) if algorithm == "bagging" else ("Forest", "auto")
-    return _measure(
-        api, work, problem, algorithm, {}, "oneDAL", entrants.forest(ensemble, problem, max_features)
-    )
+    return _measure(api, work, problem, algorithm, {}, "oneDAL", entrants.onedal(problem, max_features))
 
 
 def _measure(

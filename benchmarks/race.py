@@ -32,8 +32,8 @@ def print_summary(speed_ups: list[float]) -> None:
     print(f"\nGeometric mean {statistics.geometric_mean(speed_ups):.1f}×, least {min(speed_ups):.1f}×.\n")
 
 
-def timed(run: Callable[[], Any]) -> tuple[float, Any]:
+def timed(run: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:
     time.sleep(0.1)  # the threads of whoever ran before spin for a while
-    start = time.perf_counter()
+    start = clock()
     result = run()
-    return time.perf_counter() - start, result
+    return clock() - start, result

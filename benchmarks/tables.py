@@ -110,9 +110,13 @@ def published(folder: Path, name: str, seed: int = 0) -> Problem:
     """A random quarter of the rows is the test set."""
     entry = next(entry for entry in _manifest(folder) if Path(entry["file"]).stem == name)
     path = folder / entry["file"]
-    frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_csv)(path).drop_nulls(entry["target"])
-    frame = frame.rename({entry["target"]: TARGET}).sample(fraction=1, shuffle=True, seed=seed)
-    return _split(name, frame, entry["task"] == "regression", frame.height * 3 // 4, np.float64)
+    frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_csv)(path)
+    return shuffled(name, frame, entry["target"], entry["task"] == "regression", seed)
+
+
+def shuffled(name: str, frame: pl.DataFrame, target: str, is_regression: bool, seed: int = 0) -> Problem:
+    frame = frame.drop_nulls(target).rename({target: TARGET}).sample(fraction=1, shuffle=True, seed=seed)
+    return _split(name, frame, is_regression, frame.height * 3 // 4, np.float64)
 
 
 def _split(name: str, frame: pl.DataFrame, is_regression: bool, n_rows: int, dtype: type) -> Problem:
