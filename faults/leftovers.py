@@ -9,7 +9,7 @@ from sqlalchemy import select
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.objects import ObjectRow
 from woodlot_server.datasets.orm import DatasetRow
-from woodlot_server.datasets.service import object_key
+from woodlot_server.datasets.service import object_key, original_key
 from woodlot_server.models.orm import VersionRow
 from woodlot_server.models.service import findings_key
 
@@ -26,9 +26,10 @@ def after_sweeping(backend: Backend) -> list[str]:
 def leftovers(backend: Backend) -> list[str]:
     with backend.database.read() as session:
         models = session.scalars(select(VersionRow.object_key)).all()
-        datasets = map(object_key, session.scalars(select(DatasetRow.id)))
-        needed = {*datasets, *models, *map(findings_key, models)}
+        datasets = session.scalars(select(DatasetRow.id)).all()
         listed = set(session.scalars(select(ObjectRow.key)))
+    originals = listed.intersection(map(original_key, datasets))  # Not every dataset keeps its file.
+    needed = {*map(object_key, datasets), *originals, *models, *map(findings_key, models)}
     stored = _stored_keys(backend)
     return [
         *(f"object {key} is lost" for key in needed - stored),

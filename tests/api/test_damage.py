@@ -1,5 +1,6 @@
 """Stored objects that are damaged, lost, or deleted while they are read."""
 
+import asyncio
 import subprocess
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ from woodlot.io.read import ReadOptions
 from woodlot_server.core import checksums
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.objects import ObjectRow, Objects
+from woodlot_server.core.routing import ObjectResponse
 from woodlot_server.core.storage import Storage
 from woodlot_server.core.sweeper import sweep
 from woodlot_server.datasets import service as datasets
@@ -162,6 +164,13 @@ def test_a_dataset_that_is_deleted_once_it_is_open_is_a_conflict(backend, datase
             read(table)
 
     assert code_of(race) == "just_deleted"
+
+
+def test_an_output_that_is_deleted_just_before_it_is_sent_is_a_conflict(tmp_path):
+    scope = {"type": "http", "method": "GET", "headers": []}
+    assert (
+        code_of(lambda: asyncio.run(ObjectResponse(tmp_path / "gone")(scope, None, None))) == "just_deleted"
+    )
 
 
 def test_another_failure_is_not_blamed_on_an_object(backend, dataset_id):

@@ -170,6 +170,16 @@ def test_a_batch_equals_a_request_and_leaves_nothing_behind(client, penguins, ma
     assert (client.datasets(), client.jobs()) == before
 
 
+def test_what_a_train_key_cannot_delete_expires(server, client, penguins, mass, tmp_path):
+    key = client.request("POST", "/keys", {"name": "trainer", "scope": "train"})
+    with Client(server.url, key["key"], on_warning=lambda warning: None) as trainer:
+        trainer.predict_batch(mass, penguins, tmp_path / "out.csv")
+    client.request("DELETE", f"/keys/{key['id']}")
+    assert client.datasets(limit=1)[0].expires_at
+    assert client.jobs(limit=1)[0].expires_at
+    assert client.dataset(mass.dataset_id).expires_at is None
+
+
 def test_lists_are_read_to_their_end(client, species, mass, monkeypatch):
     jobs = client.jobs()
     monkeypatch.setattr(calls, "PAGE_ITEMS", 1)
