@@ -11,6 +11,7 @@ from sqlalchemy import select, update
 from harness.server import FULL_TREE, PATIENCE_SECONDS, WOODLOT, ok, problem
 from harness.stores import open_backend, stores
 from tests.api.test_orphans import store
+from woodlot.io.options import Limits
 from woodlot.io.read import ReadOptions
 from woodlot_server.core import checksums
 from woodlot_server.core.errors import ApiError
@@ -144,7 +145,8 @@ def test_an_object_without_a_checksum_gets_one(backend, by_sweeper):
 @pytest.fixture
 def dataset_id(backend, tmp_path):
     (tmp_path / "file").write_text(TABLE)
-    return datasets.create_dataset(backend, "id", "name", tmp_path / "file", ReadOptions()).id
+    parsed = datasets.parse(tmp_path / "file", ReadOptions(), None, Limits())
+    return datasets.create_dataset(backend, "id", "name", parsed).id
 
 
 def test_a_file_that_was_unreadable_before_it_had_a_checksum_is_damaged(backend, dataset_id):

@@ -15,7 +15,6 @@ from woodlot_server.core import helpers as module
 from woodlot_server.core.effort import Effort, unbounded
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.helpers import Helpers
-from woodlot_server.core.settings import Settings
 
 LARGE, SMALL = unbounded(0), Effort()
 
@@ -45,18 +44,21 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
-def with_helpers(test, **settings):
-    async def run():
-        helpers = Helpers(Settings(job_niceness=0, **settings), os.getpid)
+@pytest.fixture
+def with_helpers(backend):
+    backend.settings = backend.settings.model_copy(update={"job_niceness": 0, "max_helpers": 1})
+
+    async def run(test):
+        helpers = Helpers(backend, os.getpid)
         try:
             await test(helpers)
         finally:
             await helpers.close()
 
-    asyncio.run(run())
+    return lambda test: asyncio.run(run(test))
 
 
-def test_a_helper_outlives_errors_and_is_killed_when_its_caller_leaves(tmp_path):
+def test_a_helper_outlives_errors_and_is_killed_when_its_caller_leaves(with_helpers, tmp_path):
     async def test(helpers):
         pid = await helpers.run(Caller(), LARGE, os.getpid)
         assert pid != os.getpid()
@@ -79,11 +81,11 @@ def test_a_helper_outlives_errors_and_is_killed_when_its_caller_leaves(tmp_path)
         assert not psutil.pid_exists(pid)
         assert not (tmp_path / "queued").exists()
 
-    with_helpers(test, max_helpers=1)
+    with_helpers(test)
 
 
 @pytest.mark.slow
-def test_a_helpers_death_fails_one_request_and_an_idle_helper_ends(monkeypatch):
+def test_a_helpers_death_fails_one_request_and_an_idle_helper_ends(with_helpers, monkeypatch):
     async def test(helpers):
         with pytest.raises(ApiError, match="lack of memory") as death:
             await helpers.run(Caller(), LARGE, partial(signal.raise_signal, signal.SIGKILL))
@@ -96,7 +98,7 @@ def test_a_helpers_death_fails_one_request_and_an_idle_helper_ends(monkeypatch):
     with_helpers(test)
 
 
-def test_a_crowd_of_small_work_leaves_the_server(monkeypatch):
+def test_a_crowd_of_small_work_leaves_the_server(with_helpers, monkeypatch):
     monkeypatch.setattr(module, "BURST_SECONDS", 0)
 
     async def test(helpers):

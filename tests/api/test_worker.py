@@ -80,7 +80,7 @@ def test_each_way_that_a_job_can_end(backend):
     endless = service.submit(backend, "never_end", {}, []).id
     worker = Worker(backend, Tasks(TASKS, no_warm_up))
     try:
-        eventually(lambda: service.get_event(backend.database, endless).curve == [(1, 0.5)])
+        eventually(lambda: service.read_news(backend.database, {endless}, set())[endless].curve == [(1, 0.5)])
         assert service.get_job(backend.database, endless).progress == 0.25
     finally:
         worker.stop()

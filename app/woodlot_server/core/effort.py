@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from woodlot.errors import InputError
+from woodlot_server.core.errors import ApiError
+
 # Work that is expected to take no longer than this, and no more memory, is small.
 SMALL_SECONDS = 0.05
 SMALL_BYTES = 32 * 2**20
@@ -26,3 +29,8 @@ class Effort:
 def unbounded(n_bytes: int) -> Effort:
     """For work whose time nothing tells beforehand, such as reading a compressed file."""
     return Effort(float("inf"), n_bytes)
+
+
+def exceeds_limits(error: InputError | ApiError) -> bool:
+    """Whether work that was tried within small limits is to be done again as large work."""
+    return error.code in ("too_large", "too_many_columns", "too_many_rows")

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from woodlot.errors import InputError
+from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError, translate
 from woodlot_server.core.logs import configure_logging, request_id
 from woodlot_server.core.process import release_memory
@@ -32,6 +33,7 @@ START = (
 
 class Call(NamedTuple):
     work: Callable[[], Any]
+    backend: Backend
     request_id: str | None
     # Whether the memory that the work has freed is to go back to the system before the reply.
     releases_memory: bool
@@ -114,7 +116,8 @@ def serve(descriptor: int, log_level: str) -> None:
 def _run(call: Call) -> bytes:
     request_id.set(call.request_id)
     try:
-        return pickle.dumps((call.work(), None))
+        with call.backend.objects.using():
+            return pickle.dumps((call.work(), None))
     except (ApiError, InputError) as error:
         return pickle.dumps((None, error))
     except Exception as error:

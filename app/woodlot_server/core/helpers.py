@@ -7,24 +7,25 @@ seconds to start; when there is so much of it that predictions would notice, it 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
+from woodlot_server.core.backend import Backend
 from woodlot_server.core.effort import SMALL_BYTES, Effort
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.helper_process import Call, Helper, HelperDiedError
 from woodlot_server.core.leaving import while_caller_waits
 from woodlot_server.core.logs import request_id
-from woodlot_server.core.settings import Settings
 
 Result = TypeVar("Result")
 
-N_WORKING_THREADS, N_WAITING_THREADS = 4, 32
+# Most threads wait for a disk or the network. Only a few may work on a loaded model.
+N_THREADS, N_WORKING_THREADS = 32, 4
 # Small work may hold the server's CPU for this share of the time, and for this long in one burst.
 SHARE, BURST_SECONDS = 0.01, 0.5
 # An idle helper ends after the first if it holds more than `RESTING_BYTES`, and else after the second.
@@ -37,8 +38,8 @@ log = logging.getLogger(__name__)
 class Pool:
     """Helpers that start on demand and end when idle."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._idle: dict[Helper, asyncio.Task[None]] = {}
         self._all: set[Helper] = set()
 
@@ -51,7 +52,7 @@ class Pool:
         helper = await self._take()
         try:
             outcome: tuple[Result, Exception | None] = await helper.call(
-                Call(work, request_id.get(), releases_memory)
+                Call(work, self._backend, request_id.get(), releases_memory)
             )
         except BaseException as error:
             await self._end(helper)
@@ -78,7 +79,7 @@ class Pool:
             if helper.is_alive():
                 return helper
             await self._end(helper)
-        self._all.add(helper := Helper(self._settings))
+        self._all.add(helper := Helper(self._backend.settings))
         return helper
 
     async def _retire(self, helper: Helper) -> None:
@@ -97,12 +98,15 @@ class Pool:
 class Helpers:
     """Used only from the event loop. `warm_up` loads in a helper what small work would otherwise wait for."""
 
-    def __init__(self, settings: Settings, warm_up: Callable[[], None]) -> None:
-        self._for_large, self._for_small = Pool(settings), Pool(settings)
+    def __init__(self, backend: Backend, warm_up: Callable[[], None]) -> None:
+        self._for_large, self._for_small = Pool(backend), Pool(backend)
         self._warm_up = warm_up
         self._warming: asyncio.Task[None] | None = None
-        self._working, self._waiting = CapacityLimiter(N_WORKING_THREADS), CapacityLimiter(N_WAITING_THREADS)
-        self._large_turns, self._small_turn = asyncio.Semaphore(settings.max_helpers), asyncio.Lock()
+        self._server_turns, self._threads = asyncio.Semaphore(N_WORKING_THREADS), CapacityLimiter(N_THREADS)
+        self._large_turns, self._small_turn = (
+            asyncio.Semaphore(backend.settings.max_helpers),
+            asyncio.Semaphore(),
+        )
         self._n_small = 0
         self._paid_off_at = 0.0  # when `SHARE` will have made up for the small work done in the server
 
@@ -117,23 +121,22 @@ class Helpers:
             async with while_caller_waits(request), self._large_turns:
                 return await self._for_large.call(work, releases_memory=True)
         if effort.model_bytes > SMALL_BYTES:
-            return await self.in_server(work)
+            return await self.in_server(request, work)
         self._n_small += 1
         try:
-            async with AsyncExitStack() as turn:
-                async with while_caller_waits(request):
-                    await turn.enter_async_context(self._small_turn)
-                return await self._run_small(work)  # It costs less to finish than a new helper would.
+            async with _turn(request, self._small_turn):
+                return await self._run_small(work)
         finally:
             self._n_small -= 1
 
-    async def in_server(self, work: Callable[[], Result]) -> Result:
-        """For small work on a loaded model, on threads that no prediction needs."""
-        return await to_thread.run_sync(work, limiter=self._working)
+    async def in_server(self, request: Request, work: Callable[[], Result]) -> Result:
+        """For small work on a loaded model, which a helper would first have to load."""
+        async with _turn(request, self._server_turns):
+            return await self.in_thread(work)
 
     async def in_thread(self, work: Callable[[], Result]) -> Result:
-        """For what waits for a disk, the database or the bucket, likewise."""
-        return await to_thread.run_sync(work, limiter=self._waiting)
+        """For what waits for a disk, the database or the bucket, on threads that no prediction needs."""
+        return await to_thread.run_sync(work, limiter=self._threads)
 
     async def close(self) -> None:
         if self._warming:
@@ -149,7 +152,7 @@ class Helpers:
             await asyncio.shield(self._warming)
         if self._for_small.is_started and not self._warming:
             return await self._for_small.call(work, releases_memory=False)
-        return await self.in_server(partial(self._run_timed, work))
+        return await self.in_thread(partial(self._run_timed, work))
 
     async def _warm(self) -> None:
         try:
@@ -165,3 +168,12 @@ class Helpers:
         finally:
             owed = (time.thread_time() - started) / SHARE
             self._paid_off_at = max(self._paid_off_at, time.monotonic()) + owed
+
+
+@asynccontextmanager
+async def _turn(request: Request, turns: asyncio.Semaphore) -> AsyncIterator[None]:
+    """Small work is dropped if its caller leaves before its turn. Once begun, it is cheaper to finish."""
+    async with AsyncExitStack() as stack:
+        async with while_caller_waits(request) if turns.locked() else nullcontext():
+            await stack.enter_async_context(turns)
+        yield

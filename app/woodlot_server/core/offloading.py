@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 Content = BaseModel | str | bytes | Iterable[bytes | memoryview]
 
 CHUNK_BYTES = 2**18
+# Handing each chunk of a body to a thread would take longer than writing it.
+WRITE_BYTES = 2**20
 
 
 class Offload:
@@ -29,11 +31,28 @@ class Offload:
         self._request = request
         self._helpers: Helpers = request.scope["state"]["helpers"]
         self._backend: Backend = request.scope["state"]["backend"]
-        self.in_server, self.in_thread = self._helpers.in_server, self._helpers.in_thread
 
     async def run(self, effort: Effort, work: Callable[[], Result]) -> Result:
         """See `Helpers.run` for what `work` may be."""
         return await self._helpers.run(self._request, effort, work)
+
+    async def in_server(self, work: Callable[[], Result]) -> Result:
+        return await self._helpers.in_server(self._request, work)
+
+    async def in_thread(self, work: Callable[[], Result]) -> Result:
+        return await self._helpers.in_thread(work)
+
+    async def save(self, chunks: AsyncIterator[bytes], path: Path) -> int:
+        """Write a request's body to a file, and give its size."""
+        with path.open("wb") as file:
+            waiting, size = [], 0
+            async for chunk in chunks:
+                waiting.append(chunk)
+                if (size := size + len(chunk)) >= WRITE_BYTES:
+                    await self.in_thread(partial(file.writelines, waiting))
+                    waiting, size = [], 0
+            await self.in_thread(partial(file.writelines, waiting))
+            return file.tell()
 
     async def reply(
         self,

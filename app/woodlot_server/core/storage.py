@@ -83,6 +83,14 @@ class Storage:
                 file.writelines(self.read(key))
         return path
 
+    def size(self, key: str) -> int:
+        """In bytes, without fetching the object. 0 if there is none."""
+        with suppress(FileNotFoundError):
+            return (self._folder / key).stat().st_size
+        with suppress(FileNotFoundError):
+            return self._bucket.head(key)["size"] if self._bucket else 0
+        return 0
+
     def locate(self, key: str) -> tuple[Path, int, str | None]:
         """For another machine: the object's path and size, and with a bucket a link that reads only it."""
         path = (self._folder / key).absolute()

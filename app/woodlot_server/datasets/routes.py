@@ -1,16 +1,20 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
-from woodlot_server.core.database import PRINTABLE, new_id
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.database import PRINTABLE
+from woodlot_server.core.effort import Effort
+from woodlot_server.core.offloading import OffloadDep
 from woodlot_server.core.openapi import BINARY, example, request_body, text
 from woodlot_server.core.paging import Page
 from woodlot_server.core.routing import API, BackendDep, PagingQuery, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets import service
 from woodlot_server.datasets.schemas import EXAMPLE_ID, ID_HELP, Dataset, Rows, UploadOptions
-from woodlot_server.datasets.upload import receive_file
+from woodlot_server.datasets.shape import shape_of
+from woodlot_server.datasets.upload import upload
 from woodlot_server.models.registry import RegistryDep
 
 router = api_router("datasets")
@@ -18,6 +22,7 @@ router = api_router("datasets")
 DatasetId = Annotated[
     str, Path(alias="id", pattern=PRINTABLE, description=ID_HELP, openapi_examples=example(EXAMPLE_ID))
 ]
+SECONDS_PER_SHOWN_CELL, BYTES_PER_SHOWN_CELL = 1e-6, 200
 FORM = {"schema": {"type": "object", "required": ["file"], "properties": {"file": BINARY["schema"]}}}
 UPLOAD = {
     "text/csv": text("size,colour,price\n1.5,red,10\n2.5,blue,20\n"),
@@ -36,14 +41,8 @@ async def upload_dataset(
     options: Annotated[UploadOptions, Query()],
 ) -> Dataset:
     """Store a table, sent as the raw body or as the multipart field `file`. Its content tells its format."""
-    dataset_id = new_id()
     schema = None if options.model is None else (await registry.get(options.model)).model.schema
-    with backend.storage.scratch_file() as source:
-        file_name = await receive_file(request, source, backend.settings.max_upload_bytes)
-        name = options.name or file_name or dataset_id
-        dataset = await run_in_threadpool(
-            service.create_dataset, backend, dataset_id, name, source, options, schema, options.temporary
-        )
+    dataset = await upload(backend, request, options, schema)
     response.headers["Location"] = f"{API}/datasets/{dataset.id}"
     return dataset
 
@@ -61,15 +60,24 @@ def get_dataset(backend: BackendDep, dataset_id: DatasetId) -> Dataset:
     return service.get_dataset(backend, dataset_id)
 
 
-@router.get("/datasets/{id}/rows")
+@router.get("/datasets/{id}/rows", response_model=Rows)
 @needs("train")
-def get_rows(
+async def get_rows(
     backend: BackendDep,
+    offload: OffloadDep,
     dataset_id: DatasetId,
     limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> Rows:
+) -> Response:
     """The rows as they were parsed."""
+    shape = await offload.in_thread(partial(shape_of, backend, dataset_id))
+    n_cells = min(limit, shape.n_rows) * shape.n_columns
+    writing = Effort(n_cells * SECONDS_PER_SHOWN_CELL, n_cells * BYTES_PER_SHOWN_CELL)
+    work = partial(_read_rows, backend, dataset_id, offset, limit)
+    return await offload.reply(shape.reading(n_rows=limit) + writing, work)
+
+
+def _read_rows(backend: Backend, dataset_id: str, offset: int, limit: int) -> Rows:
     return Rows(rows=service.open_table(backend, dataset_id).rows(offset, limit))
 
 

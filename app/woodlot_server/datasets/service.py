@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import polars as pl
+from pydantic_core import to_jsonable_python
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, defer
@@ -45,25 +46,52 @@ def original_key(dataset_id: str) -> str:
     return f"dataset-{dataset_id}.original"
 
 
+class Parsed(NamedTuple):
+    """An upload that has been read, and whose files are yet to be stored."""
+
+    table: Path
+    original: Path | None  # if it is to be kept
+    sha256: str
+    details: dict[str, Any]
+
+
+def parse(source: Path, options: ReadOptions, schema: Schema | None, limits: Limits) -> Parsed:
+    """The table is written beside `source`."""
+
+    def read(opened: Source) -> Table:
+        if opened.guesses.format not in COLUMNAR:  # It will be kept, and can reach the disk meanwhile.
+            POOL.submit(sync, source)
+        return read_by_schema(opened, schema) if schema else read_source(opened)
+
+    destination = source.with_name("table")
+    with source.open("rb") as file:
+        digest = POOL.submit(hashlib.file_digest, file, "sha256")
+        table = read_table(source, destination, options, limits, read, schema.encoding if schema else None)
+        sha256 = digest.result().hexdigest()
+    details = {
+        "n_rows": table.n_rows,
+        "columns": table.columns,
+        "read_as": table.guesses,
+        "warnings": table.warnings,
+    }
+    return Parsed(destination, source if table.needs_original else None, sha256, to_jsonable_python(details))
+
+
 def create_dataset(
-    backend: Backend,
-    dataset_id: str,
-    name: str,
-    source: Path,
-    options: ReadOptions,
-    schema: Schema | None = None,
-    is_temporary: bool = False,
+    backend: Backend, dataset_id: str, name: str, parsed: Parsed, is_temporary: bool = False
 ) -> Dataset:
-    """`source` may be moved. A retried request gets the dataset of its first try, which has another id."""
-    keys = [object_key(dataset_id)]
-    with backend.objects.create(keys[0]) as destination:
-        row, needs_original = _read(backend, dataset_id, name, source, destination, options, schema)
+    """The files are moved. A retried request gets the dataset of its first try, which has another id."""
+    row, keys = _new_row(dataset_id, name, parsed), []
     if is_temporary:
         row.expires_at = now() + timedelta(seconds=backend.settings.temporary_seconds)
-    if needs_original:
-        keys.append(original_key(dataset_id))
-        with backend.objects.create(keys[1]) as destination:
-            source.replace(destination)
+    for key, file in {
+        object_key(dataset_id): parsed.table,
+        original_key(dataset_id): parsed.original,
+    }.items():
+        if file:
+            keys.append(key)
+            with backend.objects.create(key) as destination:
+                file.replace(destination)
     with backend.database.write() as session:
 
         def add() -> str:
@@ -150,40 +178,10 @@ def _delete(session: Session, row: DatasetRow) -> None:
     require_unused(session, object_key(row.id))
 
 
-def _read(
-    backend: Backend,
-    dataset_id: str,
-    name: str,
-    source: Path,
-    destination: Path,
-    options: ReadOptions,
-    schema: Schema | None = None,
-) -> tuple[DatasetRow, bool]:
-    """The row, and whether to keep the file."""
-    limits = Limits(max_bytes=backend.settings.max_upload_bytes)
-
-    def read(opened: Source) -> Table:
-        if opened.guesses.format not in COLUMNAR:  # It will be kept, and can reach the disk meanwhile.
-            POOL.submit(sync, source)
-        return read_by_schema(opened, schema) if schema else read_source(opened)
-
-    with source.open("rb") as file:
-        digest = POOL.submit(hashlib.file_digest, file, "sha256")
-        table = read_table(source, destination, options, limits, read, schema.encoding if schema else None)
-        sha256 = digest.result().hexdigest()
-    dataset = Dataset(
-        id=dataset_id,
-        name=name,
-        sha256=sha256,
-        n_rows=table.n_rows,
-        columns=list(table.columns),
-        read_as=table.guesses,
-        warnings=list(table.warnings),
-        created_at=now(),
+def _new_row(dataset_id: str, name: str, parsed: Parsed) -> DatasetRow:
+    return DatasetRow(
+        id=dataset_id, name=name, sha256=parsed.sha256, created_at=now(), details=parsed.details
     )
-    details = dataset.model_dump(mode="json", exclude={"id", "name", "sha256", "created_at", "expires_at"})
-    row = DatasetRow(id=dataset_id, name=name, sha256=sha256, created_at=dataset.created_at, details=details)
-    return row, table.needs_original
 
 
 def _ensure_example(backend: Backend) -> None:
@@ -193,13 +191,14 @@ def _ensure_example(backend: Backend) -> None:
             return
     keys = object_key(EXAMPLE_ID), original_key(EXAMPLE_ID)
     with backend.storage.create(keys[0]) as table, backend.storage.create(keys[1]) as original:
-        row, _ = _read(backend, EXAMPLE_ID, EXAMPLE_FILE.name, EXAMPLE_FILE, table, EXAMPLE_OPTIONS)
         shutil.copyfile(EXAMPLE_FILE, original)
+        parsed = parse(original, EXAMPLE_OPTIONS, None, Limits())
+        parsed.table.replace(table)
         sums = [checksums.of_file(table), checksums.of_file(original)]
     with suppress(IntegrityError), backend.database.write() as session:  # Another request may be first.
         for key, checksum in zip(keys, sums, strict=True):
             session.merge(objects.ObjectRow(key=key, state="kept", checksum=checksum))
-        session.add(row)
+        session.add(_new_row(EXAMPLE_ID, EXAMPLE_FILE.name, parsed))
 
 
 def _look_up(backend: Backend, dataset_id: str, *options: ORMOption) -> DatasetRow:

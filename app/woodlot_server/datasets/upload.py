@@ -1,50 +1,63 @@
-"""Streaming an upload to disk."""
+"""From a request's body to a dataset: the server receives and stores, and a helper reads."""
 
-import shutil
-from collections.abc import AsyncGenerator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
-from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
+from woodlot.errors import InputError
+from woodlot.features.schema import Schema
+from woodlot.io.options import Limits
+from woodlot_server.core.backend import Backend
 from woodlot_server.core.bodies import media_type, stream_body
-from woodlot_server.core.errors import ApiError
-from woodlot_server.datasets.schemas import MAX_NAME_LENGTH
+from woodlot_server.core.database import new_id
+from woodlot_server.core.effort import SMALL_BYTES, Effort, exceeds_limits, unbounded
+from woodlot_server.core.offloading import Offload
+from woodlot_server.datasets import service
+from woodlot_server.datasets.multipart import extract_file
+from woodlot_server.datasets.schemas import Dataset, UploadOptions
+from woodlot_server.datasets.service import Parsed
 
-# Handing each chunk to a thread would take longer than writing it.
-WRITE_BYTES = 2**22
-HOW_TO_UPLOAD = "Send only the field `file`, as `curl -F file=@table.csv` does. Options go in the query."
-
-
-async def receive_file(request: Request, destination: Path, limit: int) -> str | None:
-    """Write the body, or its multipart field `file`, to `destination`. Gives the file's name, if any."""
-    chunks = stream_body(request, limit)
-    with destination.open("wb") as file:
-        if media_type(request.headers.get("content-type", "")) == "multipart/form-data":
-            return await _receive_part(request.headers, chunks, file)
-        waiting, size = [], 0
-        async for chunk in chunks:
-            waiting.append(chunk)
-            if (size := size + len(chunk)) >= WRITE_BYTES:
-                await run_in_threadpool(file.writelines, waiting)
-                waiting, size = [], 0
-        await run_in_threadpool(file.writelines, waiting)
-    return None
+# A file of this size is first read as small work, within limits that its reader checks before it unpacks it.
+SMALL_FILE_BYTES = 2 * 2**20
+SMALL_TABLE = Limits(max_bytes=4 * 2**20, max_columns=500, max_rows=500_000)
+SMALL = Effort(n_bytes=SMALL_BYTES)
+# The memory that reading takes: its buffers, and the rest by the file's size. Packed files start with these.
+BUFFER_BYTES, BYTES_PER_TEXT_BYTE, BYTES_PER_PACKED_BYTE = 128 * 2**20, 4, 40
+PACKED = (b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"ARRO", b"\xff\xff\xff\xff")
 
 
-async def _receive_part(headers: Headers, chunks: AsyncGenerator[bytes], file: BinaryIO) -> str:
-    try:
-        form = await MultiPartParser(headers, chunks, max_files=1, max_fields=0).parse()
-    except MultiPartException as error:
-        raise ApiError(422, "invalid_multipart", f"{error.message} {HOW_TO_UPLOAD}") from None
-    try:
-        part = form.get("file")
-        if not isinstance(part, UploadFile):
-            raise ApiError(422, "invalid_multipart", HOW_TO_UPLOAD)
-        await run_in_threadpool(shutil.copyfileobj, part.file, file)
-        return "".join(filter(str.isprintable, part.filename or ""))[:MAX_NAME_LENGTH]
-    finally:
-        await form.close()
+async def upload(
+    backend: Backend, request: Request, options: UploadOptions, schema: Schema | None
+) -> Dataset:
+    offload, dataset_id, file_name = Offload(request), new_id(), None
+    content_type = request.headers.get("content-type", "")
+    async with offload.scratch_file() as source:
+        size = await offload.save(stream_body(request, backend.settings.max_upload_bytes), source)
+        if media_type(content_type) == "multipart/form-data":
+            effort = SMALL if size <= SMALL_FILE_BYTES else unbounded(0)
+            file_name = await offload.run(effort, partial(extract_file, content_type, source))
+        parsed = await _parse(backend, offload, source, options, schema)
+        name = options.name or file_name or dataset_id
+        return await offload.in_thread(
+            partial(service.create_dataset, backend, dataset_id, name, parsed, options.temporary)
+        )
+
+
+async def _parse(
+    backend: Backend, offload: Offload, source: Path, options: UploadOptions, schema: Schema | None
+) -> Parsed:
+    parse, most = partial(service.parse, source, options, schema), backend.settings.max_upload_bytes
+    if (size := source.stat().st_size) <= SMALL_FILE_BYTES:
+        try:
+            limits = replace(SMALL_TABLE, max_bytes=min(SMALL_TABLE.max_bytes, most))
+            return await offload.run(SMALL, partial(parse, limits))
+        except InputError as error:
+            if not exceeds_limits(error):
+                raise
+    with source.open("rb") as file:
+        per_byte = BYTES_PER_PACKED_BYTE if file.read(4).startswith(PACKED) else BYTES_PER_TEXT_BYTE
+    return await offload.run(
+        unbounded(BUFFER_BYTES + per_byte * size), partial(parse, Limits(max_bytes=most))
+    )

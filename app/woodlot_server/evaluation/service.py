@@ -6,7 +6,7 @@ from woodlot.training import findings
 from woodlot.training.findings import Findings
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
-from woodlot_server.models.service import find_version, findings_key
+from woodlot_server.models.service import Stored, findings_key
 
 
 def read_findings(backend: Backend, object_key: str) -> Findings:
@@ -17,8 +17,7 @@ def read_findings(backend: Backend, object_key: str) -> Findings:
     return Findings()
 
 
-def get_report(backend: Backend, reference: str) -> Report:
-    version = find_version(backend, reference)
+def get_report(backend: Backend, version: Stored) -> Report:
     if report := read_findings(backend, version.object_key).report:
         return report
     cause = "No rows were held out for {}."
@@ -28,16 +27,14 @@ def get_report(backend: Backend, reference: str) -> Report:
     raise ApiError(404, "validation_not_found", detail)
 
 
-def get_tuning(backend: Backend, reference: str) -> Tuning:
-    version = find_version(backend, reference)
+def get_tuning(backend: Backend, version: Stored) -> Tuning:
     if tuning := read_findings(backend, version.object_key).tuning:
         return tuning
     raise ApiError(404, "trials_not_found", f"{version.reference} was not trained here with `tune`.")
 
 
-def pruning_path_json(backend: Backend, reference: str) -> str:
+def pruning_path_json(backend: Backend, version: Stored) -> str:
     """`PruningSteps`, written by columns: a path can have a step for every other row."""
-    version = find_version(backend, reference)
     if path := read_findings(backend, version.object_key).pruning_path:
         return f'{{"steps":{pl.DataFrame(path._asdict(), nan_to_null=True).write_json()}}}'
     detail = f'{version.reference} has no pruning path. Only a model trained here as algorithm "tree" has.'

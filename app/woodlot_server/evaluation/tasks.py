@@ -7,10 +7,12 @@ from woodlot.evaluate.evaluation import Truth
 from woodlot.io.table import Table
 from woodlot.model import Model
 from woodlot_server.core.backend import Backend
-from woodlot_server.datasets.service import open_table
+from woodlot_server.datasets.service import open_table, quick_check
 from woodlot_server.evaluation.schemas import Evaluation, EvaluationRequest
 from woodlot_server.jobs.child import Report
 from woodlot_server.jobs.queue import Publish
+from woodlot_server.jobs.scheduling import scoring_seconds
+from woodlot_server.models.registry import Loaded
 from woodlot_server.models.service import Stored, find_version, open_version
 
 EVALUATION = "evaluation"
@@ -29,6 +31,15 @@ def open_truth(table: Table, request: EvaluationRequest, version: Stored, model:
         message = "The model learnt from this dataset, so these scores flatter it. Its own `metrics` do not."
         truth.warnings.append(WarningMessage("training_dataset", message))
     return truth
+
+
+def check_evaluation(backend: Backend, loaded: Loaded, request: EvaluationRequest) -> float:
+    """Gives the seconds that the job is expected to take."""
+    version = find_version(backend, f"{loaded.name}@{loaded.version}")
+    table = open_table(backend, request.dataset_id)
+    with quick_check(table):
+        open_truth(table, request, version, loaded.model)
+    return scoring_seconds(table, loaded.model)
 
 
 def run_evaluation(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:

@@ -46,7 +46,7 @@ async def follow_job(jobs: JobsDep, job_id: Annotated[str, Depends(_existing)]) 
 async def cancel_job(backend: BackendDep, jobs: JobsDep, id: Id) -> Job:
     """Stop a queued or running job. It leaves no result."""
     job = await run_in_threadpool(service.cancel, backend.database, id)
-    jobs.wake_waiters()
+    jobs.watcher.wake()
     return job
 
 

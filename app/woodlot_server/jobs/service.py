@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
 from woodlot_server.core import objects
 from woodlot_server.core.backend import Backend
@@ -48,9 +48,15 @@ def get_job(database: Database, job_id: str) -> Job:
         return Job.model_validate(_find(session, job_id))
 
 
-def get_event(database: Database, job_id: str) -> JobEvent:
+def read_news(database: Database, job_ids: set[str], were_queued: set[str]) -> dict[str, JobEvent | None]:
+    """These jobs as they stand, but for those that are still queued. None stands for a deleted one."""
     with database.read() as session:
-        return JobEvent.model_validate(_find(session, job_id))
+        if were_queued:
+            job_ids = job_ids - were_queued.intersection(
+                session.scalars(select(JobRow.id).filter_by(status="queued"))
+            )
+        rows = {job_id: session.get(JobRow, job_id, options=[undefer(JobRow.curve)]) for job_id in job_ids}
+        return {job_id: JobEvent.model_validate(row) if row else None for job_id, row in rows.items()}
 
 
 def output_key(database: Database, job_id: str) -> str:

@@ -1,38 +1,48 @@
 """Starting jobs from a request, and holding the reply until they end."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Depends, Query, Response
+from fastapi import Depends, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import DATABASE_ERRORS
 from woodlot_server.core.idempotency import is_keyed
-from woodlot_server.core.routing import API, AlreadyAnsweredError, BackendDep, from_state
+from woodlot_server.core.leaving import while_caller_waits
+from woodlot_server.core.routing import API, AlreadyAnsweredError, BackendDep
 from woodlot_server.jobs import service
 from woodlot_server.jobs.child import Tasks
 from woodlot_server.jobs.scheduling import LONG, Scheduling
 from woodlot_server.jobs.schemas import ACTIVE, Job, JobEvent
+from woodlot_server.jobs.watching import Watcher
 from woodlot_server.jobs.worker import Worker
-
-# Only for jobs that end in another process's worker: ours tells us at once.
-POLL_SECONDS = 0.2
 
 
 class Jobs:
-    """This process's worker, if it has one, and the requests that wait for a job."""
+    """This process's worker, if it has one, and its watch on the jobs that requests wait for."""
 
     def __init__(self, backend: Backend, tasks: Tasks | None) -> None:
-        loop = asyncio.get_running_loop()
-        self._backend = backend
-        self._database = backend.database
-        self._is_stopping = False
-        self._next_end = asyncio.Event()
-        self.worker = tasks and Worker(backend, tasks, lambda: loop.call_soon_threadsafe(self.wake_waiters))
+        loop, self.watcher = asyncio.get_running_loop(), Watcher(backend.database)
+        self.worker = tasks and Worker(backend, tasks, lambda: loop.call_soon_threadsafe(self.watcher.wake))
+
+    def begin_stopping(self) -> None:
+        """Hand back the running jobs and answer those who wait, so that neither holds up the stop."""
+        self.watcher.stop()
+        if self.worker:
+            self.worker.begin_stopping()
+
+
+class Waiter:
+    """Belongs to one request. Its wait ends if the caller leaves, and the job goes on."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._backend: Backend = request.state.backend
+        jobs: Jobs = request.state.jobs
+        self.worker, self.watcher = jobs.worker, jobs.watcher
 
     async def start(
         self,
@@ -47,64 +57,48 @@ class Jobs:
         return await self.reply(job, wait)
 
     async def reply(self, job: Job, wait: float) -> Response:
-        next_end = self._next_end
         if self.worker:
             self.worker.wake()
-        if wait:
-            job = await self._wait(job, wait, next_end)
+        job = await self._wait(job, wait)
         status = 202 if job.status in ACTIVE else 200
         return Response(
             job.model_dump_json(), status, {"Location": f"{API}/jobs/{job.id}"}, "application/json"
         )
 
     async def get(self, job_id: str, wait: float) -> Job:
-        next_end = self._next_end
-        return await self._wait(await self._read(job_id), wait, next_end)
+        return await self._wait(
+            await run_in_threadpool(service.get_job, self._backend.database, job_id), wait
+        )
 
     async def follow(self, job_id: str) -> AsyncIterator[JobEvent]:
         """The job now and after each change, until it ends or the server stops."""
-        last = None
-        while not self._is_stopping and (last is None or last.status in ACTIVE):
-            next_end = self._next_end
-            with suppress(*DATABASE_ERRORS):  # The job outlasts an outage, so its stream does too.
-                event = await run_in_threadpool(service.get_event, self._database, job_id)
-                if event != last:
-                    yield (last := event)
-            if last is None or last.status in ACTIVE:
-                await _pause(next_end, POLL_SECONDS)
+        with self.watcher.watch(job_id) as watched:
+            while True:
+                next_change, has_ended = watched.next_change, watched.ended.is_set()
+                if watched.latest:
+                    yield watched.latest
+                if has_ended:
+                    return
+                await next_change.wait()
 
-    def begin_stopping(self) -> None:
-        """Hand back the running jobs and answer those who wait, so that neither holds up the stop."""
-        self._is_stopping = True
-        self.wake_waiters()
-        if self.worker:
-            self.worker.begin_stopping()
-
-    def wake_waiters(self) -> None:
-        self._next_end.set()
-        self._next_end = asyncio.Event()
-
-    async def _wait(self, job: Job, seconds: float, next_end: asyncio.Event) -> Job:
-        """`next_end` is taken before each read of the job, so an end just after the read is not missed."""
-        deadline = time.monotonic() + seconds
-        while job.status in ACTIVE and not self._is_stopping and (left := deadline - time.monotonic()) > 0:
-            await _pause(next_end, min(left, POLL_SECONDS))
-            next_end = self._next_end
-            with suppress(*DATABASE_ERRORS):  # The job was accepted, and an error would say otherwise.
-                job = await self._read(job.id)
+    async def _wait(self, job: Job, seconds: float) -> Job:
+        if not seconds or job.status not in ACTIVE:
+            return job
+        with self.watcher.watch(job.id) as watched, suppress(TimeoutError):
+            async with while_caller_waits(self._request), asyncio.timeout(seconds):
+                await watched.ended.wait()
+        if watched.latest and watched.latest.status not in ACTIVE:
+            return Job.model_validate(dict(watched.latest))
+        with suppress(*DATABASE_ERRORS):  # The job was accepted, and an error would say otherwise.
+            return await self.get(job.id, 0)
         return job
 
-    async def _read(self, job_id: str) -> Job:
-        return await run_in_threadpool(service.get_job, self._database, job_id)
+
+async def _waiter(request: Request) -> Waiter:
+    return Waiter(request)
 
 
-async def _pause(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-
-
-JobsDep = Annotated[Jobs, from_state("jobs")]
+JobsDep = Annotated[Waiter, Depends(_waiter)]
 Wait = Annotated[
     float,
     Query(ge=0, le=86_400, description="Hold the reply until the job ends, for at most this many seconds."),

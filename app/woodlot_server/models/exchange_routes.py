@@ -1,20 +1,21 @@
 import asyncio
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 from pydantic import Field
-from starlette.concurrency import run_in_threadpool
 
 from woodlot.formats.foreign import ImportOptions
 from woodlot.formats.importing import Format
-from woodlot_server.core.bodies import media_type, read_body
+from woodlot_server.core.bodies import media_type, stream_body
 from woodlot_server.core.errors import ApiError
+from woodlot_server.core.offloading import OffloadDep
 from woodlot_server.core.openapi import BINARY, example, request_body, text
 from woodlot_server.core.routing import API, BackendDep, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.models import exchange
-from woodlot_server.models.registry import RegistryDep
 from woodlot_server.models.schemas import NAME, Reference, Version
+from woodlot_server.models.service import find_version
 
 router = api_router("exchange")
 
@@ -61,6 +62,7 @@ async def import_model(
     request: Request,
     response: Response,
     backend: BackendDep,
+    offload: OffloadDep,
     name: Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example("penguin-mass"))],
     query: Annotated[ImportQuery, Query()],
 ) -> Version:
@@ -68,10 +70,15 @@ async def import_model(
     if media_type(request.headers.get("content-type", "")) == "multipart/form-data":
         detail = "Send the model's file as the whole body, as curl's --data-binary @FILE does."
         raise ApiError(415, "unsupported_media_type", detail)
-    data = await read_body(request, backend.settings.max_upload_bytes)
-    await asyncio.shield(request.state.kernels)
     options = ImportOptions(**query.model_dump(exclude={"format"}))
-    version = await run_in_threadpool(exchange.import_model, backend, name, data, query.format, options)
+    async with offload.scratch_file() as path:
+        await offload.save(
+            exchange.only_a_model(stream_body(request, backend.settings.max_upload_bytes)), path
+        )
+        await asyncio.shield(request.state.kernels)
+        convert = partial(exchange.convert, path, query.format, options)
+        details = await offload.run(exchange.importing_effort(path), convert)
+        version = await offload.in_thread(partial(exchange.add_import, backend, name, path, details))
     response.headers["Location"] = f"{API}/models/{name}@{version.version}"
     return version
 
@@ -79,13 +86,18 @@ async def import_model(
 @router.get("/models/{ref}/export", response_class=Response, responses={200: {"content": {OCTETS: BINARY}}})
 @needs("train")
 async def export_model(
-    backend: BackendDep, registry: RegistryDep, ref: Reference, format: Literal["woodlot", "onnx"] = "woodlot"
+    backend: BackendDep,
+    offload: OffloadDep,
+    request: Request,
+    ref: Reference,
+    format: exchange.ExportFormat = "woodlot",
 ) -> Response:
     """A file that another Woodlot imports unchanged, or ONNX with one input for each feature."""
-    loaded = await registry.get(ref)
-    name, version, model = loaded.name, loaded.version, loaded.model
-    data = await run_in_threadpool(
-        model.to_onnx if format == "onnx" else lambda: bytes(loaded.described(backend))
-    )
-    headers = {"Content-Disposition": f'attachment; filename="{name}-{version}.{format}"'}
-    return Response(data, headers=headers, media_type=OCTETS)
+    version = await offload.in_thread(partial(find_version, backend, ref))
+    effort = await offload.in_thread(partial(exchange.exporting_effort, backend, version, format))
+    await asyncio.shield(request.state.kernels)
+    name, number = version.reference.split("@")
+    headers = {"Content-Disposition": f'attachment; filename="{name}-{number}.{format}"'}
+    async with offload.scratch_file() as path:
+        await offload.run(effort, partial(exchange.export, backend, version, format, path))
+        return offload.file_reply(path, OCTETS, headers)

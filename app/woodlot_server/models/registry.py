@@ -46,10 +46,6 @@ class Loaded:
     def __reduce__(self) -> tuple[type["Loaded"], tuple[Backend, Target]]:
         return Loaded, (self._backend, Target(self.name, self.version, self.object_key))
 
-    def described(self, backend: Backend) -> Model:
-        """With the card as the database has it now."""
-        return self.model.with_card(service.find_version(backend, f"{self.name}@{self.version}").details)
-
 
 def loaded_bytes(model: Model) -> int:
     columns = sum(BYTES_PER_COLUMN + BYTES_PER_LEVEL * len(c.levels or ()) for c in model.schema.columns)

@@ -10,6 +10,7 @@ from woodlot.model import Model, load_stored
 from woodlot_server.core import objects
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import new_id
+from woodlot_server.core.effort import Effort
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.idempotency import once
 from woodlot_server.core.paging import Page, Paging, read_page
@@ -18,10 +19,16 @@ from woodlot_server.models.catalogue import find, no_such_model, no_such_version
 from woodlot_server.models.orm import ModelRow, VersionRow
 from woodlot_server.models.schemas import Changes, Details, ModelSummary, Version
 
+LOADING_SECONDS_PER_BYTE, LOADING_BYTES_PER_BYTE = 5e-9, 2
+
+
+def new_model_key() -> str:
+    return f"model-{new_id()}.safetensors"
+
 
 def store_model(backend: Backend, model: Model) -> str:
     """Write the model's file, and give the key for `add_version`."""
-    object_key = f"model-{new_id()}.safetensors"
+    object_key = new_model_key()
     with backend.objects.create(object_key) as path:
         model.save(path, "woodlot")
     return object_key
@@ -74,6 +81,11 @@ def load_model(backend: Backend, object_key: str) -> Model:
         if error.code == "invalid_model":  # It was damaged before it had a checksum.
             raise backend.objects.lost(object_key, "damaged") from None
         raise
+
+
+def loading_effort(backend: Backend, object_key: str) -> Effort:
+    size = backend.storage.size(object_key)
+    return Effort(size * LOADING_SECONDS_PER_BYTE, size * LOADING_BYTES_PER_BYTE)
 
 
 class Stored(NamedTuple):

@@ -1,19 +1,18 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import Body, Response
 from fastapi.openapi.models import Example
-from starlette.concurrency import run_in_threadpool
 
-from woodlot.training.plan import plan_training
+from woodlot_server.core.offloading import OffloadDep
 from woodlot_server.core.routing import BackendDep, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets.schemas import EXAMPLE_ID
-from woodlot_server.datasets.service import quick_check
-from woodlot_server.jobs.scheduling import Scheduling, training_seconds
+from woodlot_server.jobs.scheduling import Scheduling
 from woodlot_server.jobs.waiting import STARTS_JOB, JobsDep, Wait
 from woodlot_server.models.schemas import EXAMPLE_NAME
 from woodlot_server.training.schemas import EXAMPLE_TUNED_TREE, TrainingRequest
-from woodlot_server.training.service import open_training
+from woodlot_server.training.service import check_training, checking_effort
 from woodlot_server.training.tasks import TRAINING
 
 router = api_router("training")
@@ -49,13 +48,11 @@ EXAMPLES = {
 async def train_model(
     backend: BackendDep,
     jobs: JobsDep,
+    offload: OffloadDep,
     request: Annotated[TrainingRequest, Body(openapi_examples=EXAMPLES)],
     wait: Wait = 0,
 ) -> Response:
     """Start a job that adds the next version of `name`. Its `result` is `{model, version}`."""
-    # Whatever can be refused is refused now, not in the job.
-    training, uses = await run_in_threadpool(open_training, backend, request)
-    with quick_check(training.dataset.table, training.sources.eval_set):
-        await run_in_threadpool(plan_training, training.dataset.table, training.spec, training.sources)
-    scheduling = Scheduling(training_seconds(training.dataset.table, training.spec), series=request.name)
-    return await jobs.start(TRAINING, training.spec.model_dump(mode="json"), uses, wait, scheduling)
+    effort = await offload.in_thread(partial(checking_effort, backend, request))
+    payload, uses, seconds = await offload.run(effort, partial(check_training, backend, request))
+    return await jobs.start(TRAINING, payload, uses, wait, Scheduling(seconds, series=request.name))

@@ -1,10 +1,16 @@
-"""Open the datasets and the model that a training request refers to."""
+"""Open the datasets and the model that a training request refers to, and check it against them."""
+
+from typing import Any
 
 from woodlot.features.reading import Dataset
 from woodlot.fitting import EvalSet, Training
+from woodlot.training.plan import plan_training
 from woodlot_server.core.backend import Backend
-from woodlot_server.datasets.service import content_hash, object_key, open_table
-from woodlot_server.models.service import find_version, open_version
+from woodlot_server.core.effort import Effort
+from woodlot_server.datasets.service import content_hash, object_key, open_table, quick_check
+from woodlot_server.datasets.shape import shape_of
+from woodlot_server.jobs.scheduling import training_seconds
+from woodlot_server.models.service import find_version, loading_effort, open_version
 from woodlot_server.training.schemas import BoostingRequest, TrainingRequest
 
 
@@ -26,3 +32,26 @@ def open_training(backend: Backend, request: TrainingRequest) -> tuple[Training,
             init_model = open_version(backend, version)
             request = request.model_copy(update={"continue_from": version.reference})
     return Training.of(dataset, request, {}, init_model, eval_set), keys
+
+
+def check_training(backend: Backend, request: TrainingRequest) -> tuple[dict[str, Any], list[str], float]:
+    """Refuse now whatever can be refused. Gives the job's payload, its objects and its expected seconds."""
+    training, uses = open_training(backend, request)
+    table = training.dataset.table
+    with quick_check(table, training.sources.eval_set):
+        plan_training(table, training.spec, training.sources)
+    return training.spec.model_dump(mode="json"), uses, training_seconds(table, training.spec)
+
+
+def checking_effort(backend: Backend, request: TrainingRequest) -> Effort:
+    """The check reads the features only to compare them with another dataset's or a model's."""
+    shape = shape_of(backend, request.dataset_id)
+    if not isinstance(request, BoostingRequest) or not (request.early_stopping or request.continue_from):
+        roles = (request.target, request.weight, request.validation.group, request.validation.time)
+        return shape.reading(None if request.categorical else sum(role is not None for role in roles))
+    effort = shape.reading()
+    if request.early_stopping:
+        effort += shape_of(backend, request.early_stopping.dataset_id).reading()
+    if request.continue_from:
+        effort += loading_effort(backend, find_version(backend, request.continue_from).object_key)
+    return effort

@@ -1,40 +1,59 @@
-import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from typing import TypeVar
+"""The analyses themselves. Any of them may run in a helper."""
+
+from collections.abc import Callable, Iterator
 
 import orjson
 
+from woodlot.evaluate.bootstrap import Resampling, bootstrap
+from woodlot.explain.bootstrap_svg import bootstrap_svg
 from woodlot.explain.dependence import Dependence, partial_dependence
 from woodlot.explain.importance import (
     GainImportance,
     PermutationImportance,
     gain_importance,
 )
+from woodlot.explain.outline import Outline, View
+from woodlot.explain.paths import row_paths
+from woodlot.explain.tree_json import tree_json
+from woodlot.explain.tree_list import tree_list
+from woodlot.explain.tree_svg import tree_svg
+from woodlot.explain.tree_text import tree_text
 from woodlot.features.encode import Encoded
+from woodlot.features.schema import Schema
 from woodlot.io.table import Table
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
+from woodlot_server.core.offloading import Content
 from woodlot_server.datasets.service import open_table
 from woodlot_server.models.registry import Loaded
 from woodlot_server.models.schemas import Version
 from woodlot_server.models.service import get_version
-from woodlot_server.serving.explain.schemas import DependenceQuery, ImportanceQuery
+from woodlot_server.serving.explain.schemas import DependenceQuery, ImportanceQuery, Paths
 
-Result = TypeVar("Result")
-
-# Analyses wait for these threads, so that however many arrive, they take none that predictions need.
-POOL = ThreadPoolExecutor(max_workers=4, thread_name_prefix="analysis")
 VALUES_AT_ONCE = 20_000  # orjson holds the GIL while it writes
 HEAD = ("features", "scale", "classes", "base_value", "warnings")
+TREE_WRITERS: dict[str, Callable[[Outline, View], Content]] = {
+    "json": tree_json,
+    "list": tree_list,
+    "text": tree_text,
+    "svg": tree_svg,
+}
 
 
-async def analyse(work: Callable[[], Result]) -> Result:
-    return await asyncio.wrap_future(POOL.submit(copy_context().run, work))
+def schema(loaded: Loaded) -> Schema:
+    return loaded.model.schema
 
 
-def explanation_json(loaded: Loaded, encoded: Encoded, n_threads: int) -> bytes:
+def tree(loaded: Loaded, index: int, format: str, view: View) -> Content:
+    return TREE_WRITERS[format](Outline(loaded.model.tree_model, index), view)
+
+
+def paths(index: int, loaded: Loaded, encoded: Encoded) -> Paths:
+    traced = row_paths(Outline(loaded.model.tree_model, index), loaded.model.predictor, encoded.matrix)
+    return Paths(model=loaded.name, version=loaded.version, paths=traced, warnings=encoded.warnings)
+
+
+def explanation_json(n_threads: int, loaded: Loaded, encoded: Encoded) -> Iterator[bytes]:
     loaded.model.explainer.check_size(len(encoded.rows))
     explanation = loaded.model.explain_encoded(encoded, n_threads)
     contributions = explanation.values
@@ -42,11 +61,16 @@ def explanation_json(loaded: Loaded, encoded: Encoded, n_threads: int) -> bytes:
     head = {"model": loaded.name, "version": loaded.version} | {
         name: getattr(explanation, name) for name in HEAD
     }
-    pieces = [orjson.dumps(head)[:-1], b',"contributions":[']
+    yield orjson.dumps(head)[:-1] + b',"contributions":['
     for first in range(0, len(contributions), step):
         rows = orjson.dumps(contributions[first : first + step], option=orjson.OPT_SERIALIZE_NUMPY)
-        pieces += [b"," if first else b"", rows[1:-1]]
-    return b"".join([*pieces, b"]}"])
+        yield (b"," if first else b"") + rows[1:-1]
+    yield b"]}"
+
+
+def resample(backend: Backend, dataset_id: str, request: Resampling, is_drawn: bool) -> Content:
+    result = bootstrap(open_table(backend, dataset_id), request, backend.settings.threads)
+    return bootstrap_svg(request, result) if is_drawn else result
 
 
 def importance(
