@@ -188,7 +188,11 @@ class Model:
         path = Path(path).expanduser()
         chosen = format or ("onnx" if path.suffix == ".onnx" else "woodlot")
         if validated(Literal["woodlot", "onnx"], chosen, "format") == "onnx":
-            path.write_bytes(self.to_onnx())
+            from woodlot.formats.onnx_export.writer import pieces  # onnx is slow to import
+
+            content = pieces(self.tree_model)
+            with path.open("wb") as file:
+                file.writelines(content)
         else:
             native.dump(self._with_card_inside(), path)
         return path

@@ -20,6 +20,7 @@ from woodlot_server.core.routing import ObjectResponse
 from woodlot_server.core.storage import Storage
 from woodlot_server.core.sweeper import sweep
 from woodlot_server.datasets import service as datasets
+from woodlot_server.jobs.service import submit
 from woodlot_server.models.service import find_version, load_model
 
 TABLE = "x,y\n" + "".join(f"{x},{x % 7 + 0.5}\n" for x in range(50))
@@ -84,9 +85,9 @@ def test_a_job_fails_on_a_damaged_model_that_the_server_has_loaded(api, servers_
     model = api.train(dataset_id, **FULL_TREE)
     before = api.predict(model, [{"x": 1}])
     with damaged(servers_backend, find_version(servers_backend, model).object_key, DAMAGES["bit"]):
-        job = ok(
-            api.post(f"/models/{model}/evaluate?wait={PATIENCE_SECONDS}", json={"dataset_id": dataset_id})
-        )
+        # Not by the route, whose check may load the model in a helper and meet the damage first.
+        order = {"model": model.partition("@")[0], "version": 1, "request": {"dataset_id": dataset_id}}
+        job = api.job(submit(servers_backend, "evaluation", order, []).id, PATIENCE_SECONDS)
         assert job["error"]["code"] == "object_damaged"
         assert api.predict(model, [{"x": 1}]) == before
 

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 from datetime import datetime
 
@@ -7,6 +8,7 @@ import onnxruntime
 import polars as pl
 import pytest
 
+import woodlot
 from tests.formats.peers import imported, train_lightgbm, train_xgboost
 from tests.formats.tables import table
 from tests.ml.engine import ALGORITHMS, fit, mixed_table, predict
@@ -108,3 +110,20 @@ def test_imported_models_keep_their_rules_for_zeros_markers_and_unseen_levels():
     )
     check(imported(train_lightgbm(x, y, zero_as_missing=True)).model, rows)
     check(imported(train_xgboost(x, y), missing=0).model, rows)
+
+
+def test_an_export_takes_a_few_times_the_memory_of_its_model(tmp_path):
+    """Many classes, whose vectors the leaves share."""
+    random = np.random.default_rng(0)
+    table = pl.DataFrame({"x": random.random(5000), "y": random.integers(40, size=5000).astype(str)})
+    params = {"n_estimators": 20, "min_samples_leaf": 1}
+    model = woodlot.train(table, "y", algorithm="random_forest", params=params, validation={"method": "none"})
+    tracemalloc.start()
+    try:
+        path = model.save(tmp_path / "forest.onnx")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * model.tree_model.n_bytes
+    assert path.stat().st_size < model.tree_model.n_bytes
+    assert onnx.load(path) == onnx.load_from_string(model.to_onnx())

@@ -5,7 +5,9 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, helper
+
+from woodlot.formats.onnx_export import wire
 
 ML = "ai.onnx.ml"
 Value = str  # the name of a tensor
@@ -14,8 +16,7 @@ Value = str  # the name of a tensor
 class Graph:
     def __init__(self, taken: Collection[str]) -> None:
         """No value will be given one of the names `taken`."""
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self.pieces: wire.Pieces = []  # the nodes and the constants of a `GraphProto`
         self._names = (name for name in map("_{}".format, count()) if name not in taken)
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
@@ -25,14 +26,19 @@ class Graph:
         """Add a node. An input that is not a value's name becomes a constant."""
         values = [given if isinstance(given, str) else self._constant(given) for given in inputs]
         outputs = [next(self._names) for _ in range(n_outputs)]
+        domain = attributes.pop("domain", None)
+        node: wire.Pieces = [helper.make_node(operator, values, outputs, domain=domain).SerializeToString()]
         for name, given in attributes.items():
-            attributes[name] = numpy_helper.from_array(given) if isinstance(given, np.ndarray) else given
-        self.nodes.append(helper.make_node(operator, values, outputs, **attributes))
+            if given is not None:
+                node += wire.field(NodeProto, "attribute", wire.attribute(name, given))
+        self.pieces += wire.field(GraphProto, "node", node)
         return outputs
 
     def rename(self, value: Value, name: str) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        node = helper.make_node("Identity", [value], [name])
+        self.pieces += wire.field(GraphProto, "node", [node.SerializeToString()])
 
     def _constant(self, value: Any) -> Value:
-        self.constants.append(numpy_helper.from_array(np.asarray(value), next(self._names)))
-        return str(self.constants[-1].name)
+        name = next(self._names)
+        self.pieces += wire.field(GraphProto, "initializer", wire.tensor(np.asarray(value), name))
+        return name

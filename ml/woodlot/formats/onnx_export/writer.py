@@ -3,9 +3,10 @@
 import json
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import ModelProto, TensorProto, helper
 
 from woodlot.errors import InputError
+from woodlot.formats.onnx_export import wire
 from woodlot.formats.onnx_export.ensemble import sum_trees
 from woodlot.formats.onnx_export.features import encode, takes_text
 from woodlot.formats.onnx_export.graph import ML, Graph, Value
@@ -17,8 +18,14 @@ MAX_MODEL_BYTES = 2**30  # a protobuf message ends at twice this
 
 
 def dumps(model: TreeModel) -> bytes:
-    n_vector_bytes = 8 * len(model.trees.value_row) * len(model.base)  # ONNX leaves share no values
-    if model.n_bytes + 4 * model.trees.levels.size + n_vector_bytes > MAX_MODEL_BYTES:
+    return b"".join(pieces(model))
+
+
+def pieces(model: TreeModel) -> wire.Pieces:
+    """The file, part by part."""
+    n_rows, width = model.trees.value.shape
+    n_vector_bytes = 8 * len(np.unique(model.trees.output)) * n_rows * len(model.base) if width > 1 else 0
+    if max(model.n_bytes + 4 * model.trees.levels.size, n_vector_bytes) > MAX_MODEL_BYTES:
         raise InputError("unsupported_model", "The model is too large for one ONNX file.")
     names = {column.name for column in model.schema.columns}
     graph = Graph(names)
@@ -51,15 +58,15 @@ def dumps(model: TreeModel) -> bytes:
         )
         for column in model.schema.columns
     ]
-    proto = helper.make_model(
-        helper.make_graph(graph.nodes, "woodlot", inputs, outputs, graph.constants),
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+    proto = ModelProto(
+        opset_import=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         ir_version=IR_VERSION,
         producer_name="woodlot",
     )
     if model.classes:
         helper.set_model_props(proto, {"classes": json.dumps(model.classes)})
-    return bytes(proto.SerializeToString())
+    ends = helper.make_graph([], "woodlot", inputs, outputs).SerializeToString()
+    return [proto.SerializeToString(), *wire.field(ModelProto, "graph", [ends, *graph.pieces])]
 
 
 def _link(graph: Graph, model: TreeModel, raw_scores: Value) -> Value:
