@@ -89,7 +89,7 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
     kernels = asyncio.create_task(asyncio.to_thread(load_kernels, "predict", warm_up))
     registry = Registry(backend, reader, kernels, counters)
     budget = Budget(settings.request_memory_bytes)
-    helpers = Helpers(backend, _warm_helper)
+    helpers = Helpers(backend, budget, _warm_helper)
     watches = asyncio.gather(registry.watch(), keyring.watch())
     try:
         yield {

@@ -11,7 +11,9 @@ import pytest
 from starlette.requests import ClientDisconnect, Request
 
 from woodlot.errors import InputError
+from woodlot_server.core import helper_pool
 from woodlot_server.core import helpers as module
+from woodlot_server.core.budget import Budget
 from woodlot_server.core.effort import Effort, unbounded
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.helpers import Helpers
@@ -38,6 +40,12 @@ def never_end(started):
     time.sleep(3600)
 
 
+def hoard():
+    held = b"x" * 2**29
+    time.sleep(3600)
+    return held
+
+
 async def until(condition):
     async with asyncio.timeout(120):
         while not condition():
@@ -49,7 +57,7 @@ def with_helpers(backend):
     backend.settings = backend.settings.model_copy(update={"job_niceness": 0, "max_helpers": 1})
 
     async def run(test):
-        helpers = Helpers(backend, os.getpid)
+        helpers = Helpers(backend, Budget(2**28), os.getpid)
         try:
             await test(helpers)
         finally:
@@ -90,8 +98,8 @@ def test_a_helpers_death_fails_one_request_and_an_idle_helper_ends(with_helpers,
         with pytest.raises(ApiError, match="lack of memory") as death:
             await helpers.run(Caller(), LARGE, partial(signal.raise_signal, signal.SIGKILL))
         assert (death.value.status_code, death.value.code) == (503, "helper_crashed")
-        monkeypatch.setattr(module, "REST_SECONDS", 0)
-        monkeypatch.setattr(module, "IDLE_SECONDS", 0)
+        monkeypatch.setattr(helper_pool, "REST_SECONDS", 0)
+        monkeypatch.setattr(helper_pool, "IDLE_SECONDS", 0)
         pid = await helpers.run(Caller(), LARGE, os.getpid)
         await until(lambda: not psutil.pid_exists(pid))
 
@@ -106,5 +114,16 @@ def test_a_crowd_of_small_work_leaves_the_server(with_helpers, monkeypatch):
         pids = await asyncio.gather(*(helpers.run(Caller(), SMALL, os.getpid) for _ in range(20)))
         assert len(set(pids[1:])) == 1
         assert pids[-1] != os.getpid()
+
+    with_helpers(test)
+
+
+@pytest.mark.slow
+def test_work_that_outgrows_the_budget_is_refused_and_frees_it(with_helpers):
+    async def test(helpers):
+        with pytest.raises(ApiError, match="224 MiB") as refusal:
+            await helpers.run(Caller(), LARGE, hoard)
+        assert refusal.value.code == "too_large_for_memory"
+        assert await helpers.run(Caller(), unbounded(2**40), partial(abs, -1)) == 1
 
     with_helpers(test)

@@ -79,6 +79,10 @@ class Helper:
             ) from None
         return outcome
 
+    def interrupt(self) -> None:
+        """Make the running call raise `HelperDiedError`."""
+        self._process.kill()
+
     async def kill(self) -> None:
         """Once this returns, its memory is free and it writes to no file."""
         self._process.kill()

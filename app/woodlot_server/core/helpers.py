@@ -5,7 +5,6 @@ seconds to start; when there is so much of it that predictions would notice, it 
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
@@ -16,11 +15,11 @@ from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
 from woodlot_server.core.backend import Backend
+from woodlot_server.core.budget import MIB, Budget
 from woodlot_server.core.effort import SMALL_BYTES, Effort
 from woodlot_server.core.errors import ApiError
-from woodlot_server.core.helper_process import Call, Helper, HelperDiedError
+from woodlot_server.core.helper_pool import OutgrownError, Pool, Room
 from woodlot_server.core.leaving import while_caller_waits
-from woodlot_server.core.logs import request_id
 
 Result = TypeVar("Result")
 
@@ -28,77 +27,14 @@ Result = TypeVar("Result")
 N_THREADS, N_WORKING_THREADS = 32, 4
 # Small work may hold the server's CPU for this share of the time, and for this long in one burst.
 SHARE, BURST_SECONDS = 0.01, 0.5
-# An idle helper ends after the first if it holds more than `RESTING_BYTES`, and else after the second.
-REST_SECONDS, IDLE_SECONDS = 2, 120
-RESTING_BYTES = 256 * 2**20
-
-log = logging.getLogger(__name__)
-
-
-class Pool:
-    """Helpers that start on demand and end when idle."""
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._idle: dict[Helper, asyncio.Task[None]] = {}
-        self._all: set[Helper] = set()
-
-    @property
-    def is_started(self) -> bool:
-        return bool(self._all)
-
-    async def call(self, work: Callable[[], Result], releases_memory: bool) -> Result:
-        """To cancel this kills the helper."""
-        helper = await self._take()
-        try:
-            outcome: tuple[Result, Exception | None] = await helper.call(
-                Call(work, self._backend, request_id.get(), releases_memory)
-            )
-        except BaseException as error:
-            await self._end(helper)
-            if not isinstance(error, HelperDiedError):
-                raise
-            log.warning("A helper process %s.", error)
-            detail = f"The process that worked on this request {error}. Nothing was changed."
-            raise ApiError(503, "helper_crashed", f"{detail} Try again, or with less data.") from None
-        self._idle[helper] = asyncio.create_task(self._retire(helper))
-        result, refusal = outcome
-        if refusal:
-            raise refusal
-        return result
-
-    async def close(self) -> None:
-        for retiring in self._idle.values():
-            retiring.cancel()
-        await asyncio.gather(*map(self._end, list(self._all)))
-
-    async def _take(self) -> Helper:
-        while self._idle:
-            helper, retiring = self._idle.popitem()  # The latest, so that those not needed can end.
-            retiring.cancel()
-            if helper.is_alive():
-                return helper
-            await self._end(helper)
-        self._all.add(helper := Helper(self._backend.settings))
-        return helper
-
-    async def _retire(self, helper: Helper) -> None:
-        await asyncio.sleep(REST_SECONDS)
-        if helper.own_bytes() <= RESTING_BYTES:
-            await asyncio.sleep(IDLE_SECONDS)
-        del self._idle[helper]
-        await self._end(helper)
-
-    async def _end(self, helper: Helper) -> None:
-        if helper in self._all:
-            self._all.remove(helper)
-            await helper.kill()
+HELPER_BYTES = 160 * MIB  # before it has any work
 
 
 class Helpers:
     """Used only from the event loop. `warm_up` loads in a helper what small work would otherwise wait for."""
 
-    def __init__(self, backend: Backend, warm_up: Callable[[], None]) -> None:
+    def __init__(self, backend: Backend, budget: Budget, warm_up: Callable[[], None]) -> None:
+        self._budget = budget
         self._for_large, self._for_small = Pool(backend), Pool(backend)
         self._warm_up = warm_up
         self._warming: asyncio.Task[None] | None = None
@@ -115,11 +51,13 @@ class Helpers:
 
         `work` is a `partial` of a module's function. It and its result must pickle and be small, so what is
         large goes through a scratch file. A `Backend` or a `Loaded` arrives as the helper's own. It may be
-        killed at any moment, and so writes only to scratch files.
+        killed at any moment, and run again, and so writes only to scratch files.
+
+        Large work reserves its memory from the budget, so the caller must hold no reservation.
         """
         if not effort.is_small:
             async with while_caller_waits(request), self._large_turns:
-                return await self._for_large.call(work, releases_memory=True)
+                return await self._run_large(effort, work)
         if effort.model_bytes > SMALL_BYTES:
             return await self.in_server(request, work)
         self._n_small += 1
@@ -143,6 +81,19 @@ class Helpers:
             self._warming.cancel()
         await asyncio.gather(self._for_large.close(), self._for_small.close())
 
+    async def _run_large(self, effort: Effort, work: Callable[[], Result]) -> Result:
+        """Work that outgrows its guess is given all the memory that one request may take."""
+        most = self._budget.largest
+        for n_bytes in sorted({min(HELPER_BYTES + effort.n_bytes + effort.model_bytes, most), most}):
+            with suppress(OutgrownError):
+                async with self._budget.reserve(n_bytes):
+                    return await self._for_large.call(work, Room(n_bytes + HELPER_BYTES, most + HELPER_BYTES))
+        detail = (
+            f"This request needs more than the {most // MIB:,} MiB of memory that one request may take. "
+            "Ask for less at a time, or raise the server's WOODLOT_REQUEST_MEMORY_BYTES."
+        )
+        raise ApiError(413, "too_large_for_memory", detail)
+
     async def _run_small(self, work: Callable[[], Result]) -> Result:
         is_overdrawn = self._paid_off_at > time.monotonic() + BURST_SECONDS / SHARE
         if is_overdrawn and not self._for_small.is_started and not self._warming:
@@ -151,13 +102,13 @@ class Helpers:
         if self._warming and self._n_small > 1:
             await asyncio.shield(self._warming)
         if self._for_small.is_started and not self._warming:
-            return await self._for_small.call(work, releases_memory=False)
+            return await self._for_small.call(work)
         return await self.in_thread(partial(self._run_timed, work))
 
     async def _warm(self) -> None:
         try:
             with suppress(ApiError):  # It is in the log, and small work goes on in the server.
-                await self._for_small.call(self._warm_up, releases_memory=True)
+                await self._for_small.call(self._warm_up)
         finally:
             self._warming, self._paid_off_at = None, 0.0
 

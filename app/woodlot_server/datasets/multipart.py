@@ -14,12 +14,11 @@ CHUNK_BYTES = 2**20
 HOW_TO_UPLOAD = "Send only the field `file`, as `curl -F file=@table.csv` does. Options go in the query."
 
 
-def extract_file(content_type: str, path: Path) -> str:
-    """Replace the form at `path` with its one field, `file`, and give that file's name."""
+def extract_file(content_type: str, path: Path, destination: Path) -> str:
+    """Write the one field of the form at `path` to `destination`, and give that file's name."""
     if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
         raise _invalid("The Content-Type names no boundary.")
-    extracted = path.with_name("extracted")
-    with path.open("rb") as form, extracted.open("wb") as file:
+    with path.open("rb") as form, destination.open("wb") as file:
         field = _Field(file)
         try:
             parser = MultipartParser(
@@ -39,7 +38,6 @@ def extract_file(content_type: str, path: Path) -> str:
             raise _invalid("The body is no valid form.") from None
     if field.file_name is None or not field.has_ended:
         raise _invalid("The form holds no whole file.")
-    extracted.replace(path)
     return "".join(filter(str.isprintable, field.file_name))[:MAX_NAME_LENGTH]
 
 

@@ -26,6 +26,7 @@ SMALL = Effort(n_bytes=SMALL_BYTES)
 # The memory that reading takes: its buffers, and the rest by the file's size. Packed files start with these.
 BUFFER_BYTES, BYTES_PER_TEXT_BYTE, BYTES_PER_PACKED_BYTE = 128 * 2**20, 4, 40
 PACKED = (b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"ARRO", b"\xff\xff\xff\xff")
+HELD_SHARE = 1 / 4  # of the memory that a request may take. The rest of a table waits on disk.
 
 
 async def upload(
@@ -37,8 +38,10 @@ async def upload(
         size = await offload.save(stream_body(request, backend.settings.max_upload_bytes), source)
         if media_type(content_type) == "multipart/form-data":
             effort = SMALL if size <= SMALL_FILE_BYTES else unbounded(0)
-            file_name = await offload.run(effort, partial(extract_file, content_type, source))
-        parsed = await _parse(backend, offload, source, options, schema)
+            extracted = source.with_name("extracted")
+            file_name = await offload.run(effort, partial(extract_file, content_type, source, extracted))
+            await offload.in_thread(partial(extracted.replace, source))
+        parsed = await _parse(backend, offload, source, options, schema, request.state.budget.largest)
         name = options.name or file_name or dataset_id
         return await offload.in_thread(
             partial(service.create_dataset, backend, dataset_id, name, parsed, options.temporary)
@@ -46,7 +49,7 @@ async def upload(
 
 
 async def _parse(
-    backend: Backend, offload: Offload, source: Path, options: UploadOptions, schema: Schema | None
+    backend: Backend, offload: Offload, source: Path, options: UploadOptions, schema: Schema | None, room: int
 ) -> Parsed:
     parse, most = partial(service.parse, source, options, schema), backend.settings.max_upload_bytes
     if (size := source.stat().st_size) <= SMALL_FILE_BYTES:
@@ -58,6 +61,5 @@ async def _parse(
                 raise
     with source.open("rb") as file:
         per_byte = BYTES_PER_PACKED_BYTE if file.read(4).startswith(PACKED) else BYTES_PER_TEXT_BYTE
-    return await offload.run(
-        unbounded(BUFFER_BYTES + per_byte * size), partial(parse, Limits(max_bytes=most))
-    )
+    limits = Limits(max_bytes=most, held_bytes=int(room * HELD_SHARE))
+    return await offload.run(unbounded(BUFFER_BYTES + per_byte * size), partial(parse, limits))

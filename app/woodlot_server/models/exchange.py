@@ -40,12 +40,12 @@ def importing_effort(path: Path) -> Effort:
     return Effort(size * seconds, size * n_bytes)
 
 
-def convert(path: Path, format: Format | None, options: ImportOptions) -> Details:
-    """Replace the file with one in our own format."""
+def convert(path: Path, destination: Path, format: Format | None, options: ImportOptions) -> Details:
+    """Write the file's model in our own format."""
     with path.open("rb") as file:
         found = recognise(file.read(HEAD_BYTES))
     model = load(path, format, **options.model_dump())
-    model.save(path, "woodlot")
+    model.save(destination, "woodlot")
     return Details.of(model, imported_from=found)
 
 

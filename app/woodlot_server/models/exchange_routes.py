@@ -76,9 +76,10 @@ async def import_model(
             exchange.only_a_model(stream_body(request, backend.settings.max_upload_bytes)), path
         )
         await asyncio.shield(request.state.kernels)
-        convert = partial(exchange.convert, path, query.format, options)
+        converted = path.with_name("converted")
+        convert = partial(exchange.convert, path, converted, query.format, options)
         details = await offload.run(exchange.importing_effort(path), convert)
-        version = await offload.in_thread(partial(exchange.add_import, backend, name, path, details))
+        version = await offload.in_thread(partial(exchange.add_import, backend, name, converted, details))
     response.headers["Location"] = f"{API}/models/{name}@{version.version}"
     return version
 

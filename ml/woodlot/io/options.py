@@ -56,6 +56,7 @@ class Limits:
     max_bytes: int = 8 * 2**30  # also once decompressed
     max_columns: int = 20_000
     max_rows: int = 2**31 - 1
+    held_bytes: int | None = None  # of the table in memory, if less than usual; the rest is kept on disk
 
     def check(self, n_bytes: float = 0, n_columns: int = 0, n_rows: int = 0) -> None:
         for code, count, limit, unit in (

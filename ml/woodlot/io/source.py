@@ -124,7 +124,8 @@ def open_source(
     limits.check(n_bytes=file.seek(0, io.SEEK_END))
     with ExitStack() as stack:
         spill = Spill(
-            stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=scratch)) if scratch else None
+            stack.enter_context(tempfile.TemporaryFile(buffering=0, dir=scratch)) if scratch else None,
+            limits.held_bytes,
         )
         source = Source(
             file,

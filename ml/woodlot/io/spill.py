@@ -14,7 +14,8 @@ _TEXT_VIEW_BYTES = 16
 class Spill:
     """What comes after the first `MEMORY_BYTES` goes to `file`, and is handed back as a view of it."""
 
-    def __init__(self, file: IO[bytes] | None = None) -> None:
+    def __init__(self, file: IO[bytes] | None = None, held_bytes: int | None = None) -> None:
+        self._room = min(held_bytes or MEMORY_BYTES, MEMORY_BYTES)
         self._file = file
         self._n_held = 0
         self._windows: list[mmap.mmap] = []
@@ -26,7 +27,7 @@ class Spill:
             return columns
         if not self._windows:
             self._n_held += sum(map(_size, columns))
-            if self._n_held <= MEMORY_BYTES:
+            if self._n_held <= self._room:
                 return columns
         start = self._file.tell()
         frame = pl.DataFrame({str(index): series for index, series in enumerate(columns)})
