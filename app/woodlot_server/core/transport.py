@@ -8,6 +8,8 @@ from typing import Any
 MAX_GATHERED_BYTES = 65_536
 # The system would hold megabytes for each slow reader, and hide its progress for minutes.
 MAX_UNSENT_BYTES = 2**17
+# conda-forge's Python is built with Linux headers that are too old to name it.
+TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
 
 
 class ReadingTurns:
@@ -46,9 +48,7 @@ class Transport:
         self._held: bytes | None = None
         self._n_written = 0
         self.is_closing = transport.is_closing
-        transport.get_extra_info("socket").setsockopt(
-            socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES
-        )
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)
 
     @property
     def n_sent(self) -> int:
