@@ -145,7 +145,7 @@ class Calls:
     ) -> Model:
         """Add the next version of `name`, and wait for it. An interrupt cancels the job.
 
-        `fields` are the others of `POST /models`, such as `ignore`, `validation` and `tune`.
+        `fields` are the others of `POST /models`, such as `ignore`, `validation`, `tune` and `force`.
         """
         async with self._stored(table, read_options, stays=True) as dataset:
             given = {"algorithm": algorithm, "task": task, "params": params and dict(params)} | fields
@@ -249,14 +249,19 @@ class Calls:
         """Oldest first."""
         return [Model(**item) for item in await self._items(_path("models", name, "versions"))]
 
-    async def promote(self, model: Model | str, alias: str = "production") -> Alias:
-        """Point the alias at this version. A bare name stands for its newest version here."""
+    async def promote(self, model: Model | str, alias: str = "production", *, force: bool = False) -> Alias:
+        """Point the alias at this version. A bare name stands for its newest version here.
+
+        A version with another target or task than the one that is served needs `force`.
+        """
         if isinstance(model, str) and "@" not in model:
             version = (await self.versions(model))[-1]
         else:
             version = await self.model(model)
-        path, body = _path("models", version.name, "aliases", alias), json_body({"version": version.version})
-        return Alias(**await self._session.json("PUT", path, body))
+        body = json_body({"version": version.version} | ({"force": True} if force else {}))
+        reply = await self._session.json("PUT", _path("models", version.name, "aliases", alias), body)
+        self._report(reply.get("warnings", []))
+        return Alias(**reply)
 
     async def roll_back(self, name: str, alias: str = "production") -> Alias:
         """Undo the alias's last move."""

@@ -95,6 +95,7 @@ class Alias(SimpleNamespace):
     name: str
     alias: str
     version: int
+    warnings: list[WarningMessage]  # only if there are any
 
 
 class Explanation(SimpleNamespace):

@@ -63,7 +63,7 @@ def train(
     guessed about a file.
     """
     # They only tell a server where the table is and where the model goes.
-    fields = {name: value for name, value in fields.items() if name not in ("name", "dataset_id")}
+    fields = {name: value for name, value in fields.items() if name not in ("name", "dataset_id", "force")}
     spec: Spec = validated(Spec, {"algorithm": "boosting", "target": target} | fields)
     annotations = validated(Annotations, {"description": description, "tags": dict(tags or {})})
     options = validated(ReadOptions, dict(read_options or {}))
@@ -132,7 +132,9 @@ class Training:
         return model
 
     def finish(self, trained: Trained) -> Model:
-        request, tuning = self.spec.model_dump(mode="json") | self.request, trained.findings.tuning
+        # Sent again, a request must not replace whatever its name serves by then.
+        request = self.spec.model_dump(mode="json", exclude={"force"}) | self.request
+        tuning = trained.findings.tuning
         references = {
             name: request[name] for name in ("continue_from", "early_stopping") if request.get(name)
         }

@@ -5,22 +5,32 @@ from collections.abc import Iterable
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from woodlot.errors import WarningMessage
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.idempotency import once
 from woodlot_server.core.paging import Page, Paging, read_page
 from woodlot_server.models.catalogue import find, no_such_alias
 from woodlot_server.models.orm import AliasRow, ModelRow, MoveRow, VersionRow
-from woodlot_server.models.schemas import Alias, AliasMove
-from woodlot_server.models.service import change
+from woodlot_server.models.schemas import Alias, AliasMove, Details
+from woodlot_server.models.service import change, resolve
+from woodlot_server.models.signature import Signature, move_warnings, require_same, served
 
 
-def set_alias(backend: Backend, name: str, alias: str, number: int, by: str) -> Alias:
+def set_alias(backend: Backend, name: str, alias: str, number: int, by: str, force: bool = False) -> Alias:
     with backend.database.write() as session:
         model = change(backend, session, name)
-        find(session, f"{name}@{number}")
+        current = served(session, name, alias)
+        new = Details.model_validate(resolve(session, f"{name}@{number}").details)
+        if not force:
+            require_same(current, Signature.of(new))
         _move(session, model, alias, "set", number, by)
-    return Alias(name=name, alias=alias, version=number)
+    return _moved(name, alias, number, move_warnings(current, new))
+
+
+def _moved(name: str, alias: str, number: int, warnings: list[WarningMessage]) -> Alias:
+    reply = Alias(name=name, alias=alias, version=number)
+    return reply.model_copy(update={"warnings": warnings}) if warnings else reply
 
 
 def delete_alias(backend: Backend, name: str, alias: str, by: str) -> None:

@@ -42,6 +42,10 @@ def find(session: Session, reference: str) -> Target:
     raise no_such_alias(session, name, alias) if alias else no_such_version(name, int(number))
 
 
+def lookup(session: Session, reference: str) -> Target | None:
+    return _read_targets(session, reference.partition("@")[0]).get(reference)
+
+
 def model_names(session: Session) -> list[str]:
     return list(session.scalars(select(VersionRow.name).distinct().order_by(VersionRow.name)))
 

@@ -49,11 +49,11 @@ def convert(path: Path, destination: Path, format: Format | None, options: Impor
     return Details.of(model, imported_from=found)
 
 
-def add_import(backend: Backend, name: str, converted: Path, details: Details) -> Version:
+def add_import(backend: Backend, name: str, converted: Path, details: Details, force: bool) -> Version:
     with backend.objects.create(object_key := new_model_key()) as path:
         converted.replace(path)
     with backend.database.write() as session:
-        number = add_version(backend, session, name, object_key, details)
+        number = add_version(backend, session, name, object_key, details, force)
     return get_version(backend, f"{name}@{number}")
 
 

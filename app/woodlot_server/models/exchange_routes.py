@@ -14,7 +14,7 @@ from woodlot_server.core.openapi import BINARY, example, request_body, text
 from woodlot_server.core.routing import API, BackendDep, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.models import exchange
-from woodlot_server.models.schemas import NAME, Reference, Version
+from woodlot_server.models.schemas import NAME, Force, Reference, Version
 from woodlot_server.models.service import find_version
 
 router = api_router("exchange")
@@ -50,6 +50,7 @@ end of parameters
 
 class ImportQuery(ImportOptions, frozen=True):
     format: Format | None = Field(None, description="When absent, it is recognised from the file.")
+    force: Force = False
 
 
 @router.post(
@@ -70,7 +71,7 @@ async def import_model(
     if media_type(request.headers.get("content-type", "")) == "multipart/form-data":
         detail = "Send the model's file as the whole body, as curl's --data-binary @FILE does."
         raise ApiError(415, "unsupported_media_type", detail)
-    options = ImportOptions(**query.model_dump(exclude={"format"}))
+    options = ImportOptions(**query.model_dump(exclude={"format", "force"}))
     async with offload.scratch_file() as path:
         await offload.save(
             exchange.only_a_model(stream_body(request, backend.settings.max_upload_bytes)), path
@@ -79,7 +80,9 @@ async def import_model(
         converted = path.with_name("converted")
         convert = partial(exchange.convert, path, converted, query.format, options)
         details = await offload.run(exchange.importing_effort(path), convert)
-        version = await offload.in_thread(partial(exchange.add_import, backend, name, converted, details))
+        version = await offload.in_thread(
+            partial(exchange.add_import, backend, name, converted, details, query.force)
+        )
     response.headers["Location"] = f"{API}/models/{name}@{version.version}"
     return version
 

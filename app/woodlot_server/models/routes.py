@@ -61,7 +61,7 @@ def list_versions(backend: BackendDep, name: Name, paging: PagingQuery) -> Page[
     return service.list_versions(backend, name, paging)
 
 
-@router.put("/models/{name}/aliases/{alias}")
+@router.put("/models/{name}/aliases/{alias}", response_model_exclude_unset=True)
 @needs("admin")
 def set_alias(
     backend: BackendDep,
@@ -71,7 +71,7 @@ def set_alias(
     target: Annotated[AliasTarget, Body(openapi_examples=example({"version": 1}))],
 ) -> Alias:
     """Point the alias at a version, in one step."""
-    return aliases.set_alias(backend, name, alias, target.version, caller.name)
+    return aliases.set_alias(backend, name, alias, target.version, caller.name, target.force)
 
 
 @router.get("/models/{name}/aliases/{alias}/history")
@@ -83,7 +83,7 @@ def list_alias_moves(
     return aliases.list_moves(backend, name, alias, paging)
 
 
-@router.post("/models/{name}/aliases/{alias}/rollback")
+@router.post("/models/{name}/aliases/{alias}/rollback", response_model_exclude_unset=True)
 @needs("admin")
 def roll_back_alias(backend: BackendDep, caller: CallerDep, name: Name, alias: AliasName) -> Alias:
     """Undo the alias's last move, or its deletion. Each further call goes one more step back."""

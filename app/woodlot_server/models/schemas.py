@@ -5,6 +5,7 @@ from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from woodlot.card import Description, ModelCard, Tags
+from woodlot.errors import WarningMessage
 from woodlot.model import Model
 from woodlot_server.core.openapi import example
 
@@ -13,6 +14,7 @@ MAX_VERSION = 999_999_999
 EXAMPLE_NAME = "penguins"
 
 Label = bool | int | float | str
+Force = Annotated[bool, Field(description="Go ahead even if the name now serves another target or task.")]
 Name = Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example(EXAMPLE_NAME))]
 AliasName = Annotated[str, Path(pattern=f"^{NAME}$", openapi_examples=example("production"))]
 Reference = Annotated[
@@ -76,12 +78,16 @@ class AliasTarget(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     version: int = Field(ge=1, le=MAX_VERSION)
+    force: Force = False
 
 
 class Alias(BaseModel):
     name: str
     alias: str
     version: int
+    warnings: list[WarningMessage] = Field(
+        default=[], description="Present if the version needs new columns or has other classes."
+    )
 
 
 class AliasMove(BaseModel):

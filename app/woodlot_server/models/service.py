@@ -18,6 +18,7 @@ from woodlot_server.jobs.service import require_unused
 from woodlot_server.models.catalogue import find, no_such_model, no_such_version
 from woodlot_server.models.orm import ModelRow, VersionRow
 from woodlot_server.models.schemas import Changes, Details, ModelSummary, Version
+from woodlot_server.models.signature import Signature, require_same, served
 
 LOADING_SECONDS_PER_BYTE, LOADING_BYTES_PER_BYTE = 5e-9, 2
 
@@ -39,12 +40,16 @@ def findings_key(object_key: str) -> str:
     return f"findings-{object_key}"
 
 
-def add_version(backend: Backend, session: Session, name: str, object_key: str, details: Details) -> int:
+def add_version(
+    backend: Backend, session: Session, name: str, object_key: str, details: Details, force: bool = False
+) -> int:
     """Give the new version's number; to a retried request, that of its first try."""
-    return int(once(session, lambda: str(_add_version(backend, session, name, object_key, details))))
+    return int(once(session, lambda: str(_add_version(backend, session, name, object_key, details, force))))
 
 
-def _add_version(backend: Backend, session: Session, name: str, object_key: str, details: Details) -> int:
+def _add_version(
+    backend: Backend, session: Session, name: str, object_key: str, details: Details, force: bool
+) -> int:
     objects.keep(session, object_key)
     if session.get(objects.ObjectRow, findings_key(object_key)):
         objects.keep(session, findings_key(object_key))
@@ -52,6 +57,8 @@ def _add_version(backend: Backend, session: Session, name: str, object_key: str,
         with suppress(IntegrityError), session.begin_nested():  # Another job may be adding the same name.
             session.add(ModelRow(name=name))
     model = change(backend, session, name)
+    if not force:
+        require_same(served(session, name), Signature.of(details))
     model.last_number += 1
     session.add(
         VersionRow(
@@ -62,6 +69,12 @@ def _add_version(backend: Backend, session: Session, name: str, object_key: str,
         )
     )
     return model.last_number
+
+
+def check_signature(backend: Backend, name: str, signature: Signature) -> None:
+    """Refuse early what `add_version` would."""
+    with backend.database.read() as session:
+        require_same(served(session, name), signature)
 
 
 def resolve(session: Session, reference: str) -> VersionRow:

@@ -7,7 +7,7 @@ from woodlot.fitting import Patience
 from woodlot.training.spec import BaggingSpec, BoostingSpec, ForestSpec, TreeSpec
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.datasets.schemas import ID_HELP
-from woodlot_server.models.schemas import NAME
+from woodlot_server.models.schemas import NAME, Force
 
 EXAMPLE_TUNED_TREE = "penguin-tree"
 
@@ -15,6 +15,7 @@ EXAMPLE_TUNED_TREE = "penguin-tree"
 class Submission(Annotations):
     name: str = Field(pattern=f"^{NAME}$", description="The model that gets a new version.")
     dataset_id: str = Field(pattern=PRINTABLE, description=ID_HELP)
+    force: Force = False
 
 
 class TrainingResult(BaseModel):

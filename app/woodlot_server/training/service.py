@@ -10,7 +10,8 @@ from woodlot_server.core.effort import Effort
 from woodlot_server.datasets.service import content_hash, object_key, open_table, quick_check
 from woodlot_server.datasets.shape import shape_of
 from woodlot_server.jobs.scheduling import training_seconds
-from woodlot_server.models.service import find_version, loading_effort, open_version
+from woodlot_server.models.service import check_signature, find_version, loading_effort, open_version
+from woodlot_server.models.signature import Signature
 from woodlot_server.training.schemas import BoostingRequest, TrainingRequest
 
 
@@ -37,9 +38,12 @@ def open_training(backend: Backend, request: TrainingRequest) -> tuple[Training,
 def check_training(backend: Backend, request: TrainingRequest) -> tuple[dict[str, Any], list[str], float]:
     """Refuse now whatever can be refused. Gives the job's payload, its objects and its expected seconds."""
     training, uses = open_training(backend, request)
-    table = training.dataset.table
+    table, signature = training.dataset.table, Signature(request.target, request.task)
     with quick_check(table, training.sources.eval_set):
-        plan_training(table, training.spec, training.sources)
+        task = plan_training(table, training.spec, training.sources).examples.task
+        signature = Signature(request.target, task.name, task.classes)
+    if not request.force:
+        check_signature(backend, request.name, signature)
     return training.spec.model_dump(mode="json"), uses, training_seconds(table, training.spec)
 
 

@@ -36,7 +36,7 @@ def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> P
         keep_for_good(session, request.dataset_id)  # Explanations read it, and `request` names it.
         if isinstance(request, BoostingRequest) and request.early_stopping:
             keep_for_good(session, request.early_stopping.dataset_id)
-        version = add_version(backend, session, request.name, object_key, details)
+        version = add_version(backend, session, request.name, object_key, details, request.force)
         return TrainingResult(model=request.name, version=version).model_dump()
 
     return publish

@@ -25,6 +25,7 @@ Url = Annotated[
         help="The server. Its key, if it needs one, goes in WOODLOT_API_KEY.",
     ),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Even if the name now serves another target or task.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, errors too.")]
 Reference = Annotated[
     str, typer.Argument(help="name@3, name@alias, or name: its production alias, else its newest version.")

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from woodlot_server.cli.commands.calling import AsJson, Reference, Url, connect, query_of, table_of
+from woodlot_server.cli.commands.calling import AsJson, Force, Reference, Url, connect, query_of, table_of
 from woodlot_server.cli.commands.showing import SCORES, local_time, say, show_json, show_model, show_table
 
 if TYPE_CHECKING:
@@ -32,12 +32,13 @@ def models(
 def promote(
     model: Annotated[str, Argument(help="name@3, name@alias, or name for its newest version.")],
     alias: AliasName = "production",
+    force: Force = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Point an alias at a version."""
     with connect(url, as_json) as client:
-        (show_json if as_json else _show_alias)(client.promote(model, alias))
+        (show_json if as_json else _show_alias)(client.promote(model, alias, force=force))
 
 
 def rollback(name: str, alias: AliasName = "production", as_json: AsJson = False, url: Url = None) -> None:
@@ -75,11 +76,12 @@ def import_model(
         list[str] | None,
         Option(metavar="NAME=VALUE", help="What the file does not say, such as classes=yes."),
     ] = None,
+    force: Force = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Add a version from a Woodlot, LightGBM or XGBoost file."""
-    options = query_of("--option", option)
+    options = query_of("--option", option) | ({"force": True} if force else {})
     with connect(url, as_json) as client:
         (show_json if as_json else show_model)(client.import_model(name, table_of(file), **options))
 

@@ -7,6 +7,7 @@ from typer import Option
 
 from woodlot_server.cli.commands.calling import (
     AsJson,
+    Force,
     ReadOptions,
     TableFile,
     Url,
@@ -43,6 +44,7 @@ def train(
     description: Annotated[str | None, Option(help="Any text to keep with the version.")] = None,
     tag: Annotated[Repeated, Option(metavar=PAIR, help="Such as team=risk. Repeat it.")] = None,
     read: ReadOptions = None,
+    force: Force = False,
     wait: Annotated[bool, Option(help="Wait for the model, or only print the job's id.")] = True,
     as_json: AsJson = False,
     url: Url = None,
@@ -62,6 +64,7 @@ def train(
         "tune": fields_of("--tune", tune),
         "description": description,
         "tags": dict(pairs("--tag", tag)) or None,
+        "force": force or None,
     }
     with connect(url, as_json) as client:
         if wait:

@@ -1,7 +1,7 @@
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { word } from "../lib/format.js";
-import { form } from "../lib/parts.js";
+import { form, unlessReplacing } from "../lib/parts.js";
 import { choice, field, folded, input, named, select } from "./controls.js";
 import { bodyOf, description, only, resolve, schemaFields } from "./schema.js";
 
@@ -48,7 +48,7 @@ export async function trainingForm(dataset, { columnChoices, onTarget, whenReady
 
   async function train() {
     await whenReady();
-    const job = await api.post("models", {
+    const request = {
       name: name.value.trim(),
       dataset_id: dataset.id,
       target: target.chosen(),
@@ -58,7 +58,8 @@ export async function trainingForm(dataset, { columnChoices, onTarget, whenReady
       params: params.firstChild.values(),
       validation: validation.values(),
       tune: Object.keys(tune.values()).length ? tune.values() : undefined,
-    });
+    };
+    const job = await unlessReplacing((force) => api.post("models", { ...request, force }));
     onSubmit();
     location.hash = `#/jobs/${job.id}`;
   }

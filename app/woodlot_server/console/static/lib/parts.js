@@ -127,6 +127,15 @@ export function form(submitText, work, ...fields) {
   return h("form.stack", { onsubmit }, fields, errors, button);
 }
 
+/** Calls `send(force)`, and again by force if the user agrees to change what a name predicts. */
+export function unlessReplacing(send) {
+  return send(undefined).catch(async (error) => {
+    if (error.code !== "signature_changed") throw error;
+    if (await confirm("Change what this name predicts?", error.message, "Force")) return send(true);
+    throw error;
+  });
+}
+
 /** Resolves to whether the user agreed. */
 export function confirm(title, detail, verb, tone = "danger") {
   const close = (answer) => () => dialog.close(answer);

@@ -3,7 +3,7 @@
 import { api, isAdmin } from "../lib/api.js";
 import { fill, h, reload } from "../lib/dom.js";
 import { count, when } from "../lib/format.js";
-import { action, card, confirm, link, pageHead, region, table } from "../lib/parts.js";
+import { action, card, confirm, link, pageHead, region, table, unlessReplacing } from "../lib/parts.js";
 import { comparison } from "../model/comparison.js";
 import { aliasBadge, PRODUCTION } from "./models.js";
 
@@ -18,11 +18,14 @@ export const exportButtons = (ref, errors, kind) =>
       }),
   );
 
-export function promoteButton({ name, version, aliases }, errors, kind) {
+export function promoteButton({ name, version, aliases, features }, errors, kind) {
   async function promote() {
-    const detail = `From now on, requests for ${name} are answered by version ${version}.`;
+    const known = new Set((await api.get(`models/${name}`)).features);
+    const added = features.filter((column) => !known.has(column));
+    const needs = added.length ? ` They will also need these columns: ${added.join(", ")}.` : "";
+    const detail = `From now on, requests for ${name} are answered by version ${version}.${needs}`;
     if (!(await confirm(`Promote version ${version}?`, detail, "Promote", null))) return;
-    await api.put(`models/${name}/aliases/${PRODUCTION}`, { version });
+    await unlessReplacing((force) => api.put(`models/${name}/aliases/${PRODUCTION}`, { version, force }));
     reload();
   }
   return isAdmin() && !aliases.includes(PRODUCTION) && action("Promote", errors, promote, { class: kind });
