@@ -90,6 +90,14 @@ def _media_type(start: bytes) -> str:
     return OTHER if is_json else CSV
 
 
+def with_named_index(table: Any) -> Any:
+    """As its Parquet file would have it. For rows that are given to a model, which picks its own columns."""
+    if not is_frame_of("pandas", table):
+        return table
+    levels = [name for name in table.index.names if name is not None and name not in table.columns]
+    return table.reset_index(levels) if levels else table
+
+
 def rows_body(table: Table) -> Body:
     """Rows to predict. The model knows their types, so a few plain ones lose nothing as JSON."""
     frame: Any = table
@@ -115,7 +123,7 @@ def table_body(table: Table, rows_key: str | None = None) -> Body:
         names = _column_names(rows)
         with suppress(ImportError, ValueError, TypeError, NotImplementedError, OverflowError):
             return _arrow_body(_pandas_as_arrow(rows, names))
-        # There is no pyarrow, or a column mixes types.
+        # There is no pyarrow, or a column mixes types or time zones.
         rows = rows.set_axis(names, axis="columns").to_dict("records")
     elif hasattr(table, "__arrow_c_stream__"):
         import pyarrow
@@ -145,7 +153,16 @@ def _pandas_as_arrow(frame: Any, names: list[str]) -> Any:
     """`Table.from_pandas` also describes every column for pandas, which takes longer than a small request."""
     import pyarrow
 
-    return pyarrow.table([pyarrow.array(cells, from_pandas=True) for _, cells in frame.items()], names)
+    arrays = [pyarrow.array(cells, from_pandas=True) for _, cells in frame.items()]
+    for place, array in enumerate(arrays):
+        if pyarrow.types.is_timestamp(array.type) and (cells := frame.iloc[:, place]).dtype == object:
+            _require_one_zone(cells)
+    return pyarrow.table(arrays, names)
+
+
+def _require_one_zone(cells: Any) -> None:
+    if len({str(getattr(cell, "tzinfo", None)) for cell in cells.dropna()}) > 1:
+        raise ValueError("Arrow would give every cell the zone of the first.")
 
 
 def _arrow_body(table: Any) -> Body:

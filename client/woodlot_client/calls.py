@@ -25,6 +25,7 @@ from woodlot_client.bodies import (
     model_body,
     rows_body,
     table_body,
+    with_named_index,
 )
 from woodlot_client.errors import (
     InvalidInputError,
@@ -113,7 +114,9 @@ class Calls:
         read_options["model"] = None if model is None else _segment(model)
         if name is None and isinstance(table, str | os.PathLike):
             name = "".join(filter(str.isprintable, Path(table).name))
-        body = await self._session.wire.compute(lambda: table_body(table))
+        body = await self._session.wire.compute(
+            lambda: table_body(table if model is None else with_named_index(table))
+        )
         dataset = Dataset(**await self._session.json("POST", "/datasets", body, name=name, **read_options))
         self._report(dataset.warnings)
         return dataset
@@ -363,7 +366,7 @@ class Calls:
     async def _send_rows(
         self, model: Model | str, route: str, table: Table, accept: str | None, query: Mapping[str, Any]
     ) -> httpx.Response:
-        body = await self._session.wire.compute(lambda: rows_body(table))
+        body = await self._session.wire.compute(lambda: rows_body(with_named_index(table)))
         if body.media_type == OTHER:
             detail = "Rows are read from CSV, Parquet or Arrow. For xlsx, JSON and gzip, use `predict_batch`."
             raise InvalidInputError("unsupported_media_type", detail)

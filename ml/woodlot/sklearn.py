@@ -22,7 +22,7 @@ from woodlot.features.encode import Encoded
 from woodlot.features.reading import Dataset, encode_table, read_dataset
 from woodlot.fitting import Training
 from woodlot.io.frames import is_pandas, to_arrow
-from woodlot.io.table import Table
+from woodlot.io.table import Table, normalise
 from woodlot.learn.checks import LOSSES_OF
 from woodlot.learn.params import PARAMS, Algorithm
 from woodlot.model import Model
@@ -64,7 +64,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     @fork_safe
     def _fit(self, rows: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
         """Returns the attributes, since after a fork it fits a copy in another process."""
-        columns = self._training_columns(rows, y)
+        columns, categories = self._training_columns(rows, y)
         names, target = [column.name for column in columns], self._read_target(y)
         check_consistent_length(rows, target)
         target_name = _unused(y.name if isinstance(getattr(y, "name", None), str) else "y", names)
@@ -73,7 +73,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             request["weight"] = _unused("sample_weight", [*names, target_name])
             columns.append(pl.Series(request["weight"], _read_weights(sample_weight, len(target))))
-        dataset = Dataset(Table.from_frame(pl.DataFrame(columns)), sha256=None)
+        dataset = Dataset(
+            Table.from_columns(list(map(normalise, columns)), {}, (), None, categories=categories),
+            sha256=None,
+        )
         training = Training(dataset, validated(Spec, request), Annotations().model_dump())
         self.model_ = self._finish(training.run(self._n_threads(), progress=False))
         return self.__dict__
@@ -99,19 +102,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _finish(self, model: Model) -> Model:
         return model
 
-    def _training_columns(self, rows: Any, y: Any) -> list[pl.Series]:
+    def _training_columns(self, rows: Any, y: Any) -> tuple[list[pl.Series], list[str]]:
         """A data frame keeps its categories, text and dates. Anything else must hold numbers."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not _is_frame(rows):
             matrix = validate_data(self, rows, **_NUMBERS)
-            return [pl.Series(f"x{index}", column) for index, column in enumerate(matrix.T)]
+            return [pl.Series(f"x{index}", column) for index, column in enumerate(matrix.T)], []
         validate_data(self, rows, skip_check_array=True)
         arrow = to_arrow(rows)
         if not hasattr(self, "feature_names_in_"):
             arrow = arrow.rename_columns([f"x{index}" for index in range(arrow.num_columns)])
         table = read_dataset(arrow).table
-        return list(table.series(list(table.types)))
+        categories = [name for name, kind in table.types.items() if kind == "categorical"]
+        return list(table.series(list(table.types))), categories
 
     def _request(self, names: list[str]) -> dict[str, Any]:
         known = PARAMS[self._algorithm].model_fields

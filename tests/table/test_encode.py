@@ -136,7 +136,7 @@ def test_date_features():
     names = [feature.name for feature in encoder.schema.features]
     assert names == ["at (time)", "at (month)", "at (day)", "at (weekday)", "at (hour)"]
     encoded = encoder.rows(["at"], [["2024-02-29T07:30+01:00"], ["31 Dec 1969 23:00"], [None]])
-    assert_array_equal(encoded.matrix, [[1709188200, 2, 29, 4, 6.5], [-3600, 12, 31, 3, 23], [nan] * 5])
+    assert_array_equal(encoded.matrix, [[1709191800, 2, 29, 4, 7.5], [-3600, 12, 31, 3, 23], [nan] * 5])
 
 
 def test_a_request_follows_the_conventions_of_the_training_file(upload):

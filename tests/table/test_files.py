@@ -243,7 +243,7 @@ def test_typed_formats_keep_their_types(upload):
     table = upload(parquet(frame)).table
     assert table.column("single").dtype == pl.Float32
     assert table.rows(0, 5) == [
-        {"code": "1", "single": 0.1, "price": 1.25, "wait": 60, "at": "2024-01-01T00:00:00"},
+        {"code": "1", "single": 0.1, "price": 1.25, "wait": 60, "at": "2024-01-01T01:00:00+01:00"},
         {"code": "NA", "single": "inf", "price": None, "wait": None, "at": None},
     ]
     assert table.rows(2**40, 5) == []

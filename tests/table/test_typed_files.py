@@ -50,8 +50,10 @@ def test_rarer_arrow_types(upload, write):
             "key": pa.array([key.bytes, None], pa.uuid()),
         }
     )
-    columns = upload(write(table)).columns
-    assert columns.pop("zoned") == columns.pop("named")
+    uploaded = upload(write(table))
+    columns, (first, _) = uploaded.columns, uploaded.table.rows(0, 2)
+    assert first["zoned"] == first["named"] == "1970-01-01T05:30:00+05:30"
+    assert columns.pop("zoned")[1] is columns.pop("named")[1] is None
     assert columns == {"wide": [0.3, None], "flag": [True, None], "key": [str(key), None]}
 
 

@@ -48,7 +48,11 @@ def column(*cells, separator="\t"):
         ),
         (
             ["2024-01-01T00:00:00.5Z", "2024-01-01 05:30+05:30", "2024-01-01 00:00:00 -0100"],
-            [datetime(2024, 1, 1, microsecond=500_000), datetime(2024, 1, 1), datetime(2024, 1, 1, 1)],
+            [
+                {"utc": datetime(2024, 1, 1, microsecond=500_000), "offset": 0},
+                {"utc": datetime(2024, 1, 1), "offset": 330},
+                {"utc": datetime(2024, 1, 1, 1), "offset": -60},
+            ],
         ),
     ],
     ids=str,

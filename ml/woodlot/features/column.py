@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field, StrictFloat, StrictInt, StrictStr, model_validator
 
+from woodlot.features.clock import UTC_CLOCK, Clock
 from woodlot.io.cells import ColumnType
 from woodlot.io.dates import DateOrder, DatePart
 
@@ -26,6 +27,7 @@ class Column(BaseModel, frozen=True, extra="forbid"):
     first_year: int | None = Field(
         default=None, ge=100, le=9_899
     )  # of the century that two-digit years lie in
+    clock: Clock | None = None  # of a date; format 1 has none, and means UTC
     # Rules of other libraries, which imported models keep. An unseen level that is not missing is coded −1.
     zero_is_missing: bool = False
     unseen_is_missing: bool = True
@@ -41,6 +43,10 @@ class Column(BaseModel, frozen=True, extra="forbid"):
         if self.levels and len({isinstance(level, str) for level in self.levels}) > 1:
             raise ValueError("the levels mix text and numbers")
         return self
+
+    @property
+    def date_clock(self) -> Clock:
+        return self.clock or UTC_CLOCK
 
     @property
     def has_numeric_levels(self) -> bool:

@@ -14,6 +14,7 @@ from woodlot.features.schema import count_levels
 from woodlot.io.cells import ColumnType, Label
 from woodlot.io.dates import to_seconds
 from woodlot.io.table import Rows, Table, column_type, json_values
+from woodlot.io.zones import clock_times, instants
 
 _N_BINS = 20
 _N_TOP_LEVELS = 20
@@ -51,7 +52,7 @@ def profile(table: Table, names: Sequence[str] | None = None) -> list[ColumnProf
     for name in names:
         table.require(name, "a column to profile")
     has_levels = {name for name in names if table.types[name] in ("categorical", "boolean")}
-    ordered = table.series([name for name in names if name not in has_levels])
+    ordered = map(clock_times, table.series([name for name in names if name not in has_levels]))
     return [_of_levels(table, name) if name in has_levels else _of_values(next(ordered)) for name in names]
 
 
@@ -117,7 +118,9 @@ def feature_warnings(table: Table, names: Sequence[str], rows: Rows | None = Non
 
 def _comparable(table: Table, names: Sequence[str], rows: Rows) -> Iterator[pl.Series]:
     """The columns in any order, with text as whole numbers."""
-    yield from table.series([name for name in names if table.types[name] != "categorical"], rows)
+    yield from map(
+        instants, table.series([name for name in names if table.types[name] != "categorical"], rows)
+    )
     for name in names:
         if table.types[name] == "categorical":
             distinct, codes = table.coded(name, rows)

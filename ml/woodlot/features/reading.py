@@ -16,7 +16,7 @@ from woodlot.errors import InputError, WarningMessage
 from woodlot.features.by_schema import read_by_schema, read_frame, reader_warnings
 from woodlot.features.encode import Encoded, Encoder
 from woodlot.features.schema import Schema
-from woodlot.io.frames import TableLike, plain_records, to_arrow
+from woodlot.io.frames import TableLike, plain_records, to_arrow, with_named_index
 from woodlot.io.options import NO_LIMITS, Limits, ReadOptions
 from woodlot.io.read import read_source
 from woodlot.io.source import Source, open_source
@@ -42,6 +42,7 @@ def read_dataset(table: TableLike, options: ReadOptions = _GUESS_ALL) -> Dataset
 
 def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = _GUESS_ALL) -> Table:
     """Rows to measure a model on: its features, and whatever else they hold."""
+    table = with_named_index(table)
     with (
         _as_file(table) as file,
         open_source(file, options, NO_LIMITS, None, None, schema.encoding) as source,
@@ -64,7 +65,8 @@ def encode_table(table: TableLike, encoder: Encoder, options: ReadOptions = _GUE
         return encoder.records(plain_records(table))
     if isinstance(table, pl.DataFrame):
         return encoder.frame(table)
-    return encoder.frame(pl.DataFrame(to_arrow(table, {column.name for column in schema.columns})))
+    wanted = {column.name for column in schema.columns}
+    return encoder.frame(pl.DataFrame(to_arrow(with_named_index(table), wanted)))
 
 
 def encode_request(

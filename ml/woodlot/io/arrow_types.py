@@ -8,8 +8,11 @@ import orjson
 import polars as pl
 import pyarrow as pa
 
+from woodlot.io.zones import with_offsets, written_offset
+
 _INTERVAL = "pandas.interval"
 _BRACKETS = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
+_WITH_OFFSET = pa.struct({"utc": pa.timestamp("us"), "offset": pa.int16()})
 _MALFORMED = (ValueError, LookupError, TypeError, OverflowError)
 
 
@@ -17,7 +20,7 @@ def is_supported(field: Any) -> bool:
     dtype = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
     dtype = getattr(dtype, "storage_type", dtype)
     is_cell = not pa.types.is_nested(dtype) and "binary" not in str(dtype)
-    return is_cell or _extension(field)[0] in (_INTERVAL, "arrow.uuid")
+    return is_cell or dtype == _WITH_OFFSET or _extension(field)[0] in (_INTERVAL, "arrow.uuid")
 
 
 def to_series(field: Any, column: Any) -> pl.Series:
@@ -50,8 +53,9 @@ def _convert(field: Any, values: Any) -> pl.Series:
         values = values.cast(pa.bool_())
     elif pa.types.is_decimal256(dtype):
         values = values.cast(pa.string()).cast(pa.float64())  # a direct cast may miss the nearest float
-    elif _has_offset(dtype):
-        values = values.cast(pa.timestamp(dtype.unit, "UTC"))  # Polars knows only zones with names
+    elif _has_offset(dtype):  # Polars knows only zones with names.
+        utc = pl.Series(values.cast(pa.timestamp(dtype.unit)))
+        return with_offsets(utc, written_offset(f"00:00{dtype.tz}") or 0)
     series = pl.Series(values)
     if name == "arrow.uuid":
         return series.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")

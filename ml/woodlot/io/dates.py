@@ -1,4 +1,4 @@
-"""Dates in their usual spellings, and the features made of them. A time with an offset becomes UTC."""
+"""Dates in their usual spellings, and the features made of them. Parsing gives UTC; see `zones`."""
 
 import re
 from collections.abc import Callable
@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.io.cells import Locate, bad_cell, blank, first_true
+from woodlot.io.zones import instants
 
 # "serial" is a spreadsheet's count of days, as in 45292.
 DateOrder = Literal["dmy", "mdy", "ymd", "serial"]
@@ -195,8 +196,8 @@ def read_dates(
 
 
 def to_seconds(moments: pl.Series) -> NDArray[np.float64]:
-    """Seconds since 1970, NaN for null."""
-    return moments.dt.epoch("us").to_numpy().astype(np.float64) / 1e6
+    """Seconds since 1970, in UTC if the column has a zone. NaN for null."""
+    return instants(moments).dt.epoch("us").to_numpy().astype(np.float64) / 1e6
 
 
 def date_part(seconds: NDArray[np.floating[Any]], part: DatePart) -> NDArray[np.floating[Any]]:

@@ -9,10 +9,13 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from woodlot.errors import InputError
 from woodlot.io.arrow_types import with_plain_types
+from woodlot.io.dates import parse_dates
+from woodlot.io.zones import with_written_offsets
 
 
 class Frame(Protocol):
@@ -28,6 +31,14 @@ TableLike = Frame | Records | File
 
 def is_pandas(table: object) -> bool:
     return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def with_named_index(table: Any) -> Any:
+    """As its Parquet file would have it. For rows that are given to a model, which picks its own columns."""
+    if not is_pandas(table):
+        return table
+    levels = [name for name in table.index.names if name is not None and name not in table.columns]
+    return table.reset_index(levels) if levels else table
 
 
 def index_of(table: Any) -> Any:
@@ -49,10 +60,19 @@ def to_arrow(frame: Any, wanted: Collection[str] = ()) -> pa.Table:
 
 def _from_pandas(cells: Any) -> pa.Array:
     try:
-        return pa.array(cells, from_pandas=True)
+        array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # It mixes types, as 1 and "a" do.
         values = (plain_value(cell, cells.name) for cell in cells)
         return pa.array([None if value is None else str(value) for value in values], pa.string())
+    # Arrow gives every cell the zone of the first.
+    if cells.dtype == object and pa.types.is_timestamp(array.type) and _has_several_zones(cells):
+        text = pl.Series([plain_value(cell, cells.name) for cell in cells], dtype=pl.String)
+        return with_written_offsets(parse_dates(text, "ymd"), text).to_arrow()
+    return array
+
+
+def _has_several_zones(cells: Any) -> bool:
+    return len({str(getattr(cell, "tzinfo", None)) for cell in cells.dropna()}) > 1
 
 
 def plain_records(records: Sequence[Any]) -> list[dict[str, Any]]:

@@ -35,6 +35,7 @@ from woodlot.io.numbers import (
     read_numbers,
 )
 from woodlot.io.source import Source
+from woodlot.io.zones import with_written_offsets
 
 
 @dataclass
@@ -151,6 +152,8 @@ class TypeInference:
                 self.first_years[text.name] = first_year
         if order:
             self.date_orders[text.name] = order
+        if (zoned := with_written_offsets(moments, text)) is not moments:
+            return zoned
         # The first rows nearly always show a time of day if there is one.
         are_days = all((part == part.dt.truncate("1d")).all() for part in (moments.head(100), moments))
         return moments.dt.date() if are_days else moments

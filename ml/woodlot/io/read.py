@@ -20,6 +20,7 @@ from woodlot.io.records import read_records, record_number
 from woodlot.io.source import Source, open_source
 from woodlot.io.table import ColumnInfo, Reading, Table, column_type, normalise
 from woodlot.io.workbook import read_workbook
+from woodlot.io.zones import as_text
 
 __all__ = ["ColumnInfo", "Dialect", "Limits", "ReadOptions", "TableInfo", "read_source", "read_table"]
 
@@ -150,7 +151,7 @@ def _retype(series: pl.Series, inference: TypeInference) -> pl.Series:
     kind = column_type(normal.dtype)
     if inference.types.get(series.name, kind) == kind:
         return inference.source.spill.replace(series, blank_markers(normal, inference.missing))
-    return inference.type_columns([normal.cast(pl.String)])[0]
+    return inference.type_columns([as_text(normal)])[0]
 
 
 def require_known(types: Mapping[str, ColumnType], names: list[str]) -> None:

@@ -19,6 +19,7 @@ from woodlot.io.cells import ColumnType, normalise_text
 from woodlot.io.dates import DAY, DateOrder
 from woodlot.io.numbers import DecimalMark
 from woodlot.io.options import COLUMNAR, Dialect, ReadOptions
+from woodlot.io.zones import WITH_OFFSET, instants, is_datetime, iso_text, zone_of
 
 Rows = NDArray[np.integer[Any]]
 
@@ -81,7 +82,7 @@ class Coded(NamedTuple):
 
 
 class Table:
-    """Missing values are null (never NaN or blank text), text is not padded, and times are in UTC."""
+    """Missing values are null (never NaN or blank text), text is not padded, and times keep their zones."""
 
     def __init__(self, header: TableMetadata, path: Path | None, loaded: dict[str, pl.Series]) -> None:
         self.header = header
@@ -275,7 +276,7 @@ def row_group_starts(file: pq.ParquetFile) -> list[int]:
 def column_type(dtype: pl.DataType) -> ColumnType:
     if dtype.is_numeric():
         return "numeric"
-    if dtype.is_temporal():
+    if is_datetime(dtype):
         return "datetime"
     return "boolean" if dtype == pl.Boolean else "categorical"
 
@@ -297,7 +298,10 @@ def normalise(series: pl.Series) -> pl.Series:
         per_day = DAY * _PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
         if not (series.to_physical() // per_day).is_between(_FIRST_DAY, _LAST_DAY).all():
             raise InputError("bad_value", f"Column {series.name!r} holds a date outside the years 1 to 9999.")
-        return series if dtype == pl.Date else series.dt.epoch("us").cast(pl.Datetime("us"))
+        return series if dtype == pl.Date else series.dt.epoch("us").cast(pl.Datetime("us", zone_of(series)))
+    if dtype == WITH_OFFSET:
+        normalise(instants(series))  # for its check
+        return series
     raise unsupported_column(series.name, dtype)
 
 
@@ -315,6 +319,6 @@ def python_values(series: pl.Series) -> list[Any]:
 
 
 def json_values(series: pl.Series) -> list[Any]:
-    if series.dtype.is_temporal():
-        return series.dt.to_string("%F" if series.dtype == pl.Date else "%FT%T%.f").to_list()
+    if is_datetime(series.dtype):
+        return iso_text(series).to_list()
     return [str(value) if value in (np.inf, -np.inf) else value for value in python_values(series)]

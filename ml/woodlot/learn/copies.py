@@ -16,6 +16,7 @@ import polars as pl
 
 from woodlot.compute.jit import Array
 from woodlot.io.table import Table
+from woodlot.io.zones import instants
 from woodlot.learn.folds import sample
 
 MAX_MOVED_ROWS = 5000
@@ -107,7 +108,7 @@ def _columns(table: Table, names: Sequence[str], rows: Array) -> Iterator[Array]
         if table.types[name] == "categorical":
             yield table.coded(name, rows).codes
         else:
-            values = next(series).to_physical()
+            values = instants(next(series)).to_physical()
             yield (values.cast(pl.UInt8) if values.dtype == pl.Boolean else values).to_numpy()
 
 

@@ -16,6 +16,7 @@ from woodlot.evaluate.tuning import check_tune
 from woodlot.features.conform import with_spellings
 from woodlot.features.target import Target, read_target, read_weights
 from woodlot.io.table import Table
+from woodlot.io.zones import instants
 from woodlot.learn.boosting import PATIENCE
 from woodlot.learn.checks import check_loss
 from woodlot.learn.examples import Examples
@@ -156,7 +157,7 @@ def _times(table: Table, spec: Spec, rows: Array) -> Array | None:
 
 def _ranks(table: Table, name: str, role: str, rows: Array) -> Array:
     table.require(name, role)
-    values = table.column(name).gather(rows)
+    values = instants(table.column(name)).gather(rows)
     if values.has_nulls():
         row = rows[values.is_null().arg_max()] + 1
         raise InputError(

@@ -9,6 +9,7 @@ from woodlot.features.conform import written_columns
 from woodlot.features.schema import Schema
 from woodlot.io.options import COLUMNAR
 from woodlot.io.table import Table
+from woodlot.io.zones import WITH_OFFSET, iso_text
 from woodlot_server.serving.batches.schemas import Format
 from woodlot_server.serving.predict.replies import inert
 
@@ -34,6 +35,7 @@ class Kept:
             columns = list(self._table.series(self._names, np.arange(start, start + n_rows)))
         else:
             columns = [column.slice(start, n_rows) for column in self._written]
+        columns = [iso_text(column) if column.dtype == WITH_OFFSET else column for column in columns]
         return list(map(_inert_column if self._format == "csv" else _widen, columns))
 
 

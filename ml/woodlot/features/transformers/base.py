@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from woodlot.features.column import Column, Feature
 from woodlot.io.cells import bad_cell, normalise_text, row_number
 from woodlot.io.table import ColumnInfo, Rows, Table
+from woodlot.io.zones import as_text
 
 Floats = NDArray[np.floating[Any]]
 
@@ -69,7 +70,7 @@ class Transformer(ABC):
         yield numbers
 
     def _text(self, series: pl.Series) -> pl.Series:
-        text = series.cast(pl.String)
+        text = as_text(series)
         return text.replace(list(self._missing), None) if self._missing else text
 
     def _require_single(self, values: list[Any]) -> None:

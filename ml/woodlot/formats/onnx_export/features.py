@@ -6,12 +6,14 @@ import numpy as np
 from onnx import TensorProto
 
 from woodlot.errors import InputError
+from woodlot.features.clock import Clock
 from woodlot.features.levels import UNSEEN
 from woodlot.features.schema import ZERO, Column, Schema
 from woodlot.features.target_encoding import ALONE, CODE_BITS, TargetEncoding
 from woodlot.formats.onnx_export.graph import ML, Graph, Value
 from woodlot.io.dates import DAY, DatePart
 from woodlot.io.numbers import marker_numbers
+from woodlot.io.zones import zone_rules
 
 
 def takes_text(column: Column) -> bool:
@@ -23,7 +25,7 @@ def encode(graph: Graph, schema: Schema, target_encoding: TargetEncoding) -> Val
     features = []
     for column in schema.columns:
         if column.date_parts:
-            parts = _date_parts(graph, column.name)
+            parts = _date_parts(graph, _on_clock(graph, column.name, column.date_clock))
             features += [parts[part] for part in column.date_parts]
         elif column.levels is not None:
             features.append(_codes(graph, column, schema.missing))
@@ -77,6 +79,23 @@ def _codes(graph: Graph, column: Column, missing: tuple[str, ...]) -> Value:
         **keys,
     )
     return value if is_text else graph("Where", graph("IsNaN", column.name), nan, value)
+
+
+def _on_clock(graph: Graph, seconds: Value, clock: Clock) -> Value:
+    """The input is in UTC if the model knows its zone or its one offset, and else is the local time."""
+    if clock.zone in (None, "UTC"):
+        return graph("Add", seconds, 60.0 * clock.only_offset) if clock.only_offset else seconds
+    changes, shifts = zone_rules(clock.zone)
+    n_steps = len(changes).bit_length()
+    starts = np.concatenate([[-np.inf], changes, np.full(2**n_steps, nan)])
+    # A binary search for the number of changes that have happened.
+    place: Value | int = 0
+    for step in reversed(range(n_steps)):
+        further = graph("Add", place, 2**step)
+        place = graph(
+            "Where", graph("GreaterOrEqual", seconds, graph("Gather", starts, further)), further, place
+        )
+    return graph("Add", seconds, graph("Gather", shifts, place))
 
 
 def _date_parts(graph: Graph, seconds: Value) -> dict[DatePart, Value]:

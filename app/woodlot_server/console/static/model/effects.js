@@ -68,10 +68,10 @@ export function dependenceCard(model) {
 const shownClasses = (classes) => [...classes.keys()].slice(classes.length === 2 ? 1 : 0);
 
 function curves({ feature, grid, average, classes }, type, { target }) {
-  // The service's times are UTC, and JavaScript would take one without a zone as local.
+  // Times are drawn as they were written, and JavaScript would move them to the browser's zone.
   const xs =
     type === "datetime"
-      ? grid.map((time) => Date.parse(/T[\d:.]+$/.test(time) ? `${time}Z` : time))
+      ? grid.map((time) => Date.parse(time.replace(/(T[\d:.]+).*$/, "$1Z")))
       : grid.map(Number);
   const points = (pick) => xs.map((x, i) => [x, pick(average[i])]).filter(([x]) => Number.isFinite(x));
   const series = classes
