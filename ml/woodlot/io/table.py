@@ -292,8 +292,10 @@ def normalise(series: pl.Series) -> pl.Series:
         return series
     if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time):
         return normalise_text(series if dtype == pl.String else series.cast(pl.String))
-    if dtype == pl.Duration:
-        return series.dt.total_seconds(fractional=True)
+    if isinstance(dtype, pl.Duration):
+        # Polars would multiply by the reciprocal, and make 60.00000000000001 of a minute in nanoseconds.
+        seconds = series.to_physical().to_numpy() / _PER_SECOND[dtype.time_unit]
+        return pl.Series(series.name, seconds, nan_to_null=True)
     if dtype in (pl.Date, pl.Datetime):
         per_day = DAY * _PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
         if not (series.to_physical() // per_day).is_between(_FIRST_DAY, _LAST_DAY).all():
