@@ -35,6 +35,7 @@ from woodlot_server.jobs.waiting import Jobs
 from woodlot_server.models.registry import Registry
 from woodlot_server.monitoring.observer import Observer
 from woodlot_server.routers import ROUTERS
+from woodlot_server.serving.answering import Answerer
 from woodlot_server.serving.predict.routes import PredictShortcut
 from woodlot_server.tasks import EXPIRIES, RESULTS, TASKS
 
@@ -93,6 +94,7 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
     watches = asyncio.gather(registry.watch(), keyring.watch())
     try:
         yield {
+            "answerer": Answerer(backend, registry, budget, counters),
             "backend": backend,
             "budget": budget,
             "counters": counters,

@@ -9,7 +9,7 @@ from woodlot_server.core.settings import Settings
 
 
 class Callers:
-    """Each holds its memory until it is cancelled. Large requests have 700 MiB and small ones 100."""
+    """Each holds its memory until it is cancelled. Large requests have 600 MiB and small ones 100."""
 
     def __init__(self):
         self.budget, self.admitted, self._tasks = Budget(800 * MIB), [], {}
@@ -37,7 +37,7 @@ class Callers:
 def test_large_requests_wait_in_order_and_small_ones_pass_them():
     async def play():
         callers = Callers()
-        await callers.come(first=400, second=700, would_fit=100, small=30)
+        await callers.come(first=400, second=600, would_fit=100, small=30)
         assert callers.admitted == ["first", "small"]
         await callers.leave("first")
         assert callers.admitted[2:] == ["second"]
@@ -51,7 +51,7 @@ def test_large_requests_wait_in_order_and_small_ones_pass_them():
 def test_a_caller_who_leaves_the_queue_keeps_nothing(leaving):
     async def play():
         callers = Callers()
-        await callers.come(first=400, second=700, third=700)
+        await callers.come(first=400, second=600, third=600)
         await callers.leave(*leaving)
         assert callers.admitted == ["first", "third"]
 
@@ -61,9 +61,9 @@ def test_a_caller_who_leaves_the_queue_keeps_nothing(leaving):
 def test_what_can_never_fit_is_refused_without_waiting():
     async def play():
         callers = Callers()
-        await callers.come(first=700)
-        with pytest.raises(ApiError, match=r"701 MiB.*700 MiB.*WOODLOT_REQUEST_MEMORY_BYTES") as refusal:
-            async with callers.budget.reserve(701 * MIB):
+        await callers.come(first=600)
+        with pytest.raises(ApiError, match=r"601 MiB.*600 MiB.*WOODLOT_REQUEST_MEMORY_BYTES") as refusal:
+            async with callers.budget.reserve(601 * MIB):
                 pass
         assert (refusal.value.status_code, refusal.value.code) == (413, "too_large_for_memory")
 

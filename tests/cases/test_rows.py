@@ -7,8 +7,8 @@ import pytest
 
 from harness.server import ok, problem
 from tests.table.files import arrow, parquet
-from woodlot_server.serving.predict.requests import TEMPLATE_BYTES
 from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON, PARQUET
+from woodlot_server.serving.reading import TEMPLATE_BYTES
 
 
 def requests(rows):

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from woodlot_server.core.effort import SMALL_BYTES
 from woodlot_server.core.errors import ApiError
 
-SMALL_SHARE = 1 / 8
+SMALL_SHARE = BUFFER_SHARE = 1 / 8
 MIB = 2**20
 
 
@@ -17,12 +17,20 @@ class Budget:
 
     def __init__(self, n_bytes: int) -> None:
         self._small = _Share(int(n_bytes * SMALL_SHARE))
-        self._large = _Share(n_bytes - self._small.size)
+        self._buffers = _Share(int(n_bytes * BUFFER_SHARE))
+        self._large = _Share(n_bytes - self._small.size - self._buffers.size)
 
     @property
     def largest(self) -> int:
         """The most that one request may take."""
         return self._large.size
+
+    def try_to_buffer(self, n_bytes: int) -> bool:
+        """For a body or reply that can as well go through a file. So a slow caller holds up no other."""
+        return self._buffers.try_to_take(n_bytes)
+
+    def free_buffer(self, n_bytes: int) -> None:
+        self._buffers.give_back(n_bytes)
 
     @asynccontextmanager
     async def reserve(self, n_bytes: int) -> AsyncIterator[None]:
@@ -52,9 +60,13 @@ class _Share:
         self.size = self._free = size
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
 
-    async def take(self, n_bytes: int) -> None:
-        if not self._waiting and n_bytes <= self._free:
+    def try_to_take(self, n_bytes: int) -> bool:
+        if is_free := not self._waiting and n_bytes <= self._free:
             self._free -= n_bytes
+        return is_free
+
+    async def take(self, n_bytes: int) -> None:
+        if self.try_to_take(n_bytes):
             return
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append((n_bytes, turn))

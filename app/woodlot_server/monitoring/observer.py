@@ -25,20 +25,28 @@ class Observer:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status = perf_counter(), 500
+        started, status, is_unfinished = perf_counter(), 500, False
         given = dict(scope["headers"]).get(b"x-request-id")
         identifier = given.decode() if given and ID.fullmatch(given) else next(self._ids)
         request_id.set(identifier)
 
         async def send_with_id(message: Message) -> None:
-            nonlocal status
+            nonlocal status, is_unfinished
             if message["type"] == "http.response.start":
-                status = message["status"]
+                status, is_unfinished = message["status"], True
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", identifier.encode())]
+            else:
+                is_unfinished = message.get("more_body", False)
             await send(message)
 
         try:
             await self._app(scope, receive, send_with_id)
+            if is_unfinished:  # The caller left, or stopped reading.
+                status = 400
+        except BaseException:
+            if is_unfinished:
+                status = 500
+            raise
         finally:
             seconds = perf_counter() - started
             route = getattr(scope.get("route"), "path", UNROUTED[1])

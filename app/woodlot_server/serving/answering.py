@@ -1,38 +1,169 @@
-"""The one way from a request's encoded rows to its reply, under `/predict` and every protocol."""
+"""The one way from a request's body to its predictions, under `/predict` and every protocol.
 
-from collections.abc import Callable
-from typing import Any
+The size of the work decides where it is done:
 
-from starlette.concurrency import run_in_threadpool
-from starlette.responses import Response
+- about a millisecond: on the event loop, which saves two thread switches;
+- light: on a few threads that take nothing longer, and whose number bounds their memory;
+- large: in pieces, on other threads, once the budget has the memory;
+- heavy, which would hold the GIL or the CPUs for long: in pieces, in a helper.
+"""
 
-from woodlot.features.encode import Encoded
-from woodlot.results import Predictions
-from woodlot_server.core.errors import ApiError
-from woodlot_server.models.registry import Loaded
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import Event
 
-# Each is about a millisecond of work. Less is done on the event loop, where it saves two thread switches.
-SMALL_JSON_BYTES = 32_000
-SMALL_STEPS = 500_000
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
-STEPS_PER_WRITTEN_VALUE = 25
-MAX_REPLY_VALUES = 100_000_000
+from woodlot.io.body import Body
+from woodlot.io.source import GZIP
+from woodlot_server.core.backend import Backend
+from woodlot_server.core.bodies import header, read_body
+from woodlot_server.core.budget import Budget
+from woodlot_server.core.counters import Counters
+from woodlot_server.core.effort import unbounded
+from woodlot_server.core.leaving import while_caller_waits
+from woodlot_server.core.offloading import Offload
+from woodlot_server.models.registry import Loaded, Registry
+from woodlot_server.serving.call import Call
+from woodlot_server.serving.reading import MAX_TEMPLATE_BYTES, Allowance
+from woodlot_server.serving.receiving import CHUNK_BYTES, FREE_BYTES, Received
+from woodlot_server.serving.scores import Chunk, Reply
+
+SMALL_JSON_BYTES, SMALL_STEPS = 32_000, 500_000
+LIGHT_STEPS, LIGHT_REPLY_BYTES = 2 * 10**8, 2**20
+HEAVY_STEPS, HEAVY_SECONDS = 2 * 10**10, 0.25
+SECONDS_PER_MODEL_BYTE = 5e-9  # for a helper to load it
+
+Read = Callable[[Loaded, Body, Allowance], Call]  # must pickle
 
 
-async def answer(
-    state: dict[str, Any],
-    loaded: Loaded,
-    encoded: Encoded,
-    coverage: float | None,
-    write: Callable[[Predictions], Response],
-) -> Response:
-    model, n_rows = loaded.model, len(encoded.rows)
-    n_values = n_rows * len(model.tree_model.classes or [None])
-    if n_values > MAX_REPLY_VALUES:
-        detail = f"A reply may hold {MAX_REPLY_VALUES:,} probabilities, not {n_values:,}. Send fewer rows."
-        raise ApiError(422, "too_many_rows", detail)
-    state["counters"].add("predicted_rows", n_rows)
-    if n_rows * model.predictor.steps_per_row + n_values * STEPS_PER_WRITTEN_VALUE <= SMALL_STEPS:
-        return write(model.predict_encoded(encoded, coverage, 1))
-    n_threads = state["backend"].settings.threads
-    return await run_in_threadpool(lambda: write(model.predict_encoded(encoded, coverage, n_threads)))
+class Answerer:
+    """Used only from the event loop."""
+
+    def __init__(self, backend: Backend, registry: Registry, budget: Budget, counters: Counters) -> None:
+        self._registry, self._budget, self._counters = registry, budget, counters
+        self.allowance = Allowance.of(backend, budget)
+        self._light = ThreadPoolExecutor(backend.settings.threads + 2, "light-prediction")
+        self._large = ThreadPoolExecutor(backend.settings.threads + 1, "large-prediction")
+
+    async def answer(
+        self, request: Request, ref: str, read: Read, format: str, encoding: str = "identity"
+    ) -> Response:
+        if encoding == "identity" and 0 < int(header(request, b"content-length") or 0) <= FREE_BYTES:
+            body = await read_body(request, self.allowance.limits.max_bytes)
+            loaded = await self._registry.get(ref)
+            if isinstance(outcome := await self._begin(request, loaded, body, read, format), Response):
+                return outcome
+            async with Received(request, is_text=True) as received:
+                received.body = body
+                return await self._finish(request, loaded, received, read, outcome)
+        async with Received(request, is_text=format in ("json", "csv")) as received:
+            await received.read(encoding)
+            loaded = await self._registry.get(ref)
+            outcome = await self._begin(request, loaded, received.body, read, format)
+            if isinstance(outcome, Response):
+                return outcome
+            return await self._finish(request, loaded, received, read, outcome)
+
+    async def _begin(
+        self, request: Request, loaded: Loaded, body: Body, read: Read, format: str
+    ) -> Response | Call:
+        """The reply, unless the work turns out to be large."""
+        call = None
+        if format == "json" and len(body) <= SMALL_JSON_BYTES:
+            call = read(loaded, body, self.allowance)
+            if call.n_steps <= SMALL_STEPS:
+                self._counters.add("predicted_rows", call.n_rows)
+                return call.answer(1)
+
+        def begin() -> tuple[Call, Response | None]:
+            own = call or read(loaded, body, self.allowance)
+            is_light = own.n_steps <= LIGHT_STEPS and own.reply_bytes <= LIGHT_REPLY_BYTES
+            return own, own.answer(self.allowance.n_threads) if is_light and own.effort.is_small else None
+
+        if len(body) <= MAX_TEMPLATE_BYTES and body[:2] != GZIP:
+            call, reply = await asyncio.get_running_loop().run_in_executor(self._light, begin)
+        else:  # Even to measure it takes a while.
+            call, reply = await Offload(request).in_server(begin)
+        if reply:
+            self._counters.add("predicted_rows", call.n_rows)
+        return reply or call
+
+    async def _finish(
+        self, request: Request, loaded: Loaded, received: Received, read: Read, call: Call
+    ) -> Response:
+        effort, model_bytes = call.effort, loaded.effort.model_bytes
+        is_long = effort.seconds > HEAVY_SECONDS + model_bytes * SECONDS_PER_MODEL_BYTE
+        # The server has the model already, so it takes what a helper would have no room for.
+        has_room = effort.n_bytes + model_bytes <= self._budget.largest
+        is_heavy = has_room and (is_long or call.n_steps > HEAVY_STEPS)
+        if not is_heavy and self._budget.try_to_buffer(n_bytes := call.reply_bytes):
+            free, chunks = partial(self._budget.free_buffer, n_bytes), list[Chunk]()
+            try:
+                reply = await self._in_server(request, call, partial(call.answer_in_pieces, chunks.append))
+            except BaseException:
+                free()
+                raise
+            self._counters.add("predicted_rows", call.n_rows)
+            return _BufferedResponse(chunks, reply, free)
+        offload = Offload(request)
+        async with offload.scratch_file() as path:
+            if is_heavy:
+                work = partial(_in_helper, read, loaded, await received.on_disk(), self.allowance, path)
+                reply, n_rows = await offload.run(unbounded(effort.n_bytes) + loaded.effort, work)
+            else:
+                reply = await self._in_server(request, call, partial(_to_file, call, path))
+                n_rows = call.n_rows
+            self._counters.add("predicted_rows", n_rows)
+            return offload.file_reply(path, reply.media_type, reply.headers)
+
+    async def _in_server(self, request: Request, call: Call, work: Callable[[Event], Reply]) -> Reply:
+        async with while_caller_waits(request), self._budget.reserve(call.effort.n_bytes):
+            has_left = Event()
+            running = self._large.submit(work, has_left)
+            try:
+                return await asyncio.wrap_future(running)
+            except asyncio.CancelledError:
+                has_left.set()
+                if not running.cancel():  # Its memory is free only once it has stopped.
+                    with suppress(Exception):
+                        await asyncio.wrap_future(running)
+                raise
+
+
+def _in_helper(read: Read, loaded: Loaded, body: Body, allowance: Allowance, path: Path) -> tuple[Reply, int]:
+    call = read(loaded, body, allowance)
+    return _to_file(call, path, Event()), call.n_rows
+
+
+def _to_file(call: Call, path: Path, has_left: Event) -> Reply:
+    with path.open("wb") as file:
+        return call.answer_in_pieces(file.write, has_left)
+
+
+class _BufferedResponse(StreamingResponse):
+    """Sent in parts, so that the budget counts it for as long as a slow caller takes to read it."""
+
+    def __init__(self, chunks: list[Chunk], reply: Reply, free: Callable[[], None]) -> None:
+        headers = {**(reply.headers or {}), "Content-Length": str(sum(map(len, chunks)))}
+        super().__init__(_in_parts(chunks), 200, headers, reply.media_type)
+        self._free = free
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._free()
+
+
+async def _in_parts(chunks: list[Chunk]) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        for start in range(0, len(chunk), CHUNK_BYTES):
+            yield bytes(chunk[start : start + CHUNK_BYTES])
+            await asyncio.sleep(0)  # Sending waits only when the socket is full.

@@ -19,11 +19,17 @@ class RowPath(BaseModel):
     value: float | list[float] = Field(description="The leaf's, as in the tree's JSON.")
 
 
-def row_paths(outline: Outline, predictor: Predictor, matrix: Array) -> list[RowPath]:
-    if len(matrix) > MAX_ROWS:
+def check_n_paths(n_rows: int) -> int:
+    """Gives the most rows that pass."""
+    if n_rows > MAX_ROWS:
         raise InputError(
-            "too_many_rows", f"Paths are traced for {MAX_ROWS:,} rows a request, not {len(matrix):,}."
+            "too_many_rows", f"Paths are traced for {MAX_ROWS:,} rows a request, not {n_rows:,}."
         )
+    return MAX_ROWS
+
+
+def row_paths(outline: Outline, predictor: Predictor, matrix: Array) -> list[RowPath]:
+    check_n_paths(len(matrix))
     schema, sides, paths = outline.model.schema, np.empty(outline.n_splits, np.int8), []
     for row in np.ascontiguousarray(predictor.columns(matrix).T):
         nodes, conditions = [outline.find(0)], []

@@ -108,14 +108,15 @@ class Explainer:
         contributions /= self._divisor
         return contributions
 
-    def check_size(self, n_rows: int) -> None:
-        """Refuse more than a server should do while its caller waits."""
+    def check_size(self, n_rows: int) -> int:
+        """Refuse more than a server should do while its caller waits, and give the most rows that pass."""
         values_per_row = len(self._model.base) * len(self._model.schema.columns)
         most = min(MAX_STEPS // max(self._layout.n_steps, 1) * BLOCK, MAX_CONTRIBUTIONS // values_per_row)
         if n_rows > most:
             remedy = "Send them in parts." if most else "Train one with fewer or smaller trees."
             message = f"A model of this size can explain {most:,} rows a request, not {n_rows:,}. {remedy}"
             raise InputError("too_much_work", message)
+        return int(most)
 
     @cached_property
     def _depth(self) -> int:

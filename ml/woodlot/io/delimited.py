@@ -21,6 +21,8 @@ from woodlot.io.scan import count, has_leading_zero, has_padded_quote
 from woodlot.io.source import Source, not_a_table
 
 MAX_LINE = 2**22
+# A cell of two bytes takes 16 as text, and is copied while it is typed.
+BYTES_PER_BLOCK_BYTE = 16
 _BLOCK_BYTES = 2**24
 _EDGE_BYTES = 2**16
 # On a tie the comma loses, because it also turns up inside numbers and names.
@@ -134,7 +136,8 @@ def _blocks(
     line = 1 + sum(1 for _ in islice(_lines(file), header.first_line - 1))
     # The first block shows which columns are plain numbers, and the last may hold a footer. They are
     # small and read as text; in those between, Polars parses the numbers.
-    size = _EDGE_BYTES
+    size, held = _EDGE_BYTES, source.limits.held_bytes
+    largest = min(_BLOCK_BYTES, held // BYTES_PER_BLOCK_BYTE) if held else _BLOCK_BYTES
     while data := _next_block(file, size, MAX_FOOTER_ROWS + 1 if line <= header.first_line else 1):
         n_lines = count(data, "\n")
         n_left = end - file.tell()
@@ -147,7 +150,7 @@ def _blocks(
         else:
             yield block
         line += n_lines
-        size = min(_BLOCK_BYTES, max(n_left - _EDGE_BYTES, _EDGE_BYTES))
+        size = min(largest, max(n_left - _EDGE_BYTES, _EDGE_BYTES))
 
 
 def _next_block(file: IO[bytes], size: int, n_more_lines: int) -> bytes:

@@ -19,6 +19,7 @@ from woodlot.errors import InputError, WarningMessage
 from woodlot.io.options import Dialect, Format, Limits, ReadOptions
 from woodlot.io.spill import Spill
 
+GZIP = b"\x1f\x8b"
 _CHUNK = 2**20
 _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
@@ -46,6 +47,7 @@ class Source:
     usual_encoding: str | None = None  # for a file that is not Unicode
     categories: set[str] = field(default_factory=set)  # the columns that the file itself calls categorical
     warnings: dict[tuple[str, str | None], WarningMessage] = field(default_factory=dict)
+    mappings: list[mmap.mmap] = field(default_factory=list)
 
     def warn(self, code: str, message: str, column: str | None = None) -> None:
         """Only the first warning of a kind is kept for each column."""
@@ -75,7 +77,14 @@ class Source:
         if not self.file.seek(0, io.SEEK_END):
             return memoryview(b"")
         self.file.flush()
-        return memoryview(mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ))
+        self.mappings.append(mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ))
+        return memoryview(self.mappings[-1])
+
+    def release(self) -> None:
+        """Give back the pages of files that have been read. They return when they are read again."""
+        self.spill.release()
+        for mapping in self.mappings:
+            mapping.madvise(mmap.MADV_DONTNEED)
 
     def new_file(self) -> IO[bytes]:
         return self.stack.enter_context(tempfile.SpooledTemporaryFile(16 * _CHUNK, dir=self.scratch))
@@ -152,7 +161,7 @@ def open_source(
 
 
 def _prepare(source: Source, format: Format | None) -> None:
-    if _head(source.file, 2) == b"\x1f\x8b":
+    if _head(source.file, 2) == GZIP:
         source.guesses.compression = "gzip"
         with gzip.GzipFile(fileobj=source.file, mode="rb") as packed:
             source.replace(iter(partial(packed.read, _CHUNK), b""))

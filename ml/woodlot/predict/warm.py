@@ -5,7 +5,7 @@ import numpy as np
 from woodlot.compute.cache import compiling
 from woodlot.features.schema import Column, Schema
 from woodlot.features.target_encoding import TargetEncoding, look_up
-from woodlot.io import json_rows
+from woodlot.io import json_rows, json_scan
 from woodlot.predict import descent
 from woodlot.predict.predictor import MIN_SWEEP_ROWS, Predictor
 from woodlot.trees.model import TreeModel
@@ -34,6 +34,7 @@ def warm_up() -> None:
     with compiling("predict"):
         _warm_descent(Predictor(two_classes))
         json_rows.warm_up()
+        json_scan.warm_up()
         validate(two_classes)
         all_nodes(stump)
         look_up(TargetEncoding(), np.zeros((1, 1)))

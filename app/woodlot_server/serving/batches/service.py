@@ -1,6 +1,5 @@
 """Reads a dataset a piece at a time, and writes each piece's predictions before it reads the next."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 
 from woodlot.errors import InputError, WarningMessage
 from woodlot.features.conform import conform, reads_names_anew, require_features
-from woodlot.io.cells import row_number
+from woodlot.features.pieces import renumbered
 from woodlot.io.table import Table, row_group_starts
 from woodlot.model import Model
 from woodlot_server.datasets.service import quick_check
@@ -90,9 +89,8 @@ class Batch:
     def _predict(self, piece: pl.DataFrame, start: int) -> Piece:
         try:
             encoded = self._model.encoder.frame(piece)
-        except InputError as error:  # The encoder counts rows from the start of the piece.
-            message = re.sub(r"^Row (\d+)", lambda row: row_number(start + int(row[1]) - 1), error.message)
-            raise InputError(error.code, message) from None
+        except InputError as error:
+            raise renumbered(error, start) from None
         warnings = encoded.warnings
         if piece.height < self.n_rows:
             extent = f"This is about rows {start + 1:,} to {start + piece.height:,}; others may be alike."

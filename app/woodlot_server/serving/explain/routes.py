@@ -81,7 +81,6 @@ async def get_tree(
 @router.post("/models/{ref}/trees/{index}/paths", response_model=Paths, openapi_extra=ROWS_BODY)
 @needs("train")
 async def trace_rows(
-    backend: BackendDep,
     registry: RegistryDep,
     request: Request,
     ref: Reference,
@@ -90,7 +89,7 @@ async def trace_rows(
 ) -> Response:
     """The way that each row takes through one tree. The body is that of `predict`."""
     loaded, trace = await registry.get(ref), partial(service.paths, index)
-    return await RowAnalysis(loaded, options, backend.settings, trace, efforts.of_paths).reply(request)
+    return await RowAnalysis(loaded, options, trace, efforts.of_paths, service.check_paths).reply(request)
 
 
 @router.post("/models/{ref}/explain", response_model=Explanation, openapi_extra=ROWS_BODY)
@@ -104,7 +103,8 @@ async def explain(
 ) -> Response:
     """Exact SHAP values: what each column adds to each row's score. The body is that of `predict`."""
     loaded, write = await registry.get(ref), partial(service.explanation_json, backend.settings.threads)
-    return await RowAnalysis(loaded, options, backend.settings, write, efforts.of_explanation).reply(request)
+    analysis = RowAnalysis(loaded, options, write, efforts.of_explanation, service.check_explanation)
+    return await analysis.reply(request)
 
 
 @router.get("/models/{ref}/importance", response_model=GainImportance | PermutationImportance)

@@ -1,73 +1,61 @@
-"""Analyses of the rows in a request's body, whose effort is known only once they have been read."""
+"""Analyses of the rows in a request's body, whose effort is known only once they have been measured."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
+import numpy as np
 from starlette.requests import Request
 from starlette.responses import Response
 
-from woodlot.errors import InputError
 from woodlot.features.encode import Encoded
-from woodlot_server.core.bodies import stream_body
-from woodlot_server.core.effort import Effort, exceeds_limits, unbounded
-from woodlot_server.core.errors import ApiError
+from woodlot.features.pieces import Warnings
+from woodlot.io.body import Body
+from woodlot_server.core.effort import Effort, unbounded
 from woodlot_server.core.offloading import Content, Offload, as_bytes
-from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
-from woodlot_server.serving.predict.requests import Format, encode_rows, request_format
+from woodlot_server.serving.predict.requests import Format, read_rows, request_format
 from woodlot_server.serving.predict.schemas import JSON, CsvOptions
+from woodlot_server.serving.reading import Allowance, Rows, count, each, effort_of, is_counted
+from woodlot_server.serving.receiving import Received
 
-# A body of this size is first read in the server, within limits that are checked before it is unpacked.
-SMALL_BODY_BYTES, SMALL_UNPACKED_BYTES, SMALL_ROWS = 2**18, 2**20, 10_000
-BYTES_PER_BODY_BYTE = 12
+BYTES_PER_CELL = 16  # in its piece, and among all the rows
 
 
 @dataclass(frozen=True)
 class RowAnalysis:
     loaded: Loaded
     options: CsvOptions
-    settings: Settings
     analyse: Callable[[Loaded, Encoded], Content]
     effort: Callable[[Loaded, int], Effort]  # for so many rows
+    check: Callable[[Loaded, int], int]  # refuses too many rows, and else gives the most that it takes
 
     async def reply(self, request: Request) -> Response:
         offload, format = Offload(request), request_format(request.headers.get("content-type", ""))
-        chunks, start = stream_body(request, self.settings.max_prediction_bytes), b""
-        async for chunk in chunks:
-            if len(start := start + chunk) > SMALL_BODY_BYTES:
-                break
-        else:
-            if reply := await offload.in_server(partial(self._if_small, start, format)):
-                return Response(reply, media_type=JSON)
-        async with offload.scratch_file() as path:
-            size = await offload.save(_joined(start, chunks), path)
-            effort = unbounded(BYTES_PER_BODY_BYTE * size) + self.loaded.effort
-            return await offload.reply(effort, partial(self._of_file, path, format))
+        allowance: Allowance = request.scope["state"]["answerer"].allowance
+        async with Received(request, is_text=True) as received:
+            await received.read()
+            outcome = await offload.in_server(partial(self._if_small, received.body, format, allowance))
+            if isinstance(outcome, bytes):
+                return Response(outcome, media_type=JSON)
+            work = partial(self._of_body, await received.on_disk(), format, allowance)
+            return await offload.reply(unbounded(outcome.n_bytes) + self.loaded.effort, work)
 
-    def _if_small(self, body: bytes, format: Format) -> bytes | None:
-        limits = {
-            "max_prediction_bytes": min(SMALL_UNPACKED_BYTES, self.settings.max_prediction_bytes),
-            "max_prediction_rows": min(SMALL_ROWS, self.settings.max_prediction_rows),
-        }
-        try:
-            encoded = encode_rows(
-                self.loaded, body, format, self.options, self.settings.model_copy(update=limits)
-            )
-        except (ApiError, InputError) as error:
-            if exceeds_limits(error):
-                return None
-            raise
-        is_small = self.effort(self.loaded, len(encoded.rows)).is_small
-        return as_bytes(partial(self.analyse, self.loaded, encoded)) if is_small else None
+    def _if_small(self, body: Body, format: Format, allowance: Allowance) -> bytes | Effort:
+        rows = read_rows(self.loaded, body, format, self.options, allowance)
+        n_rows = min(count(rows), self.check(self.loaded, count(rows) if is_counted(rows) else 0))
+        held = Effort(0, n_rows * len(self.loaded.model.schema.features) * BYTES_PER_CELL)
+        effort = effort_of(rows) + held + self.effort(self.loaded, n_rows)
+        return as_bytes(partial(self._of_rows, rows, allowance)) if effort.is_small else effort
 
-    def _of_file(self, path: Path, format: Format) -> Content:
-        encoded = encode_rows(self.loaded, path.read_bytes(), format, self.options, self.settings)
-        return self.analyse(self.loaded, encoded)
+    def _of_body(self, body: Body, format: Format, allowance: Allowance) -> Content:
+        return self._of_rows(read_rows(self.loaded, body, format, self.options, allowance), allowance)
 
-
-async def _joined(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    yield start
-    async for chunk in rest:
-        yield chunk
+    def _of_rows(self, rows: Rows, allowance: Allowance) -> Content:
+        matrices, warnings, n_rows = [], Warnings(), 0
+        for piece in each(rows):
+            allowance.check_rows(n_rows := n_rows + len(piece.rows))
+            self.check(self.loaded, n_rows)
+            matrices.append(piece.matrix)
+            warnings.add(piece.warnings)
+        return self.analyse(self.loaded, Encoded(np.concatenate(matrices), list(warnings)))

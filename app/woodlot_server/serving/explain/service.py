@@ -13,7 +13,7 @@ from woodlot.explain.importance import (
     gain_importance,
 )
 from woodlot.explain.outline import Outline, View
-from woodlot.explain.paths import row_paths
+from woodlot.explain.paths import check_n_paths, row_paths
 from woodlot.explain.tree_json import tree_json
 from woodlot.explain.tree_list import tree_list
 from woodlot.explain.tree_svg import tree_svg
@@ -53,8 +53,15 @@ def paths(index: int, loaded: Loaded, encoded: Encoded) -> Paths:
     return Paths(model=loaded.name, version=loaded.version, paths=traced, warnings=encoded.warnings)
 
 
+def check_paths(_: Loaded, n_rows: int) -> int:
+    return check_n_paths(n_rows)
+
+
+def check_explanation(loaded: Loaded, n_rows: int) -> int:
+    return loaded.model.explainer.check_size(n_rows)
+
+
 def explanation_json(n_threads: int, loaded: Loaded, encoded: Encoded) -> Iterator[bytes]:
-    loaded.model.explainer.check_size(len(encoded.rows))
     explanation = loaded.model.explain_encoded(encoded, n_threads)
     contributions = explanation.values
     step = max(1, VALUES_AT_ONCE // max(1, contributions[:1].size))

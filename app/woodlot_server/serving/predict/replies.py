@@ -3,21 +3,23 @@
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import lru_cache
+from operator import attrgetter
 
 import numpy as np
-import orjson
 import polars as pl
-from starlette.responses import Response
 
+from woodlot.compute.jit import Array
 from woodlot.errors import WarningMessage
 from woodlot.results import Predictions
 from woodlot_server.core.bodies import media_type
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON
+from woodlot_server.serving.scores import Chunk, Reply, Scores, json_chunks
 
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 # Proxies commonly refuse a reply whose headers pass 4 KB.
 MAX_WARNINGS_HEADER = 3000
 # Where a spreadsheet would start a formula. Some split cells at a semicolon or a tab, whatever the quotes.
@@ -30,36 +32,50 @@ def reply_type(accept: str) -> str:
     return next((kind for kind in map(media_type, accept.split(",")) if kind in (JSON, CSV, ARROW)), JSON)
 
 
-def write_reply(loaded: Loaded, kind: str, predictions: Predictions) -> Response:
+def write_reply(loaded: Loaded, kind: str, scores: Scores) -> Reply:
     if kind == JSON:
-        return Response(_json(loaded, predictions), media_type=JSON)
-    body = io.BytesIO()
-    if kind == CSV:
-        predictions.to_polars(inert).write_csv(body)
-    else:
-        predictions.to_polars().write_ipc_stream(body, compat_level=pl.CompatLevel.oldest())
+        return Reply(_json(loaded, scores), JSON)
     headers = {
         "Woodlot-Model": loaded.name,
         "Woodlot-Version": str(loaded.version),
-        "Woodlot-Warnings": _warnings_header(predictions.messages),
+        "Woodlot-Warnings": _warnings_header(scores.warnings),
     }
-    return Response(body.getbuffer(), headers=headers, media_type=kind)
+    return Reply(_csv(scores) if kind == CSV else _arrow(scores), kind, headers)
 
 
-def _json(loaded: Loaded, predictions: Predictions) -> bytes:
-    """Numbers are written from their arrays, which is several times quicker than from lists."""
+def _json(loaded: Loaded, scores: Scores) -> Iterable[Chunk]:
     reply: dict[str, object] = {"model": loaded.name, "version": loaded.version}
-    scores, warnings = np.ascontiguousarray(predictions.scores), predictions.messages
-    if classes := predictions.labels:
-        predicted = predictions.predicted_classes()
-        reply.update(predictions=predicted, classes=classes, probabilities=scores, warnings=warnings)
+    numbers, warnings, has_bounds = scores.listed(_numbers), scores.warnings, scores.first.bounds is not None
+    if classes := scores.first.labels:
+        predicted = scores.listed(Predictions.predicted_classes)
+        reply.update(predictions=predicted, classes=classes, probabilities=numbers, warnings=warnings)
     else:
-        reply.update(predictions=scores, warnings=warnings)
-    if predictions.bounds is not None and classes:
-        reply["prediction_sets"] = predictions.prediction_sets
-    elif predictions.bounds is not None:
-        reply["intervals"] = predictions.bounds
-    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+        reply.update(predictions=numbers, warnings=warnings)
+    if has_bounds and classes:
+        reply["prediction_sets"] = scores.listed(attrgetter("prediction_sets"))
+    elif has_bounds:
+        reply["intervals"] = scores.listed(attrgetter("bounds"))
+    return json_chunks(reply)
+
+
+def _numbers(predictions: Predictions) -> Array:
+    return np.ascontiguousarray(predictions.scores)
+
+
+def _csv(scores: Scores) -> Iterator[Chunk]:
+    for index, piece in enumerate(scores.pieces()):
+        text = io.BytesIO()
+        piece.to_polars(inert).write_csv(text, include_header=not index)
+        yield text.getbuffer()
+
+
+def _arrow(scores: Scores) -> Iterator[Chunk]:
+    """A stream is its schema, its batches and a mark."""
+    for index, piece in enumerate(scores.pieces()):
+        table = piece.to_polars().to_arrow(compat_level=pl.CompatLevel.oldest())
+        messages = table.to_batches() if index else [table.schema, *table.to_batches()]
+        yield from (memoryview(message.serialize()) for message in messages)
+    yield END_OF_STREAM
 
 
 def inert(text: str) -> str:

@@ -1,17 +1,20 @@
 """From a request's bytes to the model's numbers."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from woodlot.arguments import suggest
-from woodlot.features.encode import Encoded
+from woodlot.features.encode import Encoder
+from woodlot.features.json_pieces import row_pieces
 from woodlot.features.reading import encode_request
+from woodlot.features.table_pieces import TableRequest
+from woodlot.io.body import Body
+from woodlot.io.json_outline import LongList, Path
 from woodlot.io.json_rows import find_template
-from woodlot.io.read import Limits
+from woodlot.io.source import GZIP
 from woodlot_server.core.bodies import media_type, parse_json
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.openapi import BINARY, described, request_body, text
-from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.predict.schemas import (
     ARROW,
@@ -24,6 +27,7 @@ from woodlot_server.serving.predict.schemas import (
     CsvOptions,
     Records,
 )
+from woodlot_server.serving.reading import Allowance, Rows, fits_template, read_json
 
 Format = Literal["json", "csv", "parquet", "arrow"]
 FORMATS: dict[str, Format] = {
@@ -40,8 +44,7 @@ FORMATS: dict[str, Format] = {
     "application/x-www-form-urlencoded": "json",
 }
 
-# A smaller body is decoded in full before its template would be found.
-TEMPLATE_BYTES = 20_000
+SMALL_CSV_BYTES = 2**19  # encoded at once
 
 FIELDS = frozenset(ColumnsAndRows.model_fields)
 SHAPES = 'Send {"rows": [{"column": value}]} or {"columns": ["column"], "rows": [[value]]}.'
@@ -76,31 +79,44 @@ def request_format(content_type: str) -> Format:
     raise ApiError(415, "unsupported_media_type", detail)
 
 
-def encode_rows(
-    loaded: Loaded, body: bytes, format: Format, options: CsvOptions, settings: Settings
-) -> Encoded:
+def read_rows(loaded: Loaded, body: Body, format: Format, options: CsvOptions, allowance: Allowance) -> Rows:
     if format != "csv" and options is not GUESS_ALL and options != GUESS_ALL:
         raise ApiError(422, "invalid_request", f"Options for reading a file apply only to {CSV} bodies.")
-    max_rows = settings.max_prediction_rows
+    encoder = loaded.model.encoder
+    if format == "csv" and len(body) <= SMALL_CSV_BYTES and body[:2] != GZIP:
+        return encode_request(body[:], format, encoder, options, allowance.limits)
     if format != "json":
-        limits = Limits(max_bytes=settings.max_prediction_bytes, max_rows=max_rows)
-        return encode_request(body, format, loaded.model.encoder, options, limits)
-    if len(body) > TEMPLATE_BYTES and (template := find_template(body)):
+        limits, n_cells, scratch, _ = allowance
+        return TableRequest(body, format, encoder, options, limits, scratch, n_cells).pieces()
+    if fits_template(body) and (template := find_template(body[:])):
         _columns_and_rows(template.sample)
-        if encoded := loaded.model.encoder.json(body, template, max_rows):
-            _check_rows(len(encoded.matrix), max_rows)
+        if encoded := encoder.json(body[:], template, allowance.limits.max_rows):
+            allowance.check_rows(len(encoded.rows))
             return encoded
-    columns, rows = _columns_and_rows(parse_json(body))
-    _check_rows(len(rows), max_rows)
-    return loaded.model.encoder.records(rows) if columns is None else loaded.model.encoder.rows(columns, rows)
+    return read_json(
+        body, len(body), parse_json, _is_long, partial(_from_json, encoder, allowance), allowance
+    )
 
 
-def _check_rows(n_rows: int, max_rows: int) -> None:
-    if n_rows > max_rows:
-        raise ApiError(422, "too_many_rows", f"A request may hold at most {max_rows:,} rows. Send fewer.")
+def encode_json_rows(encoder: Encoder, columns: list[str] | None, rows: list[Any] | LongList) -> Rows:
+    """Records, or with `columns` lists."""
+    if isinstance(rows, LongList):
+        encode = encoder.records if columns is None else partial(encoder.rows, columns)
+        return row_pieces(rows, encoder, columns, encode)
+    return encoder.records(rows) if columns is None else encoder.rows(columns, rows)
 
 
-def _columns_and_rows(body: Any) -> tuple[list[str] | None, list[Any]]:
+def _is_long(path: Path) -> bool:
+    return path != ("columns",)
+
+
+def _from_json(encoder: Encoder, allowance: Allowance, body: Any) -> Rows:
+    columns, rows = _columns_and_rows(body)
+    allowance.check_rows(len(rows))
+    return encode_json_rows(encoder, columns, rows)
+
+
+def _columns_and_rows(body: Any) -> tuple[list[str] | None, list[Any] | LongList]:
     """Check the shape and leave the rows to the encoder: pydantic would take longer than the prediction."""
     if isinstance(body, dict):
         columns, rows = body.get("columns"), body.get("rows")
@@ -109,6 +125,6 @@ def _columns_and_rows(body: Any) -> tuple[list[str] | None, list[Any]]:
             detail = f"{name} is not a known field.{suggest(name, FIELDS)} {SHAPES}"
             raise ApiError(422, "invalid_request", detail)
         are_names = isinstance(columns, list) and set(map(type, columns)) <= {str}
-        if isinstance(rows, list) and (columns is None or are_names):
+        if isinstance(rows, (list, LongList)) and (columns is None or are_names):
             return columns, rows
     raise ApiError(422, "invalid_request", f"The body has the wrong shape. {SHAPES}")

@@ -3,21 +3,22 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from woodlot_server.core.bodies import header, read_body
+from woodlot.io.body import Body
+from woodlot_server.core.bodies import header
 from woodlot_server.core.errors import translate
 from woodlot_server.core.openapi import BINARY
 from woodlot_server.core.routing import API, api_router
 from woodlot_server.core.scopes import needs
-from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
 from woodlot_server.models.schemas import Reference
-from woodlot_server.serving.answering import SMALL_JSON_BYTES, answer
+from woodlot_server.serving.answering import Answerer
+from woodlot_server.serving.call import Call
 from woodlot_server.serving.predict.replies import reply_type, write_reply
-from woodlot_server.serving.predict.requests import ROWS_BODY, encode_rows, request_format
+from woodlot_server.serving.predict.requests import ROWS_BODY, Format, read_rows, request_format
 from woodlot_server.serving.predict.schemas import ARROW, CSV, NO_OPTIONS, Predictions, PredictOptions
+from woodlot_server.serving.reading import Allowance
 
 router = api_router("predictions")
 
@@ -47,17 +48,18 @@ async def predict(request: Request, ref: Reference, options: Annotated[PredictOp
 
     With `interval` they also have `lower` and `upper`, or `in_set_<class>`.
     """
-    state = request.scope["state"]
-    settings: Settings = state["backend"].settings
     format, kind = request_format(header(request, b"content-type")), reply_type(header(request, b"accept"))
-    body = await read_body(request, settings.max_prediction_bytes)
-    loaded: Loaded = await state["registry"].get(ref)
+    answerer: Answerer = request.scope["state"]["answerer"]
+    return await answerer.answer(request, ref, partial(_read, format, options, kind), format)
 
-    if format == "json" and len(body) <= SMALL_JSON_BYTES:
-        encoded = encode_rows(loaded, body, format, options.for_csv, settings)
-    else:
-        encoded = await run_in_threadpool(encode_rows, loaded, body, format, options.for_csv, settings)
-    return await answer(state, loaded, encoded, options.interval, partial(write_reply, loaded, kind))
+
+def _read(
+    format: Format, options: PredictOptions, kind: str, loaded: Loaded, body: Body, allowance: Allowance
+) -> Call:
+    rows = read_rows(loaded, body, format, options.for_csv, allowance)
+    return Call(
+        loaded.model, allowance, rows, partial(write_reply, loaded, kind), options.interval, kind != ARROW
+    )
 
 
 class PredictShortcut:

@@ -1,30 +1,39 @@
 """A V2 request, from its bytes to the encoder, and its reply."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+import orjson
 import polars as pl
-from fastapi import Response
 from pydantic import ValidationError
 
 from woodlot.features.encode import Encoded
+from woodlot.features.json_pieces import PIECE_BYTES
+from woodlot.io.body import Body
+from woodlot.io.json_outline import Path
 from woodlot.results import Predictions
 from woodlot.trees.model import TreeModel
-from woodlot_server.core.settings import Settings
 from woodlot_server.core.validation import invalid_request
 from woodlot_server.models.registry import Loaded
+from woodlot_server.serving.call import Call
 from woodlot_server.serving.predict.schemas import JSON
 from woodlot_server.serving.protocols.instances import encode_rows_in_order, output_values
+from woodlot_server.serving.protocols.large_tensors import LargeTensors
 from woodlot_server.serving.protocols.schemas import (
     Datatype,
     InferenceRequest,
+    OutputName,
     RequestedOutput,
     Tensor,
     TensorParameters,
 )
-from woodlot_server.serving.protocols.serving import limit_rows, parse_python_json, refuse, to_json
+from woodlot_server.serving.protocols.serving import parse_python_json, refuse
 from woodlot_server.serving.protocols.tensors import Values, pack, read_tensors
+from woodlot_server.serving.reading import Allowance, Rows, read_json
+from woodlot_server.serving.scores import JSON_BYTES, Chunk, Reply, Scores, json_chunks
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 OCTETS = "application/octet-stream"
@@ -32,24 +41,40 @@ MIN_FRAME_ROWS = 100  # for fewer, Python values are encoded sooner than a frame
 NO_PARAMETERS = TensorParameters()
 
 
-class Inference:
-    def __init__(self, json_length: str | None, loaded: Loaded, body: bytes, settings: Settings) -> None:
-        end = len(body)
-        if json_length is not None:
-            if not (json_length.isdecimal() and len(json_length) < 20 and int(json_length) <= end):
-                refuse(f"{JSON_LENGTH} must be the length of the JSON that starts the body.")
-            end = int(json_length)
-        fields = parse_python_json(body[:end])
+def read_inference(json_length: str | None, loaded: Loaded, body: Body, allowance: Allowance) -> Call:
+    end = len(body)
+    if json_length is not None:
+        if not (json_length.isdecimal() and len(json_length) < 20 and int(json_length) <= end):
+            refuse(f"{JSON_LENGTH} must be the length of the JSON that starts the body.")
+        end = int(json_length)
+    inference = _Inference(loaded, body, end, allowance)
+    rows = read_json(body, end, parse_python_json, _is_long, inference.read, allowance)
+    return Call(loaded.model, allowance, rows, inference.reply, writes_text=json_length is None)
+
+
+def _is_long(path: Path) -> bool:
+    return path[-1:] in ((), ("data",))
+
+
+class _Inference:
+    def __init__(self, loaded: Loaded, body: Body, json_end: int, allowance: Allowance) -> None:
+        self._loaded, self._body, self._json_end, self._allowance = loaded, body, json_end, allowance
+
+    def read(self, fields: Any) -> Rows:
         try:
-            self._request = request = InferenceRequest.model_validate(fields)
+            self._request = InferenceRequest.model_validate(fields)
         except ValidationError as error:
             errors = [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
             raise invalid_request(errors, fields, None) from None
-        self._loaded = loaded
-        limit_rows(max(tensor.shape[0] for tensor in request.inputs), settings)
-        self.encoded = _encode(loaded, request.inputs, read_tensors(request.inputs, memoryview(body)[end:]))
+        loaded, body, tensors = self._loaded, self._body, self._request.inputs
+        self._allowance.check_rows(max(tensor.shape[0] for tensor in tensors))
+        if len(body) <= PIECE_BYTES:
+            return _encode(loaded, tensors, read_tensors(tensors, memoryview(body[:])[self._json_end :]))
+        large = LargeTensors(tensors, body, self._json_end)
+        is_one_row = _is_matrix(loaded, tensors) and tensors[0].shape == [len(loaded.model.schema.columns)]
+        return large.pieces(partial(_encode, loaded), self._allowance.piece_cells, is_one_row)
 
-    def reply(self, predictions: Predictions) -> Response:
+    def reply(self, scores: Scores) -> Reply:
         request, model = self._request, self._loaded.model.tree_model
         asked = request.parameters or NO_PARAMETERS
         is_frame = asked.content_type == "pd"
@@ -57,15 +82,16 @@ class Inference:
         usual = PREDICT if is_frame or model.classes is None else BOTH
         outputs, binary = [], []
         for wanted in request.outputs or usual:
-            values = output_values(predictions, wanted.name)
-            datatype = prediction_type(model) if wanted.name == "predict" else "FP64"
-            output: dict[str, Any] = {"name": wanted.name, "shape": values.shape, "datatype": datatype}
+            is_label = wanted.name == "predict"
+            datatype = prediction_type(model) if is_label else "FP64"
+            shape = [scores.n_rows] if is_label else [scores.n_rows, len(model.classes or ())]
+            output: dict[str, Any] = {"name": wanted.name, "shape": shape, "datatype": datatype}
             is_binary = (wanted.parameters or NO_PARAMETERS).binary_data
             if asked.binary_data_output if is_binary is None else is_binary:
-                binary.append(pack(values, datatype))
-                output["parameters"] = {"binary_data_size": len(binary[-1])}
+                binary.append(packed := partial(_packed, scores, wanted.name, datatype))
+                output["parameters"] = {"binary_data_size": sum(map(len, packed()))}
             else:
-                output["data"] = values.tolist() if datatype == "BYTES" else values.ravel()
+                output["data"] = scores.listed(partial(_flat, wanted.name))
                 output["parameters"] = {"content_type": "str" if datatype == "BYTES" else "np"}
             outputs.append(output)
 
@@ -73,12 +99,32 @@ class Inference:
         reply |= {"outputs": outputs, "parameters": {"content_type": "pd"} if is_frame else {}}
         if request.id is not None:
             reply["id"] = request.id
-        if self.encoded.warnings:
-            reply["parameters"]["warnings"] = to_json(self.encoded.warnings).decode()
-        text = to_json(reply)
+        if scores.warnings:
+            reply["parameters"]["warnings"] = orjson.dumps(scores.warnings).decode()
         if not binary:
-            return Response(text, media_type=JSON)
-        return Response(b"".join([text, *binary]), headers={JSON_LENGTH: str(len(text))}, media_type=OCTETS)
+            return Reply(json_chunks(reply), JSON)
+        # The length of the JSON goes in a header, which is sent only once all the chunks are written.
+        headers: dict[str, str] = {}
+
+        def chunks() -> Iterator[Chunk]:
+            n_bytes = 0
+            for chunk in json_chunks(reply):
+                n_bytes += len(chunk)
+                yield chunk
+            headers[JSON_LENGTH] = str(n_bytes)
+            for packed in binary:
+                yield from packed()
+
+        return Reply(chunks(), OCTETS, headers)
+
+
+def _flat(name: OutputName, predictions: Predictions) -> Values:
+    values = output_values(predictions, name)
+    return values.tolist() if values.dtype == object else values.ravel()
+
+
+def _packed(scores: Scores, name: OutputName, datatype: Datatype) -> Iterator[bytes]:
+    return (pack(output_values(piece, name), datatype) for piece in scores.pieces(JSON_BYTES))
 
 
 PREDICT = [RequestedOutput(name="predict")]
@@ -96,29 +142,36 @@ def prediction_type(model: TreeModel) -> Datatype:
     return "FP64"
 
 
-def _encode(loaded: Loaded, tensors: list[Tensor], values: list[Values]) -> Encoded:
-    names, shape = [tensor.name for tensor in tensors], tensors[0].shape
-    features = [column.name for column in loaded.model.schema.columns]
-    categories = loaded.model.schema.categories
-    n_rows, is_column = shape[0], [math.prod(tensor.shape[1:]) == 1 for tensor in tensors]
-    if len(tensors) == 1 and not (is_column[0] and names[0] in features):
-        width = len(features)
+def _is_matrix(loaded: Loaded, tensors: list[Tensor]) -> bool:
+    """Whether one tensor holds all the features. Refuses shapes that are neither that nor columns."""
+    name, shape, columns = tensors[0].name, tensors[0].shape, loaded.model.schema.columns
+    is_column = [math.prod(tensor.shape[1:]) == 1 for tensor in tensors]
+    if len(tensors) == 1 and not (is_column[0] and any(column.name == name for column in columns)):
+        width = len(columns)
         if shape[-1] != width and not (width == len(shape) == 1):
             refuse(
-                f"Input {names[0]!r} has the shape {shape}. Send [N, {width}] in the order of the model's "
+                f"Input {name!r} has the shape {shape}. Send [N, {width}] in the order of the model's "
                 "features, or one input for each feature, named after it."
             )
-        flat, n_rows = values[0], len(values[0]) // width
+        return True
+    n_rows = shape[0]
+    for tensor, fits in zip(tensors, is_column, strict=True):
+        if not fits or tensor.shape[0] != n_rows:
+            refuse(f"Input {tensor.name!r} has the shape {tensor.shape}, not [{n_rows}] or [{n_rows}, 1].")
+    return False
+
+
+def _encode(loaded: Loaded, tensors: list[Tensor], values: list[Values]) -> Encoded:
+    names, n_rows = [tensor.name for tensor in tensors], tensors[0].shape[0]
+    categories = loaded.model.schema.categories
+    if _is_matrix(loaded, tensors):
+        names = [column.name for column in loaded.model.schema.columns]
+        flat, width = values[0], len(names)
+        n_rows = len(flat) // width
         if isinstance(flat, list) or (n_rows < MIN_FRAME_ROWS and not (categories and _is_narrow(flat))):
             flat = _as_list(flat)
             return encode_rows_in_order(loaded, [flat[at : at + width] for at in range(0, len(flat), width)])
-        names, values = features, list(flat.reshape(n_rows, width).T)
-    else:
-        for tensor, fits in zip(tensors, is_column, strict=True):
-            if not fits or tensor.shape[0] != n_rows:
-                refuse(
-                    f"Input {tensor.name!r} has the shape {tensor.shape}, not [{n_rows}] or [{n_rows}, 1]."
-                )
+        values = list(flat.reshape(n_rows, width).T)
     if categories:
         values = [
             _as_written(own) if name in categories else own for name, own in zip(names, values, strict=True)

@@ -2,24 +2,29 @@
 
 import re
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sized
+from functools import partial
+from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import Response
 
 from woodlot.compute.jit import Array
 from woodlot.features.encode import Encoded
+from woodlot.features.json_pieces import PIECE_BYTES, decoded_pieces, rows_per_piece
+from woodlot.features.pieces import Pieces
+from woodlot.io.body import Body
+from woodlot.io.json_outline import IntricateError, LongList, Path
 from woodlot.io.json_rows import find_template
 from woodlot.results import Predictions
-from woodlot_server.core.settings import Settings
 from woodlot_server.models.registry import Loaded
-from woodlot_server.serving.predict.requests import TEMPLATE_BYTES, encode_rows
+from woodlot_server.serving.call import Call
+from woodlot_server.serving.predict.requests import encode_json_rows, read_rows
 from woodlot_server.serving.predict.schemas import GUESS_ALL, JSON
 from woodlot_server.serving.protocols.schemas import Instances, OutputName
-from woodlot_server.serving.protocols.serving import limit_rows, parse_python_json, refuse, to_json
+from woodlot_server.serving.protocols.serving import parse_python_json, refuse
+from woodlot_server.serving.reading import Allowance, Rows, fits_template, read_json
+from woodlot_server.serving.scores import Reply, Scores, json_chunks
 
 KEYS = tuple(Instances.model_fields)
 BEFORE_ROWS = re.compile(
@@ -28,34 +33,27 @@ BEFORE_ROWS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class InstancesCall:
-    output: OutputName
-    encoded: Encoded
+def read_instances(output: OutputName, loaded: Loaded, body: Body, allowance: Allowance) -> Call:
+    rows = (fits_template(body) and _encode_in_place(loaded, body[:], allowance)) or read_json(
+        body, len(body), parse_python_json, _is_long, partial(_encode, loaded, allowance), allowance
+    )
+    return Call(loaded.model, allowance, rows, partial(_reply, output))
 
-    @classmethod
-    def from_json(cls, output: OutputName, loaded: Loaded, body: bytes, settings: Settings) -> Self:
-        if encoded := _encode_in_place(loaded, body, settings):
-            limit_rows(len(encoded.matrix), settings)
-            return cls(output, encoded)
-        columns, rows = _table(parse_python_json(body), len(loaded.model.schema.columns))
-        limit_rows(len(rows), settings)
-        if columns is not None:
-            return cls(output, loaded.model.encoder.rows(columns, rows))
-        if rows and isinstance(rows[0], Mapping):
-            return cls(output, loaded.model.encoder.records(rows))
-        return cls(output, encode_rows_in_order(loaded, rows))
 
-    @classmethod
-    def from_csv(cls, output: OutputName, loaded: Loaded, body: bytes, settings: Settings) -> Self:
-        return cls(output, encode_rows(loaded, body, "csv", GUESS_ALL, settings))
+def read_csv(output: OutputName, loaded: Loaded, body: Body, allowance: Allowance) -> Call:
+    rows = read_rows(loaded, body, "csv", GUESS_ALL, allowance)
+    return Call(loaded.model, allowance, rows, partial(_reply, output))
 
-    def reply(self, predictions: Predictions) -> Response:
-        values = output_values(predictions, self.output)
-        reply: dict[str, Any] = {"predictions": values.tolist() if values.dtype == object else values}
-        if self.encoded.warnings:
-            reply["warnings"] = self.encoded.warnings
-        return Response(to_json(reply), media_type=JSON)
+
+def _reply(output: OutputName, scores: Scores) -> Reply:
+    def values(predictions: Predictions) -> Any:
+        own = output_values(predictions, output)
+        return own.tolist() if own.dtype == object else own
+
+    reply = {"predictions": scores.listed(values)}
+    if scores.warnings:
+        reply["warnings"] = scores.warnings
+    return Reply(json_chunks(reply), JSON)
 
 
 def output_values(predictions: Predictions, output: OutputName) -> Array:
@@ -72,50 +70,130 @@ def encode_rows_in_order(loaded: Loaded, rows: list[Any]) -> Encoded:
     return loaded.model.encoder.rows([column.name for column in loaded.model.schema.columns], rows)
 
 
-def _encode_in_place(loaded: Loaded, body: bytes, settings: Settings) -> Encoded | None:
+def _encode_in_place(loaded: Loaded, body: bytes, allowance: Allowance) -> Encoded | None:
     """A body that ends in its rows differs from our own only in its keys, so our fast reader can try it."""
-    if len(body) <= TEMPLATE_BYTES or not (head := BEFORE_ROWS.match(body)):
+    if not (head := BEFORE_ROWS.match(body)):
         return None
     names, rows = None, body[head.end() :]
     if head["split"]:
         if not (rows := rows.rstrip()).endswith(b"}"):
             return None
         try:
-            names, _ = _table(orjson.loads(head[0] + b"[]}}"), 0)
+            names, _ = _split(_given(orjson.loads(head[0] + b"[]}}"))[1])
         except orjson.JSONDecodeError:
             return None
         rows = rows[:-1]
     if names is None and head["bracket"] == b"[":
         names = [column.name for column in loaded.model.schema.columns]
-    body = b'{"columns":%b,"rows":%b' % (to_json(names), rows)
+    body = b'{"columns":%b,"rows":%b' % (orjson.dumps(names), rows)
     template = find_template(body)
-    return template and loaded.model.encoder.json(body, template, settings.max_prediction_rows)
+    return template and loaded.model.encoder.json(body, template, allowance.limits.max_rows)
 
 
-def _table(body: Any, n_features: int) -> tuple[list[str] | None, list[Any]]:
-    """The names of the columns, if the rows are lists and not in the features' order, and the rows."""
+def _is_long(path: Path) -> bool:
+    return path != ("dataframe_split", "columns")
+
+
+def _given(body: Any) -> tuple[str, Any]:
     keys = [key for key in KEYS if body.get(key) is not None] if isinstance(body, dict) else []
     if len(keys) != 1:
         refuse(f"The body must be an object with exactly one of the keys {', '.join(KEYS)}.")
     if body.get("params"):
         refuse("The model takes no `params`. For probabilities, add ?output=predict_proba to the URL.")
-    given = body[keys[0]]
-    if keys == ["dataframe_split"]:
-        return _split(given)
+    return keys[0], body[keys[0]]
+
+
+def _encode(loaded: Loaded, allowance: Allowance, body: Any) -> Rows:
+    key, given = _given(body)
+    if key == "dataframe_split":
+        return _encode_rows(loaded, allowance, *_split(given))
+    if isinstance(given, LongList):
+        return _encode_long(loaded, allowance, given)
     if isinstance(given, dict):
+        if _has_long_list(given):
+            return _column_pieces(loaded, given)
         given = [given]
     if not isinstance(given, list):
-        refuse(f"`{keys[0]}` must be a list of rows, or an object of columns.")
+        refuse(f"`{key}` must be a list of rows, or an object of columns.")
     if given and _is_frame(given[0]):
-        return None, [record for part in given for record in _records(part)]
-    if given and not isinstance(given[0], dict | list):
-        return None, [[value] for value in given] if n_features == 1 else [given]
-    return None, given
+        given = [record for part in given for record in _records(part)]
+    elif given and not isinstance(given[0], dict | list):
+        given = [[value] for value in given] if len(loaded.model.schema.columns) == 1 else [given]
+    return _encode_rows(loaded, allowance, None, given)
 
 
-def _split(frame: Any) -> tuple[list[str] | None, list[Any]]:
+def _encode_rows(
+    loaded: Loaded, allowance: Allowance, columns: list[str] | None, rows: list[Any] | LongList
+) -> Rows:
+    """Without `columns`, the rows are records, or lists in the order of the features."""
+    allowance.check_rows(len(rows))
+    if columns is None:
+        if isinstance(rows, LongList):
+            are_records = rows.first_byte == b"{"
+        else:
+            are_records = bool(rows) and isinstance(rows[0], Mapping)
+        columns = None if are_records else [column.name for column in loaded.model.schema.columns]
+    return encode_json_rows(loaded.model.encoder, columns, rows)
+
+
+def _encode_long(loaded: Loaded, allowance: Allowance, given: LongList) -> Rows:
+    """As `_encode` does for a list."""
+    encoder, n_bytes, width = loaded.model.encoder, given.n_bytes, len(loaded.model.schema.columns)
+    if len(given) == 1 and given.first_byte == b"{":
+        return _column_pieces(loaded, given.only_item())
+    if (largest := given.largest_part(PIECE_BYTES)) > 2 * PIECE_BYTES:
+        raise IntricateError
+    (first,), parts = given[:1], partial(given.parts, PIECE_BYTES)
+    if _is_frame(first):
+
+        def frames() -> Iterator[Encoded]:
+            for part in parts():
+                yield encoder.records([record for frame in part.items() for record in _records(frame)])
+
+        return decoded_pieces(
+            frames, min(n_bytes // width, allowance.limits.max_rows), n_bytes, largest, False
+        )
+    if isinstance(first, dict | list):
+        return _encode_rows(loaded, allowance, None, given)
+    if width > 1:
+        return encode_rows_in_order(loaded, [given[: width + 1]])  # One more is enough to be refused.
+
+    def values() -> Iterator[Encoded]:
+        return (encode_rows_in_order(loaded, [[value] for value in part.items()]) for part in parts())
+
+    return decoded_pieces(values, len(given), n_bytes, largest)
+
+
+def _column_pieces(loaded: Loaded, frame: dict[str, Any]) -> Pieces:
+    if set(map(type, frame.values())) != {LongList}:
+        raise IntricateError
+    n_rows, n_bytes = _common_length(frame), sum(column.n_bytes for column in frame.values())
+    step = rows_per_piece(n_rows, n_bytes, len(frame))
+
+    def read() -> Iterator[Encoded]:
+        for start in range(0, n_rows, step):
+            yield loaded.model.encoder.records(
+                _records({name: own[start : start + step] for name, own in frame.items()})
+            )
+
+    return decoded_pieces(read, n_rows, n_bytes, sum(column.largest_slice(step) for column in frame.values()))
+
+
+def _has_long_list(value: Any) -> bool:
+    return isinstance(value, LongList) or (
+        isinstance(value, dict) and any(map(_has_long_list, value.values()))
+    )
+
+
+def _common_length(frame: Mapping[str, Sized]) -> int:
+    if len(lengths := set(map(len, frame.values()))) > 1:
+        refuse("When columns are given as lists, all must be lists of the same length.")
+    return lengths.pop()
+
+
+def _split(frame: Any) -> tuple[list[str] | None, list[Any] | LongList]:
     columns, rows = (frame.get("columns") or [], frame.get("data")) if isinstance(frame, dict) else ([], None)
-    if not (isinstance(columns, list) and isinstance(rows, list)):
+    if not (isinstance(columns, list) and isinstance(rows, list | LongList)):
         refuse('`dataframe_split` must be {"columns": ["column"], "data": [[value]]}.')
     # pandas numbers the columns of a frame that has no names.
     return None if columns == list(range(len(columns))) else list(map(str, columns)), rows
@@ -141,6 +219,5 @@ def _records(frame: Any) -> list[Mapping[str, Any]]:
             for label, value in column.items():
                 by_label[label][name] = value
         return _records(list(by_label.values())) if by_label else []
-    if len(set(map(len, frame.values()))) > 1:
-        refuse("When columns are given as lists, all must be lists of the same length.")
+    _common_length(frame)
     return [dict(zip(frame, row, strict=True)) for row in zip(*frame.values(), strict=True)]

@@ -17,8 +17,8 @@ from woodlot_server.models.registry import Loaded, RegistryDep
 from woodlot_server.models.schemas import Name, Reference
 from woodlot_server.serving.predict.requests import PENGUIN, ROWS_BODY
 from woodlot_server.serving.predict.schemas import CSV, JSON
-from woodlot_server.serving.protocols.inference import JSON_LENGTH, OCTETS, Inference, prediction_type
-from woodlot_server.serving.protocols.instances import InstancesCall
+from woodlot_server.serving.protocols.inference import JSON_LENGTH, OCTETS, prediction_type, read_inference
+from woodlot_server.serving.protocols.instances import read_csv, read_instances
 from woodlot_server.serving.protocols.schemas import (
     InferenceRequest,
     InferenceResponse,
@@ -117,7 +117,7 @@ async def v2_version_ready(registry: RegistryDep, name: Name, version: Version) 
 @needs("predict")
 async def v2_infer(request: Request, ref: Reference) -> Response:
     """JSON or, with the header `Inference-Header-Content-Length`, JSON followed by binary tensors."""
-    return await serve(request, ref, partial(Inference, request.headers.get(JSON_LENGTH)))
+    return await serve(request, ref, partial(read_inference, request.headers.get(JSON_LENGTH)))
 
 
 @v2.post("/models/{name}/versions/{version}/infer", **INFER)
@@ -129,7 +129,7 @@ async def v2_version_infer(request: Request, name: Name, version: Version) -> Re
 @v1.post("/models/{ref}:predict", response_model=InstancePredictions, openapi_extra=request_body(INSTANCES))
 @needs("predict")
 async def v1_predict(request: Request, ref: Reference, output: Output = "predict") -> Response:
-    return await serve(request, ref, partial(InstancesCall.from_json, output))
+    return await serve(request, ref, partial(read_instances, output))
 
 
 @mlflow.post(
@@ -139,10 +139,9 @@ async def v1_predict(request: Request, ref: Reference, output: Output = "predict
 )
 @needs("predict")
 async def mlflow_invocations(request: Request, ref: Reference, output: Output = "predict") -> Response:
-    is_csv = media_type(request.headers.get("content-type", "")) == CSV
-    return await serve(
-        request, ref, partial(InstancesCall.from_csv if is_csv else InstancesCall.from_json, output)
-    )
+    if media_type(request.headers.get("content-type", "")) == CSV:
+        return await serve(request, ref, partial(read_csv, output), "csv")
+    return await serve(request, ref, partial(read_instances, output))
 
 
 def _metadata(loaded: Loaded) -> ModelMetadata:

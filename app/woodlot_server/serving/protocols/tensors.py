@@ -26,21 +26,32 @@ Values = list[Any] | Array  # flat
 
 
 def read_tensors(tensors: Sequence[Tensor], binary: memoryview) -> list[Values]:
-    values: list[Values] = []
+    spans = zip(tensors, binary_spans(tensors, 0, len(binary)), strict=True)
+    return [read_tensor(tensor, None if span is None else binary[span]) for tensor, span in spans]
+
+
+def binary_spans(tensors: Sequence[Tensor], start: int, end: int) -> list[slice | None]:
+    """Where each tensor's bytes are, or None if its values are in the JSON."""
+    spans: list[slice | None] = []
     for tensor in tensors:
         size = tensor.parameters.binary_data_size if tensor.parameters else None
-        if size is None:
-            values.append(_flatten(tensor))
-        elif size > len(binary):
+        if size is not None and start + size > end:
             refuse(f"Input {tensor.name!r} is cut short. Check the header Inference-Header-Content-Length.")
-        else:
-            values.append(_unpack(tensor, binary[:size]))
-            binary = binary[size:]
-        if len(values[-1]) != math.prod(tensor.shape):
-            refuse(f"Input {tensor.name!r} has {len(values[-1]):,} values, but the shape {tensor.shape}.")
-    if binary:
-        refuse(f"The body ends with {len(binary):,} bytes that no `binary_data_size` accounts for.")
+        spans.append(None if size is None else slice(start, start := start + size))
+    if start < end:
+        refuse(f"The body ends with {end - start:,} bytes that no `binary_data_size` accounts for.")
+    return spans
+
+
+def read_tensor(tensor: Tensor, binary: memoryview | None) -> Values:
+    values = _flatten(tensor) if binary is None else _unpack(tensor, binary)
+    check_count(tensor, len(values))
     return values
+
+
+def check_count(tensor: Tensor, n_values: int) -> None:
+    if n_values != math.prod(tensor.shape):
+        refuse(f"Input {tensor.name!r} has {n_values:,} values, but the shape {tensor.shape}.")
 
 
 def pack(values: Array, datatype: Datatype) -> bytes:
