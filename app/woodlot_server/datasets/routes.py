@@ -1,11 +1,15 @@
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
+from woodlot.io.table import SHOWN_CELLS
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.core.effort import Effort
+from woodlot_server.core.errors import ApiError
+from woodlot_server.core.json_chunks import Chunk, json_chunks
 from woodlot_server.core.offloading import OffloadDep
 from woodlot_server.core.openapi import BINARY, example, request_body, text
 from woodlot_server.core.paging import Page
@@ -22,6 +26,7 @@ router = api_router("datasets")
 DatasetId = Annotated[
     str, Path(alias="id", pattern=PRINTABLE, description=ID_HELP, openapi_examples=example(EXAMPLE_ID))
 ]
+MAX_PAGE_CELLS = 10_000_000
 SECONDS_PER_SHOWN_CELL, BYTES_PER_SHOWN_CELL = 1e-6, 200
 FORM = {"schema": {"type": "object", "required": ["file"], "properties": {"file": BINARY["schema"]}}}
 UPLOAD = {
@@ -69,16 +74,20 @@ async def get_rows(
     limit: Annotated[int, Query(ge=0, le=10_000)] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> Response:
-    """The rows as they were parsed."""
+    """The rows as they were parsed. A page may hold 10,000,000 cells."""
     shape = await offload.in_thread(partial(shape_of, backend, dataset_id))
-    n_cells = min(limit, shape.n_rows) * shape.n_columns
-    writing = Effort(n_cells * SECONDS_PER_SHOWN_CELL, n_cells * BYTES_PER_SHOWN_CELL)
+    n_cells = min(limit, max(0, shape.n_rows - offset)) * shape.n_columns
+    if n_cells > MAX_PAGE_CELLS:
+        most = MAX_PAGE_CELLS // shape.n_columns
+        detail = f"A page may hold {MAX_PAGE_CELLS:,} cells, not {n_cells:,}. Set `limit` to {most} or less."
+        raise ApiError(422, "too_many_cells", detail)
+    writing = Effort(n_cells * SECONDS_PER_SHOWN_CELL, min(n_cells, SHOWN_CELLS) * BYTES_PER_SHOWN_CELL)
     work = partial(_read_rows, backend, dataset_id, offset, limit)
     return await offload.reply(shape.reading(n_rows=limit) + writing, work)
 
 
-def _read_rows(backend: Backend, dataset_id: str, offset: int, limit: int) -> Rows:
-    return Rows(rows=service.open_table(backend, dataset_id).rows(offset, limit))
+def _read_rows(backend: Backend, dataset_id: str, offset: int, limit: int) -> Iterable[Chunk]:
+    return json_chunks({"rows": service.open_table(backend, dataset_id).row_pieces(offset, limit)})
 
 
 @router.delete("/datasets/{id}", status_code=204)

@@ -27,13 +27,14 @@ from woodlot_server.core.bodies import header, read_body
 from woodlot_server.core.budget import Budget
 from woodlot_server.core.counters import Counters
 from woodlot_server.core.effort import unbounded
+from woodlot_server.core.json_chunks import Chunk
 from woodlot_server.core.leaving import while_caller_waits
 from woodlot_server.core.offloading import Offload
 from woodlot_server.models.registry import Loaded, Registry
 from woodlot_server.serving.call import Call
 from woodlot_server.serving.reading import MAX_TEMPLATE_BYTES, Allowance
 from woodlot_server.serving.receiving import CHUNK_BYTES, FREE_BYTES, Received
-from woodlot_server.serving.scores import Chunk, Reply
+from woodlot_server.serving.scores import Reply
 
 SMALL_JSON_BYTES, SMALL_STEPS = 32_000, 500_000
 LIGHT_STEPS, LIGHT_REPLY_BYTES = 2 * 10**8, 2**20

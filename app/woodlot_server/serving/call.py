@@ -15,8 +15,9 @@ from woodlot.model import Model
 from woodlot.results import Predictions
 from woodlot_server.core.effort import Effort
 from woodlot_server.core.errors import ApiError
+from woodlot_server.core.json_chunks import Chunk
 from woodlot_server.serving.reading import Allowance, Rows, count, each, effort_of, is_counted
-from woodlot_server.serving.scores import HELD_BYTES, TABLE_BYTES, Chunk, ManyScores, Reply, Scores
+from woodlot_server.serving.scores import HELD_BYTES, TABLE_BYTES, ManyScores, Reply, Scores
 
 MAX_REPLY_VALUES = 100_000_000
 STEPS_PER_WRITTEN_VALUE = 25

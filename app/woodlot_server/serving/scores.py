@@ -6,18 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, Any, NamedTuple
 
-import orjson
 from starlette.responses import Response
 
 from woodlot.errors import WarningMessage
 from woodlot.results import Predictions
+from woodlot_server.core.json_chunks import Chunk
 
 JSON_BYTES = 2**20  # written at once, for which orjson holds the GIL
 TABLE_BYTES = 2**25
 HELD_BYTES = 2**24
-_GAP = b"\0"  # JSON never holds this byte.
-
-Chunk = bytes | memoryview
 
 
 class Reply(NamedTuple):
@@ -80,26 +77,3 @@ class ManyScores(Scores):
         if self._file:
             self._file.seek(0)
             yield from (pickle.load(self._file) for _ in range(self._n_stored))
-
-
-def json_chunks(reply: object) -> Iterable[Chunk]:
-    """An iterator in the reply gives the parts of one list. Arrays are far quicker to write than lists."""
-    lists: list[Iterator[Any]] = []
-
-    def leave_gap(parts: Iterator[Any]) -> orjson.Fragment:
-        lists.append(parts)
-        return orjson.Fragment(_GAP)
-
-    text = orjson.dumps(reply, leave_gap, orjson.OPT_SERIALIZE_NUMPY)
-    return _filled(text, lists) if lists else [text]
-
-
-def _filled(text: bytes, lists: list[Iterator[Any]]) -> Iterator[Chunk]:
-    head, *tails = text.split(_GAP)
-    yield head
-    for parts, tail in zip(lists, tails, strict=True):
-        yield b"["
-        for index, part in enumerate(filter(len, parts)):
-            yield b"," if index else b""
-            yield memoryview(orjson.dumps(part, option=orjson.OPT_SERIALIZE_NUMPY))[1:-1]
-        yield b"]" + tail

@@ -1,6 +1,6 @@
 """The long lists of a JSON request, as pieces for the encoder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -39,7 +39,7 @@ def row_pieces(
 
 
 def decoded_pieces(
-    read: Callable[[], Iterator[Encoded]], n_rows: int, n_bytes: int, largest: int, is_counted: bool = True
+    read: Callable[[], Iterable[Encoded]], n_rows: int, n_bytes: int, largest: int, is_counted: bool = True
 ) -> Pieces:
     """For a reader that decodes `n_bytes` of JSON, and at most `largest` at once."""
     return Pieces(read, n_rows, largest * DECODED_BYTES_PER_BYTE, n_bytes * _SECONDS_PER_BYTE, is_counted)

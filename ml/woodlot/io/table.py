@@ -26,6 +26,7 @@ Rows = NDArray[np.integer[Any]]
 METADATA_KEY = "woodlot"
 _GROUP_CELLS = 2**24  # A table of no more stays in memory once read.
 _READ_CELLS = 2**22  # A larger one is read this much at a time.
+SHOWN_CELLS = 2**19
 _FEW_ROWS = 2**15  # Hashing this much text takes less time than opening the file for its dictionary.
 # Up to this size, reading all columns costs no more than reading one.
 _TINY_CELLS = 2**17
@@ -219,10 +220,15 @@ class Table:
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         """Rows as JSON values. Dates are ISO 8601 text; infinities, which JSON lacks, "inf" and "-inf"."""
+        return [row for piece in self.row_pieces(offset, limit) for row in piece]
+
+    def row_pieces(self, offset: int, limit: int) -> Iterator[list[dict[str, Any]]]:
+        """As `rows`, some at a time, since Python's objects take many times the memory of the columns."""
         source = self._scan() if self._path else self.read(list(self.types)).lazy()
         page = source.slice(min(offset, self.n_rows), min(limit, self.n_rows)).collect()
-        columns = [json_values(series) for series in page]
-        return [dict(zip(self.types, row, strict=True)) for row in zip(*columns, strict=True)]
+        for piece in page.iter_slices(max(1, SHOWN_CELLS // page.width)):
+            columns = [json_values(series) for series in piece]
+            yield [dict(zip(self.types, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def _has_dictionary(self, name: str) -> bool:
         """Whether the column is best read by the dictionary in its file."""

@@ -15,9 +15,10 @@ from woodlot.compute.jit import Array
 from woodlot.errors import WarningMessage
 from woodlot.results import Predictions
 from woodlot_server.core.bodies import media_type
+from woodlot_server.core.json_chunks import Chunk, json_chunks
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.predict.schemas import ARROW, CSV, JSON
-from woodlot_server.serving.scores import Chunk, Reply, Scores, json_chunks
+from woodlot_server.serving.scores import Reply, Scores
 
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 # Proxies commonly refuse a reply whose headers pass 4 KB.

@@ -16,6 +16,7 @@ from woodlot.io.body import Body
 from woodlot.io.json_outline import Path
 from woodlot.results import Predictions
 from woodlot.trees.model import TreeModel
+from woodlot_server.core.json_chunks import Chunk, json_chunks
 from woodlot_server.core.validation import invalid_request
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.call import Call
@@ -33,7 +34,7 @@ from woodlot_server.serving.protocols.schemas import (
 from woodlot_server.serving.protocols.serving import parse_python_json, refuse
 from woodlot_server.serving.protocols.tensors import Values, pack, read_tensors
 from woodlot_server.serving.reading import Allowance, Rows, read_json
-from woodlot_server.serving.scores import JSON_BYTES, Chunk, Reply, Scores, json_chunks
+from woodlot_server.serving.scores import JSON_BYTES, Reply, Scores
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 OCTETS = "application/octet-stream"

@@ -17,6 +17,7 @@ from woodlot.io.body import Body
 from woodlot.io.json_outline import IntricateError, LongList, Path
 from woodlot.io.json_rows import find_template
 from woodlot.results import Predictions
+from woodlot_server.core.json_chunks import json_chunks
 from woodlot_server.models.registry import Loaded
 from woodlot_server.serving.call import Call
 from woodlot_server.serving.predict.requests import encode_json_rows, read_rows
@@ -24,7 +25,7 @@ from woodlot_server.serving.predict.schemas import GUESS_ALL, JSON
 from woodlot_server.serving.protocols.schemas import Instances, OutputName
 from woodlot_server.serving.protocols.serving import parse_python_json, refuse
 from woodlot_server.serving.reading import Allowance, Rows, fits_template, read_json
-from woodlot_server.serving.scores import Reply, Scores, json_chunks
+from woodlot_server.serving.scores import Reply, Scores
 
 KEYS = tuple(Instances.model_fields)
 BEFORE_ROWS = re.compile(

@@ -31,7 +31,8 @@ class LargeTensors:
     def __init__(self, tensors: list[Tensor], body: Body, json_end: int) -> None:
         self._tensors, self._body = tensors, body
         self._spans = binary_spans(tensors, json_end, len(body))
-        self._lists = [tensor.data for tensor in tensors if isinstance(tensor.data, LongList)]
+        given: list[object] = [tensor.data for tensor in tensors]
+        self._lists = [data for data in given if isinstance(data, LongList)]
         for tensor, span in zip(tensors, self._spans, strict=True):
             _check(tensor, span)
 
