@@ -9,6 +9,7 @@ The size of the work decides where it is done:
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,9 +25,9 @@ from woodlot.io.body import Body
 from woodlot.io.source import GZIP
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.bodies import header, read_body
-from woodlot_server.core.budget import Budget
+from woodlot_server.core.budget import Budget, require_room
 from woodlot_server.core.counters import Counters
-from woodlot_server.core.effort import unbounded
+from woodlot_server.core.effort import Effort, unbounded
 from woodlot_server.core.json_chunks import Chunk
 from woodlot_server.core.leaving import while_caller_waits
 from woodlot_server.core.offloading import Offload
@@ -99,11 +100,9 @@ class Answerer:
     async def _finish(
         self, request: Request, loaded: Loaded, received: Received, read: Read, call: Call
     ) -> Response:
-        effort, model_bytes = call.effort, loaded.effort.model_bytes
-        is_long = effort.seconds > HEAVY_SECONDS + model_bytes * SECONDS_PER_MODEL_BYTE
-        # The server has the model already, so it takes what a helper would have no room for.
-        has_room = effort.n_bytes + model_bytes <= self._budget.largest
-        is_heavy = has_room and (is_long or call.n_steps > HEAVY_STEPS)
+        effort = call.effort + loaded.effort
+        require_room(effort.n_bytes, self._budget.largest)
+        is_heavy = self._is_heavy(effort, call.n_steps)
         if not is_heavy and self._budget.try_to_buffer(n_bytes := call.reply_bytes):
             free, chunks = partial(self._budget.free_buffer, n_bytes), list[Chunk]()
             try:
@@ -123,6 +122,13 @@ class Answerer:
                 n_rows = call.n_rows
             self._counters.add("predicted_rows", n_rows)
             return offload.file_reply(path, reply.media_type, reply.headers)
+
+    def _is_heavy(self, effort: Effort, n_steps: int) -> bool:
+        """The server has the model already, so it keeps what a helper would have no room for, if it can."""
+        if effort.n_bytes + effort.model_bytes > self._budget.largest:
+            return math.isinf(effort.seconds)
+        is_long = effort.seconds > HEAVY_SECONDS + effort.model_bytes * SECONDS_PER_MODEL_BYTE
+        return is_long or n_steps > HEAVY_STEPS
 
     async def _in_server(self, request: Request, call: Call, work: Callable[[Event], Reply]) -> Reply:
         async with while_caller_waits(request), self._budget.reserve(call.effort.n_bytes):

@@ -1,7 +1,9 @@
 """What the readers of every kind of request share. A small body is encoded at once, and a large one is
 only measured: it is encoded in pieces, once there is memory for them."""
 
+import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -91,7 +93,8 @@ def read_json(
             rows = to_rows(decode(body[:end]))
             return rows.read() if isinstance(rows, Pieces) else [rows]
 
-        return decoded_pieces(read, min(len(body) // 2, allowance.limits.max_rows), end, end, False)
+        whole = decoded_pieces(read, min(len(body) // 2, allowance.limits.max_rows), end, end, False)
+        return whole if end <= 4 * PIECE_BYTES else replace(whole, seconds=math.inf)  # The GIL gets no rest.
 
 
 def _decode_part(decode: Decode, text: bytes) -> Any:

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from woodlot.features.encode import Encoded
 from woodlot.features.pieces import Warnings
 from woodlot.io.body import Body
+from woodlot_server.core.budget import require_room
 from woodlot_server.core.effort import Effort, unbounded
 from woodlot_server.core.offloading import Content, Offload, as_bytes
 from woodlot_server.models.registry import Loaded
@@ -38,6 +39,7 @@ class RowAnalysis:
             outcome = await offload.in_server(partial(self._if_small, received.body, format, allowance))
             if isinstance(outcome, bytes):
                 return Response(outcome, media_type=JSON)
+            require_room(outcome.n_bytes, request.scope["state"]["budget"].largest)
             work = partial(self._of_body, await received.on_disk(), format, allowance)
             return await offload.reply(unbounded(outcome.n_bytes) + self.loaded.effort, work)
 
