@@ -33,7 +33,7 @@ bench: $(VENV)/.installed-bench
 
 # TABLES is a folder with a manifest.json: see docs/reference/accuracy.md.
 bench-accuracy: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks accuracy forest_accuracy intervals --tables $(or $(TABLES),$(error Set TABLES to a folder of tables))
+	$(BIN)/python -m benchmarks accuracy forest_accuracy intervals forecasts --tables $(or $(TABLES),$(error Set TABLES to a folder of tables))
 
 # Pins new dependencies and keeps the other pins. ARGS=--upgrade renews them all.
 constraints: $(VENV)/.installed-dev

@@ -4,7 +4,6 @@ The folder is laid out as for `accuracy`. A table is split afresh until enough t
 """
 
 import math
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from benchmarks import tables
 from benchmarks.tables import TARGET, Problem
 from woodlot.compute.jit import Array
-from woodlot.evaluate.calibration import calibrated
 from woodlot.evaluate.intervals import bounds
 from woodlot.features.encode import Encoder
 from woodlot.io.table import Table
@@ -38,7 +36,6 @@ COLUMNS = (
     "Constant: width",
     "Worst third",
     "Constant: worst third",
-    "Share of training",
 )
 
 
@@ -56,23 +53,19 @@ def main(folder: Path) -> None:
         noise = math.sqrt(LEVEL * (1 - LEVEL) * (1 / n_rows + 1 / len(first.train.y)))
         for label, spec in SPECS.items():
             runs = [_measure(problem, spec) for problem in problems]
-            covered, width, their_covered, their_width, *thirds, share = np.mean(runs, axis=0)
+            covered, width, their_covered, their_width, *thirds = np.mean(runs, axis=0)
             print(
                 f"| {name} | {n_rows:,} × {n_splits} | ±{noise:.1%} | {label} | {covered:.1%} |",
                 f"{width:.4g} | {their_covered:.1%} | {their_width:.4g} |",
-                f"{min(thirds[:3]):.1%} | {min(thirds[3:]):.1%} | {share:.1%} |",
+                f"{min(thirds[:3]):.1%} | {min(thirds[3:]):.1%} |",
                 flush=True,
             )
 
 
 def _measure(problem: Problem, spec: BoostingSpec | ForestSpec) -> list[float]:
-    """Times are the process's own, on one thread, so that other work on the machine does not count."""
-    started = time.process_time()
     trained = train(Table.from_frame(problem.train.frame), spec, n_threads=1)
-    model, held_out, trained_at = trained.model, trained.findings.held_out, time.process_time()
+    model, held_out = trained.model, trained.findings.held_out
     assert held_out
-    calibrated(model, held_out, n_threads=1)
-    share = (time.process_time() - trained_at) / (trained_at - started)
 
     matrix, y = Encoder(model.schema).frame(problem.test.frame).matrix, problem.test.y
     predictions = Predictor(model).predict(matrix)
@@ -82,4 +75,4 @@ def _measure(problem: Problem, spec: BoostingSpec | ForestSpec) -> list[float]:
     ours, theirs = (low <= y) & (y <= high), np.abs(y - predictions) <= reach
     thirds: list[Array] = np.array_split(np.argsort(np.float32(high - low), kind="stable"), 3)
     by_third = [covered[third].mean() for covered in (ours, theirs) for third in thirds]
-    return [ours.mean(), (high - low).mean(), theirs.mean(), 2 * reach, *by_third, share]
+    return [ours.mean(), (high - low).mean(), theirs.mean(), 2 * reach, *by_third]

@@ -8,7 +8,7 @@ import pytest
 from tests.assess.training import examples_of, refusal, trained
 from tests.ml.engine import ALGORITHMS, predict
 from woodlot.learn.folds import k_fold
-from woodlot.training import learners, splits
+from woodlot.training import learners
 
 NONE = {"method": "none"}
 
@@ -72,7 +72,7 @@ def test_a_fold_searches_on_its_own_rows_alone_and_on_no_more_folds_than_it_need
         "fit",
         lambda own, some, context: seen.append(set(some.rows)) or fit(own, some, context),
     )
-    monkeypatch.setattr(splits, "ENOUGH_TO_PICK", 200)
+    monkeypatch.setattr("woodlot.training.tuned.ENOUGH_TO_PICK", 200)
     trained(noisy, tune={"grid": {"ccp_alpha": [0.1]}}, validation={"folds": 3})
     assert len(seen) == 3 * (2 + 1) + (3 + 1)
     for index, fold in enumerate(k_fold(examples_of(noisy), 3, seed=0)):

@@ -87,7 +87,7 @@ def test_an_option_that_cannot_bind_is_refused(algorithm, asked, words):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_repeated_rows_do_not_flatter_a_grouped_estimate(algorithm):
     x, y = np.random.default_rng(0).normal(size=(2, 60)).repeat(10, axis=1)
-    frame = {"x": x, "patient": np.arange(600) // 10, "y": y}
+    frame = {"x": x, "patient": np.arange(600) // 10, "y": y + np.arange(600) * 1e-6}  # alike, but no copies
     assert trained(frame, algorithm=algorithm).metrics.r2 > 0.5
     assert trained(frame, algorithm=algorithm, validation={"group": "patient"}).metrics.r2 < 0.1
 

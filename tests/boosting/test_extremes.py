@@ -18,19 +18,20 @@ def ensemble(y, **params):
 
 
 @pytest.mark.parametrize("mistakes", [[1e6], [-1e9, 1e5, 1e5]])
-def test_mistyped_targets_do_not_hide_the_signal(mistakes):
+def test_extreme_targets_count_in_the_mean_and_do_not_hide_the_signal(mistakes):
     y = signal(X) + NOISE
     y[: len(mistakes)] = mistakes
-    trained, rest = ensemble(y), y[len(mistakes) :]
-    assert np.median(np.abs(predict(trained.model, X_NEW) - signal(X_NEW))) < 0.2
-    assert trained.params["target_range"] == [rest.min(), rest.max()]
+    trained = ensemble(y)
+    assert predict(trained.model, X).mean() == pytest.approx(y.mean(), abs=0.05)
+    errors = predict(trained.model, X_NEW) - signal(X_NEW)
+    assert np.median(np.abs(errors - np.median(errors))) < 0.2
     assert trained.metrics.rmse == pytest.approx(np.sqrt(np.mean(y**2)), rel=0.01)
-    assert "target_range" not in ensemble(y, loss="squared_error").params
+    typical = predict(ensemble(y, loss="huber").model, X_NEW)
+    assert np.median(np.abs(typical - signal(X_NEW))) < 0.2
 
 
 def test_extremes_that_the_features_foretell_are_learnt():
     x, y = X.copy(), signal(X) + NOISE
     x[:5, 0], y[:5] = 50, 1e4
     trained = run(x, y, "boosting", learning_rate=0.3)
-    assert "target_range" not in trained.params
     assert predict(trained.model, x[:5]) == pytest.approx(1e4, rel=0.1)

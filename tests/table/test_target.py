@@ -36,7 +36,8 @@ def test_other_numbers_are_regressed(values, codes):
 def test_a_target_that_drowns_out_the_others_is_named(extreme):
     (warning,) = read_target(table([None, 0.5, extreme, *np.linspace(0, 3, 200)]), "y").warnings[1:]
     assert warning.code == "extreme_target"
-    assert warning.message.startswith(f"Row 3 has {extreme:g} in 'y'")
+    assert warning.message.startswith(f"In 'y', row 3 has {extreme:g}.")
+    assert '"huber"' in warning.message
 
 
 def test_skewed_targets_and_rare_events_are_not_extreme():

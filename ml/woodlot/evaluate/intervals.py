@@ -2,8 +2,10 @@
 
 A held-out row's score says how wrong its prediction was: the error over the noise expected there, or minus
 the probability of its class. An answer at some coverage holds whatever that share of the scores would allow.
+Each class has scores of its own, and so have rows that are dated after those of training.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,8 +20,8 @@ from woodlot.trees.model import TreeModel
 from woodlot.trees.trees import Trees
 from woodlot.trees.validate import validate
 
-FORMAT_VERSION = 1
-PREFIX, NOISE_PREFIX = "calibration/", "calibration/noise/"
+FORMAT_VERSION = 2  # Format 1 has one stratum, and nothing for later rows.
+PREFIX, LATER_PREFIX, NOISE = "calibration/", "calibration/later/", "noise/"
 
 
 Interval = Annotated[
@@ -32,40 +34,71 @@ Interval = Annotated[
 ]
 
 
-class Calibration(NamedTuple):
-    scores: Array  # ascending
-    coverages: Array  # for each, the chance that a new row's score is no greater
-    noise: Predictor | None  # of an error's relative size; None where it is the same everywhere
+class Quantiles(NamedTuple):
+    """Held-out rows' scores, by stratum: a class, the rare classes together, or all of a regression."""
 
-    def limit(self, coverage: float) -> float:
-        index = np.searchsorted(self.coverages, coverage - 1e-12)
-        if index == len(self.coverages):
+    scores: Array  # ascending within a stratum
+    levels: Array  # for each, the chance that the score of a new row of that stratum is no greater
+    starts: Array  # of the strata
+    strata: Array  # of each class; one for regression
+    max_coverage: Array  # [1]: what all the rows together support
+
+    def limits(self, coverage: float) -> Array:
+        """For each class. Where a stratum's rows are too few to tell, no score is ruled out."""
+        if coverage - 1e-12 > self.max_coverage[0]:
             message = (
                 f"Too few rows were held out for an interval of {coverage}: the most they support is "
-                f"{np.floor(self.coverages[-1] * 1e5) / 1e5:g}. Ask for less, or train on more rows."
+                f"{np.floor(self.max_coverage[0] * 1e5) / 1e5:g}. Ask for less, or train on more rows."
             )
             raise InputError("interval_too_high", message)
-        return float(self.scores[index])
+        places = self.starts + np.add.reduceat(self.levels < coverage - 1e-12, self.starts, dtype=np.intp)
+        is_supported = places < np.append(self.starts[1:], len(self.scores))
+        return np.asarray(np.where(is_supported, self.scores.take(places, mode="clip"), np.inf)[self.strata])
 
-    def extras(self) -> dict[str, Array]:
-        own = {"format_version": np.array([FORMAT_VERSION]), "scores": self.scores, "levels": self.coverages}
+
+class Horizon(NamedTuple):
+    """How far a row lies past the training rows' dates."""
+
+    feature: int  # the date, in seconds
+    end: float  # the last one in training
+    growth: float  # of the errors in each second after it, relative to their size at that end
+
+
+class Calibration(NamedTuple):
+    quantiles: Quantiles
+    noise: Predictor | None = None  # of an error's relative size; None where it is the same everywhere
+    later: "tuple[Horizon, Calibration] | None" = None  # for rows dated after the training rows
+
+    def extras(self, prefix: str = PREFIX) -> dict[str, Array]:
         trees = self.noise.model.trees._asdict() if self.noise else {}
-        return {PREFIX + name: array for name, array in own.items()} | {
-            NOISE_PREFIX + name: array for name, array in trees.items()
-        }
+        own = self.quantiles._asdict() | {NOISE + name: array for name, array in trees.items()}
+        extras = {prefix + name: array for name, array in own.items()}
+        if self.later:
+            horizon, later = self.later
+            extras |= later.extras(LATER_PREFIX) | {LATER_PREFIX + "horizon": np.array(horizon, float)}
+        return extras | {PREFIX + "format_version": np.array([FORMAT_VERSION])}
 
 
 def bounds(model: TreeModel, coverage: float, matrix: Array, predictions: Array, n_threads: int = 1) -> Array:
     """For regression [n_rows, 2]: low and high. For classes bool[n_rows, n_classes]: which are in the set."""
+
+    def limits_of(own: Calibration, rows: Array | slice) -> Array:
+        """[n_rows, n_classes], or [n_rows, 1]."""
+        limits = np.tile(own.quantiles.limits(coverage), (len(predictions[rows]), 1))
+        if own.noise:
+            limits[:, 0] *= own.noise.predict(noise_features(matrix[rows], predictions[rows]), n_threads)
+        return limits
+
     calibration = calibration_of(model)
-    limit = calibration.limit(coverage)
+    limits = limits_of(calibration, slice(None))
+    if calibration.later:
+        (feature, end, growth), later = calibration.later
+        if len(rows := np.flatnonzero(matrix[:, feature] > end)):
+            limits[rows] = limits_of(later, rows) * (1 + growth * (matrix[rows, feature, None] - end))
     if model.classes:  # An empty set would be right less often, and of no use.
-        return np.asarray(predictions >= np.minimum(-limit, predictions.max(axis=1, keepdims=True)))
-    reach = np.full(len(predictions), limit)
-    if calibration.noise:
-        reach *= calibration.noise.predict(noise_features(matrix, predictions), n_threads)
-    low = predictions - reach
-    return np.stack([np.maximum(low, 0) if model.link == "exp" else low, predictions + reach], axis=1)
+        return np.asarray(predictions >= np.minimum(-limits, predictions.max(axis=1, keepdims=True)))
+    low, high = predictions - limits[:, 0], predictions + limits[:, 0]
+    return np.stack([np.maximum(low, 0) if model.link == "exp" else low, high], axis=1)
 
 
 def noise_features(matrix: Array, predictions: Array) -> Array:
@@ -104,25 +137,69 @@ def _read(model: TreeModel) -> Calibration:
             'early_stopping or the method "cv".'
         )
         raise InputError("no_calibration", message)
-    if extras[PREFIX + "format_version"].tolist() != [FORMAT_VERSION]:
-        message = f"This Woodlot reads only format {FORMAT_VERSION} of a model's calibration. Upgrade it."
+    if (version := extras[PREFIX + "format_version"].tolist()) not in ([1], [FORMAT_VERSION]):
+        message = f"This Woodlot reads a model's calibration only up to format {FORMAT_VERSION}. Upgrade it."
         raise InputError("unsupported_model", message)
-    damaged = InputError("invalid_model", "The model is damaged: its calibration is not valid.")
-    has_noise = any(name.startswith(NOISE_PREFIX) for name in extras)
     try:
-        scores, coverages = extras[PREFIX + "scores"], extras[PREFIX + "levels"]
-        trees = Trees(*(extras[NOISE_PREFIX + name] for name in Trees._fields)) if has_noise else None
-    except KeyError:
-        raise damaged from None
-    lowest, highest = (-1, 0) if model.classes else (0, np.finfo(float).max)
-    if not (
-        _ascends(scores, lowest, highest) and _ascends(coverages, 0, 1) and len(scores) == len(coverages)
-    ):
-        raise damaged
-    if trees is None:
-        return Calibration(scores, coverages, None)
+        if version == [1]:
+            return _read_part(model, {**extras, **_one_stratum(model)}, PREFIX)
+        calibration = _read_part(model, extras, PREFIX)
+        if not any(name.startswith(LATER_PREFIX) for name in extras):
+            return calibration
+        return calibration._replace(later=(_read_horizon(model), _read_part(model, extras, LATER_PREFIX)))
+    except (KeyError, IndexError):
+        raise _damaged() from None
+
+
+def _one_stratum(model: TreeModel) -> dict[str, Array]:
+    return {
+        PREFIX + "starts": np.zeros(1, np.int64),
+        PREFIX + "strata": np.zeros(len(model.classes or [0]), np.int64),
+        PREFIX + "max_coverage": model.extras[PREFIX + "levels"][-1:],
+    }
+
+
+def _read_part(model: TreeModel, extras: Mapping[str, Array], prefix: str) -> Calibration:
+    quantiles = Quantiles(*(extras[prefix + name] for name in Quantiles._fields))
+    if not _is_valid(quantiles, model):
+        raise _damaged()
+    if not any(name.startswith(prefix + NOISE) for name in extras):
+        return Calibration(quantiles)
+    if model.classes:
+        raise _damaged()
+    trees = Trees(*(extras[prefix + NOISE + name] for name in Trees._fields))
     validate(noise := noise_model(model.schema, trees))
-    return Calibration(scores, coverages, Predictor(noise))
+    return Calibration(quantiles, Predictor(noise))
+
+
+def _is_valid(quantiles: Quantiles, model: TreeModel) -> bool:
+    scores, levels, starts, strata, max_coverage = quantiles
+    if not (scores.ndim == starts.ndim == 1 and starts.dtype == strata.dtype == np.int64 and starts[0] == 0):
+        return False
+    lowest, highest = (-1, 0) if model.classes else (0, np.finfo(float).max)
+    return bool(
+        scores.shape == levels.shape
+        and strata.shape == (len(model.classes or [0]),)
+        and 0 <= strata.min() <= strata.max() < len(starts)
+        and (starts[1:] > starts[:-1]).all()
+        and all(_ascends(own, lowest, highest) for own in np.split(scores, starts[1:]))
+        and all(_ascends(own, 0, 1) for own in (*np.split(levels, starts[1:]), max_coverage))
+        and (model.classes or (len(starts) == 1 and max_coverage[0] <= levels[-1]))
+    )
+
+
+def _read_horizon(model: TreeModel) -> Horizon:
+    stored = model.extras[LATER_PREFIX + "horizon"]
+    if stored.dtype != np.float64 or stored.shape != (3,) or not np.isfinite(stored).all():
+        raise _damaged()
+    feature, end, growth = stored.tolist()
+    if not 0 <= feature < len(model.schema.features) or growth < 0 or (growth and model.classes):
+        raise _damaged()
+    return Horizon(int(feature), end, growth)
+
+
+def _damaged() -> InputError:
+    return InputError("invalid_model", "The model is damaged: its calibration is not valid.")
 
 
 def _ascends(values: Array, lowest: float, highest: float) -> bool:

@@ -21,6 +21,7 @@ Method = Literal["oob", "holdout", "cv", "time", "early_stopping", "dataset"]
 LossMetric = LossName | Literal["brier"]
 
 BASELINE_HELP = "The scores of always predicting the best constant, such as the mean or the classes' shares."
+SHUFFLED_HELP = 'Where "auto" validation chose to look forward in time, the scores of shuffled folds.'
 SPREAD_HELP = "The standard deviation of each score across the folds. Null without folds."
 
 
@@ -47,11 +48,13 @@ class Measurement(BaseModel):
 class RegressionMetrics(RegressionScores, Measurement):
     baseline: RegressionScores = Field(description=BASELINE_HELP)
     spread: RegressionScores | None = Field(description=SPREAD_HELP)
+    shuffled: RegressionScores | None = Field(None, description=SHUFFLED_HELP)
 
 
 class ClassificationMetrics(ClassificationScores, Measurement):
     baseline: ClassificationScores = Field(description=BASELINE_HELP)
     spread: ClassificationScores | None = Field(description=SPREAD_HELP)
+    shuffled: ClassificationScores | None = Field(None, description=SHUFFLED_HELP)
 
 
 Scores = RegressionScores | ClassificationScores

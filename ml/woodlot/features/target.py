@@ -19,6 +19,7 @@ MAX_CLASSES = 1_000
 _MAX_SINGLE_CLASSES = 50
 # A whole-number target with up to this many values may well be meant as classes.
 _MAX_CODED_CLASSES = 20
+_MAX_NAMED_ROWS = 5
 # A target is extreme when its square, about the median, is this many times the sum of the ordinary rows'.
 _EXTREME_RATIO = 100
 # All rows are ordinary but the farthest few, or one in so many.
@@ -90,11 +91,12 @@ def _extreme_warnings(
 ) -> list[WarningMessage]:
     if not len(found := find_extremes(values)):
         return []
+    named = [f"row {rows[index] + 1} has {values[index]:g}" for index in found[::-1][:_MAX_NAMED_ROWS]]
+    more = f", and {len(found) - len(named):,} more are as far out" if len(found) > len(named) else ""
     message = (
-        f"{row_number(rows[found[-1]])} has {values[found[-1]]:g} in {name!r}. Values that far out, in "
-        f"{len(found):,} of the rows, outweigh all the others in a squared error such as rmse. Correct them "
-        'if they are mistakes, or boost with the loss "absolute_error". The default booster may clip them: '
-        "see `target_range` in params."
+        f"In {name!r}, {', '.join(named)}{more}. Such values outweigh all the others in a squared error, and "
+        "predictions average to a mean that counts them. Correct them if they are mistakes, or boost with "
+        'the loss "huber" to predict a typical row.'
     )
     return [WarningMessage("extreme_target", message, name)]
 

@@ -82,7 +82,7 @@ def _advance_while_better(
     """Keep the trees up to the best round. For a continued model, that may be the last one it came with."""
     (targets, matrix, patience), params, loss = eval_set, booster.problem.params, booster.problem.loss
     folds = k_fold(targets, EVAL_FOLDS, seed=0)
-    stopper = EarlyStopper(Scorer(loss, targets.target, targets.fitting_weight(params), folds, context.peers))
+    stopper = EarlyStopper(Scorer(loss, targets.target, targets.scoring_weight(params), folds, context.peers))
     raw_scores = np.zeros((loss.n_outputs, len(targets)))
 
     def add(parts: list[Trees]) -> bool:

@@ -19,7 +19,7 @@ from woodlot.io.table import Table
 from woodlot.io.zones import instants
 from woodlot.learn.folds import sample
 
-MAX_MOVED_ROWS = 5000
+MAX_MOVED_ROWS, MAX_MOVED_COLUMNS = 5000, 200
 MIN_NEIGHBOURS = 0.1  # for each row that has an equal, if rows repeat by nature; real values come in clumps
 # So many more rows count as having no neighbour, so that a rare value cannot speak for the whole table.
 DOUBT_ROWS, DOUBT_SHARE = 20, 0.1
@@ -79,7 +79,7 @@ def _compared(table: Table, features: Sequence[str], rows: Array, target: Array)
 
     Rows drop out as soon as they have no equal, so most tables are cleared by a few columns.
     """
-    keys, names, start = _hash(target, 0), [], 0
+    keys, names, start = _hash(target, 0), list[str](), 0
     while (is_left := _has_equal(keys)).any():
         if start >= len(features):
             return names
@@ -108,8 +108,8 @@ def _columns(table: Table, names: Sequence[str], rows: Array) -> Iterator[Array]
         if table.types[name] == "categorical":
             yield table.coded(name, rows).codes
         else:
-            values = instants(next(series)).to_physical()
-            yield (values.cast(pl.UInt8) if values.dtype == pl.Boolean else values).to_numpy()
+            values = instants(next(series))
+            yield (values if values.dtype.is_numeric() else values.to_physical().cast(pl.Float64)).to_numpy()
 
 
 def _hash(values: Array, column: int) -> Array:
@@ -141,8 +141,10 @@ def _neighbour_shares(
     moved, known = sample(len(rows), MAX_MOVED_ROWS), np.sort(keys)
     yield _neighbour_share(target[moved], 0, True, keys[moved], known, DOUBT_ROWS)
     doubt = max(DOUBT_ROWS, DOUBT_SHARE * len(moved))
-    for index, (name, values) in enumerate(zip(names, _columns(table, names, rows[moved]), strict=True), 1):
-        yield _neighbour_share(values, index, table.types[name] != "categorical", keys[moved], known, doubt)
+    tried = {index + 1: names[index] for index in sample(len(names), MAX_MOVED_COLUMNS).tolist()}
+    for index, values in zip(tried, _columns(table, list(tried.values()), rows[moved]), strict=True):
+        is_ordered = table.types[tried[index]] != "categorical"
+        yield _neighbour_share(values, index, is_ordered, keys[moved], known, doubt)
 
 
 def _neighbour_share(

@@ -28,13 +28,21 @@ class Targets:
     weight: Array | None = None
     group: Array | None = None  # rows of one group stay in one fold
     time: Array | None = None  # ranks; a fold is scored only on rows later than it learnt from
+    copies: Array | None = None  # equal for copies of a row, which no fold both learns from and is scored on
 
     def __len__(self) -> int:
         return len(self.target)
 
     def take(self, which: Array | slice) -> "Targets":
-        optional = (None if array is None else array[which] for array in (self.weight, self.group, self.time))
-        return Targets(self.task, self.target[which], *optional)
+        optional = self.weight, self.group, self.time, self.copies
+        return Targets(
+            self.task, self.target[which], *(own if own is None else own[which] for own in optional)
+        )
+
+    def scoring_weight(self, params: Params) -> Array | None:
+        """What choices go by: the fitting weights, but so that no one row decides alone."""
+        weight = None if self.weight is None else truncated(self.weight)
+        return Targets(self.task, self.target, weight).fitting_weight(params)
 
     def fitting_weight(self, params: Params) -> Array | None:
         """The rows' own weights times their classes'. None means all 1."""
@@ -84,6 +92,16 @@ class Dataset(Targets):
         if isinstance(wanted, float):
             return max(1, int(wanted * n_features))
         return min(wanted or n_features, n_features)
+
+
+def truncated(weight: Array) -> Array:
+    """None above √n times their new mean, as in truncated importance sampling (Ionides, 2008)."""
+    if weight.max() <= weight.sum() / (root := math.sqrt(len(weight))):
+        return weight
+    rising, n_above = np.sort(weight), np.arange(len(weight))[::-1]
+    is_within = rising * root <= np.cumsum(rising) + n_above * rising
+    n_kept = np.count_nonzero(is_within)
+    return np.asarray(np.minimum(weight, rising[:n_kept].sum() / (root - (len(weight) - n_kept))))
 
 
 def class_weights(given: Mapping[str, float], classes: Sequence[Label]) -> Array:

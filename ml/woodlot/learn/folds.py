@@ -1,4 +1,7 @@
-"""Ways to hold rows out. All keep a group's rows together; without groups or times, classes in proportion."""
+"""Ways to hold rows out. None divides a group, or learns from a copy of a row that it tests on.
+
+Without groups or times, each part has the classes in proportion.
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from woodlot.learn.dataset import Targets
 
 ENOUGH_HELD_OUT = 4000  # rows that estimate a loss well; with fewer, every row takes a turn
 HELD_OUT_SHARE = 0.2
+N_FORWARD = 5  # folds, each tested on the sixth of the rows that follows those it learnt from
 
 
 class Fold(NamedTuple):
@@ -18,21 +22,28 @@ class Fold(NamedTuple):
 
 def cheap_folds(examples: Targets, seed: int, enough: int = ENOUGH_HELD_OUT) -> list[Fold]:
     """The least work that gives a steady estimate. There are none when the rows cannot be divided."""
+    if examples.time is not None:
+        return forward_folds(examples)
     if len(examples) * HELD_OUT_SHARE < enough:
         return k_fold(examples, round(1 / HELD_OUT_SHARE), seed)
     return holdout(examples, HELD_OUT_SHARE, seed)
 
 
+def forward_folds(examples: Targets) -> list[Fold]:
+    """Errors differ from period to period, so one is too few however many rows it has."""
+    return k_fold(examples, N_FORWARD, seed=0)
+
+
 def k_fold(examples: Targets, n_folds: int, seed: int) -> list[Fold]:
     """Up to `n_folds` folds. With times, each learns from the past and is tested on the period after."""
     if examples.time is not None:
-        period = _periods(examples.time, n_folds + 1)
-        return _folds([(period < index, period == index) for index in range(1, n_folds + 1)])
+        period = periods(examples.time, n_folds + 1)
+        return _folds(examples, [(period < index, period == index) for index in range(1, n_folds + 1)])
     if examples.group is not None:
         part = _deal_groups(examples.group, n_folds, seed)
     else:
         part = _shuffled_by_class(examples, seed) % n_folds
-    return _folds([(part != index, part == index) for index in range(n_folds)])
+    return _folds(examples, [(part != index, part == index) for index in range(n_folds)])
 
 
 def holdout(examples: Targets, share: float, seed: int) -> list[Fold]:
@@ -50,7 +61,7 @@ def holdout(examples: Targets, share: float, seed: int) -> list[Fold]:
         n_places = place.max() + 1
         n_tested = min(max(round(share * n_places), 1), n_places - 1)
         is_tested = (place + 1) * n_tested // n_places > place * n_tested // n_places
-    return _folds([(~is_tested, is_tested)])
+    return _folds(examples, [(~is_tested, is_tested)])
 
 
 def sample(n_rows: int, limit: int) -> Array:
@@ -60,7 +71,9 @@ def sample(n_rows: int, limit: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False))
 
 
-def _folds(masks: list[tuple[Array, Array]]) -> list[Fold]:
+def _folds(examples: Targets, masks: list[tuple[Array, Array]]) -> list[Fold]:
+    if (copies := examples.copies) is not None:  # They may lie in different groups, or at different times.
+        masks = [(learn & ~np.isin(copies, copies[test]), test) for learn, test in masks]
     return [
         Fold(np.flatnonzero(learn), np.flatnonzero(test))
         for learn, test in masks
@@ -69,7 +82,10 @@ def _folds(masks: list[tuple[Array, Array]]) -> list[Fold]:
 
 
 def _shuffled_by_class(examples: Targets, seed: int) -> Array:
-    """Each row's place in a random order that keeps the classes together."""
+    """Each row's place in a random order that keeps the classes together. Copies share a place."""
+    if examples.copies is not None:
+        _, first, inverse = np.unique(examples.copies, return_index=True, return_inverse=True)
+        return np.asarray(_shuffled_by_class(Targets(examples.task, examples.target[first]), seed)[inverse])
     order = examples.task.stratify(np.random.default_rng(seed).permutation(len(examples)), examples.target)
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
@@ -87,7 +103,7 @@ def _deal_groups(group: Array, n_folds: int, seed: int) -> Array:
     return np.asarray(part[group])
 
 
-def _periods(time: Array, n_periods: int) -> Array:
+def periods(time: Array, n_periods: int) -> Array:
     """Periods of about equally many rows. Rows of one time share a period."""
     _, rank, counts = np.unique(time, return_inverse=True, return_counts=True)
     period = (np.cumsum(counts) - counts) * n_periods // len(time)

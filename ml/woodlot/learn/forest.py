@@ -30,9 +30,13 @@ def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
     if n_classes:
         prior = data.task.best_constant(data.target, cart.weight)[0, -cart.width :]
 
+    # Copies are drawn together, or a row would be out of bag while its copy was in.
+    sets = None if data.copies is None else np.unique(data.copies, return_inverse=True)[1]
+
     def grow(index: int) -> tuple[Trees, Array, Array]:
-        counts = np.zeros(len(data), np.uint8)
+        counts = np.zeros(len(data) if sets is None else sets.max() + 1, np.uint8)
         _draw_bootstrap(stream_key(params.random_state, index, SAMPLE), counts)
+        counts = counts if sets is None else counts[sets]
         key = stream_key(params.random_state, index, FEATURES)
         tree, leaf_of_row = cart.grow(key, counts, routes_all=context.wants_estimate)
         out_of_bag = np.flatnonzero(counts == 0) if context.wants_estimate else np.empty(0, np.int64)

@@ -10,7 +10,7 @@ from woodlot.learn.cart import Cart
 from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.fit import Fit, HeldOut, PruningPath
-from woodlot.learn.folds import Fold, cheap_folds, k_fold
+from woodlot.learn.folds import Fold, cheap_folds, forward_folds, k_fold
 from woodlot.learn.params import TreeParams
 from woodlot.learn.pruning import leaf_after_pruning, prune, survivors, weakest_links
 from woodlot.learn.tasks import squared_error
@@ -33,7 +33,7 @@ class FoldTree(NamedTuple):
 def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
     """The folds share the table's bins, which know nothing of the target. Exact splits have none."""
     if isinstance(params.ccp_alpha, str):
-        folds = k_fold(data, PRUNING_FOLDS, params.random_state)
+        folds = k_fold(data, PRUNING_FOLDS, params.random_state) if data.time is None else forward_folds(data)
     else:
         folds = cheap_folds(data, params.random_state) if context.wants_estimate else []
     cart, key = Cart(data, params, shuffles=False), stream_key(params.random_state)
@@ -43,9 +43,10 @@ def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
     # A step is best up to the next, so the folds' trees are scored between the two.
     costs = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf if len(steps) > 1 else 0)
 
-    fold_trees = []
+    fold_trees, scoring_weight = [], data.scoring_weight(params)
+    weight = cart.weight if scoring_weight is None else scoring_weight
     for fold_tree in context.peers.map(
-        lambda fold: _grow_fold(cart, key, fold, costs), folds, context.n_threads
+        lambda fold: _grow_fold(cart, key, fold, costs, weight), folds, context.n_threads
     ):
         fold_trees.append(fold_tree)
         context.report((len(fold_trees) + 1) / (len(folds) + 1))
@@ -68,13 +69,16 @@ def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
     return Fit(cart.model(prune(tree, survivors(alphas, ccp_alpha))[0]), chosen, held_out, path)
 
 
-def _grow_fold(cart: Cart, key: int, fold: Fold, costs: Array) -> FoldTree:
+def _grow_fold(cart: Cart, key: int, fold: Fold, costs: Array, weight: Array) -> FoldTree:
+    """`weight` is the one to score by."""
     counts = np.zeros(len(cart.data), np.uint8)
     counts[fold.learn] = 1
     tree, leaf_of_row = cart.grow(key, counts, routes_all=True)
     nodes, alphas, leaves = all_nodes(tree), weakest_links(tree), leaf_of_row[fold.test]
+    # A cost is per unit of weight, so a very heavy row would put the folds that lack it on another scale.
+    alphas *= cart.weight[fold.learn].sum() / weight[fold.learn].sum() * (weight.sum() / cart.weight.sum())
     changes = np.zeros((len(alphas) + 1, 3))
-    _trace_errors(nodes, leaves, cart.data.target[fold.test], cart.weight[fold.test], changes)
+    _trace_errors(nodes, leaves, cart.data.target[fold.test], weight[fold.test], changes)
     # From the root alone, add the splits in the order in which a falling cost lets them in.
     order = np.argsort(-alphas, kind="stable")
     sums = np.cumsum(changes[np.append(-1, order)], axis=0)

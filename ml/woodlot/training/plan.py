@@ -46,6 +46,7 @@ class Plan:
     examples: Examples
     learner: AnyLearner
     warnings: list[WarningMessage]
+    timeline: str | None = None  # the date that validation looks forward in, though it was not asked to
 
 
 def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers: Peers = ALONE) -> Plan:

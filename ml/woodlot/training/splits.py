@@ -9,7 +9,6 @@ from woodlot.training.learners import AnyLearner
 from woodlot.training.spec import FRACTION, Spec, Validation
 
 ENOUGH_WHEN_TUNED = 1000  # held-out rows; fewer than usual, since every fold repeats the search
-ENOUGH_TO_PICK = 500  # held-out rows, for a search that only serves to measure the real one
 MAX_FITS = 10_000
 
 
@@ -29,10 +28,10 @@ def choose_folds(validation: Validation, examples: Examples, seed: int, is_tuned
     return cheap_folds(examples, seed, ENOUGH_WHEN_TUNED) if is_tuned else cheap_folds(examples, seed)
 
 
-def fewest_folds(folds: list[Fold]) -> list[Fold]:
-    """The last folds, as many as it takes to pick a winner. A worse pick can only make metrics modest."""
+def fewest_folds(folds: list[Fold], enough: int) -> list[Fold]:
+    """The last folds, as many as hold out enough rows. A worse pick of a winner only makes metrics modest."""
     n_tested = np.cumsum([len(fold.test) for fold in reversed(folds)])
-    return folds[-1 - int(np.searchsorted(n_tested, ENOUGH_TO_PICK)) :]
+    return folds[-1 - int(np.searchsorted(n_tested, enough)) :]
 
 
 def check_validation(spec: Spec, examples: Examples, learner: AnyLearner) -> None:

@@ -5,17 +5,27 @@ from typing import Any
 
 from woodlot.compute.peers import ALONE, Peers
 from woodlot.errors import WarningMessage
-from woodlot.evaluate.calibration import calibrated
-from woodlot.evaluate.learner import Fitted, Learner
-from woodlot.evaluate.metrics import Metrics
-from woodlot.evaluate.validation import count_turns, cross_predict, keep_held_out, report_estimate
+from woodlot.evaluate.calibration import calibrate, calibrate_later
+from woodlot.evaluate.intervals import Calibration
+from woodlot.evaluate.learner import Estimate, Fitted, Learner
+from woodlot.evaluate.metrics import Metrics, Outcomes, score
+from woodlot.evaluate.validation import (
+    HeldOutRows,
+    count_turns,
+    cross_predict,
+    keep_held_out,
+    outcomes_of,
+    report_estimate,
+)
 from woodlot.io.table import Table
 from woodlot.learn.budget import UNLIMITED
 from woodlot.learn.context import Context, Progress, no_progress
 from woodlot.training.findings import Findings
 from woodlot.training.plan import NO_SOURCES, Plan, Sources, plan_training
+from woodlot.training.repeats import with_copies_marked
 from woodlot.training.spec import Spec
 from woodlot.training.splits import choose_folds, estimates_itself
+from woodlot.training.timeline import SHUFFLED_SHARE, date_features, shuffled_estimate, with_timeline
 from woodlot.training.tuned import Tuned
 from woodlot.training.warnings import metrics_warnings, model_warnings
 from woodlot.trees.model import TreeModel
@@ -43,8 +53,12 @@ def train(
 ) -> Trained:
     budget = UNLIMITED.limited(getattr(spec.params, "time_limit", None), peers)
     plan, context = plan_training(table, spec, sources, peers), Context(n_threads, report, peers, budget)
-    examples = plan.examples
-    table.preload(examples.columns)
+    table.preload(plan.examples.columns)
+    plan = with_timeline(with_copies_marked(plan, peers), context)
+    examples, shuffled = plan.examples, None
+    if plan.timeline:
+        own = context.stage(0, SHUFFLED_SHARE).at_most(budget.seconds * SHUFFLED_SHARE)
+        shuffled, context = shuffled_estimate(plan, own), context.stage(SHUFFLED_SHARE, 1)
     if spec.tune is None and estimates_itself(spec.validation, plan.learner, examples):
         fitted = plan.learner.fit(examples, replace(context, wants_estimate=True))
     else:
@@ -56,9 +70,33 @@ def train(
     if estimate.held_out:
         held_out = keep_held_out(model, examples, estimate, peers)
         scored = report_estimate(examples, estimate, plan.learner.objective)
+        if shuffled:
+            outcomes = Outcomes.join(outcomes_of(examples, shuffled.held_out, examples.weight))
+            scores = {"shuffled": score(outcomes, plan.learner.objective)}
+            scored.metrics = scored.metrics.model_copy(update=scores)
         findings = replace(findings, report=scored, held_out=held_out)
-        model = calibrated(model, held_out, n_threads)
+        model = replace(model, extras=_calibrate(model, plan, estimate, held_out, shuffled, context).extras())
     return Trained(model, fitted.params, findings, warnings + metrics_warnings(plan, estimate))
+
+
+def _calibrate(
+    model: TreeModel,
+    plan: Plan,
+    estimate: Estimate,
+    kept: HeldOutRows,
+    shuffled: Estimate | None,
+    context: Context,
+) -> Calibration:
+    examples, n_threads = plan.examples, context.n_threads
+    if shuffled:  # Its folds did not look forward, as rows within the training dates do not.
+        own = keep_held_out(model, examples, shuffled, context.peers)
+        calibration = calibrate(model, replace(examples, time=None), shuffled, own, n_threads)
+    else:
+        calibration = calibrate(model, examples, estimate, kept, n_threads)
+    date = plan.timeline or plan.spec.validation.time
+    if date is None or date not in date_features(examples) or estimate.eval_set:
+        return calibration
+    return calibration._replace(later=calibrate_later(model, examples, estimate, kept, date, n_threads))
 
 
 def _cross_validate_and_fit(plan: Plan, context: Context) -> Fitted:

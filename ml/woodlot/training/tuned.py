@@ -14,6 +14,7 @@ from woodlot.training.learners import AnyLearner, time_warnings
 from woodlot.training.spec import Validation
 from woodlot.training.splits import choose_folds, estimates_itself, fewest_folds
 
+ENOUGH_TO_PICK = 500  # held-out rows, for a search that only serves to measure the real one
 MAX_SEARCH_SHARE = 0.75  # of a time limit
 MIN_FINAL_SHARE = 1 / 8
 TRIALS_TO_SHARE_TIME = 10  # a few that get far say more than many that are cut off after their first rounds
@@ -69,7 +70,7 @@ class Tuned:
         else:
             folds = choose_folds(self.validation, examples, self.learner.seed)
             estimate = cross_predict(
-                learner, examples, fewest_folds(folds) if self.is_nested else folds, context
+                learner, examples, fewest_folds(folds, ENOUGH_TO_PICK) if self.is_nested else folds, context
             )
         if not estimate.held_out:
             return Trial(params=changes, loss=None, scores=None)
@@ -77,7 +78,7 @@ class Tuned:
         tested, objective = estimate.eval_set or examples, self.learner.objective
         weighted, plain = (
             Outcomes.join(outcomes_of(tested, estimate.held_out, weight))
-            for weight in (tested.fitting_weight(self.learner.params), tested.weight)
+            for weight in (tested.scoring_weight(self.learner.params), tested.weight)
         )
         metric = METRICS[examples.task.metric(learner.is_averaged)]
         loss = mean_objective(objective, *weighted) if objective else metric(weighted)

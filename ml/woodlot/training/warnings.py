@@ -41,8 +41,8 @@ def metrics_warnings(plan: Plan, estimate: Estimate) -> list[WarningMessage]:
     if estimate.eval_set:
         message = (
             "The metrics are those of the dataset that stopped the training. Each fifth of it is scored at "
-            "the round that the rest favour, but they are too good if it shares rows with what was learnt, "
-            "or once you have used it to choose among many models."
+            "the round that the rest favour, but they are too good once you have used it to choose among "
+            "many models."
         )
         return [WarningMessage("early_stopping_metrics", message)]
     if plan.learner.init_model and estimate.held_out:

@@ -13,7 +13,7 @@ from woodlot.learn.boost.booster import Booster, Snapshot
 from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.fit import Fit, HeldOut
-from woodlot.learn.folds import Fold, holdout, k_fold
+from woodlot.learn.folds import Fold, forward_folds, holdout, k_fold
 from woodlot.learn.params import BoostingParams
 from woodlot.learn.stopping import Scorer
 from woodlot.predict.links import to_predictions
@@ -36,7 +36,7 @@ def fit_auto_ensemble(data: Dataset, given: BoostingParams, context: Context) ->
         members = [booster.snapshot()]
         return Fit(trainer.model(members, [1.0]), _chosen(presets[:1], members, [1.0]) | {"loss": loss.name})
 
-    scorer = Scorer(loss, data.target, data.fitting_weight(params), folds, context.peers)
+    scorer = Scorer(loss, data.target, data.scoring_weight(params), folds, context.peers)
     problems = [(trainer.problem(fold), fold) for fold in folds]
     candidates = [
         Candidate(preset, [trainer.booster(own, preset, fold) for own, fold in problems], scorer)
@@ -68,6 +68,8 @@ def fit_auto_ensemble(data: Dataset, given: BoostingParams, context: Context) ->
 
 
 def _choose_folds(data: Dataset, seed: int) -> list[Fold]:
+    if data.time is not None:
+        return forward_folds(data)
     if len(data) >= MANY_ROWS:
         return holdout(data, min(0.1, MAX_HELD_OUT / len(data)), seed)
     return k_fold(data, N_FOLDS, seed)[-math.ceil(N_FOLDS * ENOUGH_HELD_OUT / len(data)) :]

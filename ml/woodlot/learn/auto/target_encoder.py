@@ -61,14 +61,15 @@ class TargetEncoder:
     def extend(self, train_rows: Array, seed: int) -> Dataset:
         """With the target encodings as more features, for a booster that learns from these rows."""
         folds = k_fold(replace(self._data.take(train_rows), time=None), N_PARTS, seed)
-        parts = [train_rows[fold.test] for fold in folds] or [train_rows]
+        # Each part, and the rows that its means leave out: itself, and any copies of it in other groups.
+        parts = [(train_rows[fold.test], np.delete(train_rows, fold.learn)) for fold in folds]
 
         def encode(grouping: Grouping) -> list[Array]:
             prior, sums = self._prior(train_rows), self._sums(grouping, train_rows)
             means = _means(sums, prior).take(grouping.entry_of_row, axis=1)
-            for rows in parts:
+            for rows, left_out in parts or [(train_rows, train_rows)]:
                 means[:, rows] = _means(
-                    (sums - self._sums(grouping, rows)).take(grouping.entry_of_row[rows], axis=1), prior
+                    (sums - self._sums(grouping, left_out)).take(grouping.entry_of_row[rows], axis=1), prior
                 )
             return [*means, grouping.counts[grouping.entry_of_row] - 1.0]  # as a new row would find it
 

@@ -1,0 +1,47 @@
+"""Find the copies among a request's rows, so that no choice or score rests on a row that was learnt from."""
+
+from dataclasses import replace
+from itertools import chain
+
+from woodlot.compute.jit import Array
+from woodlot.compute.peers import Peers
+from woodlot.errors import InputError, WarningMessage
+from woodlot.features.encode import Encoder
+from woodlot.learn.copies import find_copies, find_learnt, fingerprints
+from woodlot.learn.examples import Examples
+from woodlot.training.plan import MIN_EVAL_ROWS, Plan
+
+
+def with_copies_marked(plan: Plan, peers: Peers) -> Plan:
+    spec, learner = plan.spec, plan.learner
+    holds_rows_out = spec.validation.method != "none" or learner.holds_rows_out or spec.tune
+    if not (holds_rows_out or learner.has_out_of_bag or learner.eval_set):
+        return plan
+    plan = replace(plan, examples=_marked(plan.examples, peers))
+    return _without_learnt_rows(plan, learner.eval_set, peers) if learner.eval_set else plan
+
+
+def _marked(examples: Examples, peers: Peers) -> Examples:
+    copies = peers.once(lambda: find_copies(examples.table, examples.columns, examples.rows, examples.target))
+    return examples if copies is None else replace(examples, copies=copies)
+
+
+def _without_learnt_rows(plan: Plan, eval_set: Examples, peers: Peers) -> Plan:
+    examples, warnings = plan.examples, plan.warnings
+    encoder = Encoder(examples.schema(peers))
+
+    def prints(own: Examples) -> Array:
+        return fingerprints(
+            chain((values for _, values in encoder.features(own.table, own.rows)), [own.target])
+        )
+
+    is_learnt = peers.once(lambda: find_learnt(prints(eval_set), prints(examples), examples.copies))
+    if n_learnt := int(is_learnt.sum()):
+        found = (
+            f"{n_learnt:,} of the {len(eval_set):,} rows of early_stopping are also among the training rows"
+        )
+        if len(eval_set) - n_learnt < MIN_EVAL_ROWS:
+            raise InputError("bad_validation", f"{found}. Give at least {MIN_EVAL_ROWS} that are not.")
+        eval_set = eval_set.take(~is_learnt)
+        warnings = [*warnings, WarningMessage("training_rows", f"{found}, and were left out of it.")]
+    return replace(plan, learner=replace(plan.learner, eval_set=_marked(eval_set, peers)), warnings=warnings)
