@@ -35,7 +35,7 @@ def test_a_direction_holds_on_every_input(seed, case):
     names, n_moved = [feature.name for feature in model.schema.features], 0
     for name, direction in DIRECTIONS.items():
         feature = names.index(name)
-        cuts = model.trees.threshold[model.trees.feature == feature]
+        cuts = model.trees.unpacked().threshold[model.trees.feature == feature]
         values = np.unique([-np.finfo(float).max, *cuts, 1e308])
         matrix = others.repeat(len(values), axis=0)
         matrix[:, feature] = np.tile(values, len(others))

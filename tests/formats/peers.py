@@ -58,7 +58,7 @@ def on_edges(x, model, extremes=()):
     tiny = float(np.float32(1e-35))
     for index, name in enumerate(x):
         if x[name].dtype == float:
-            marks = model.trees.threshold[model.trees.feature == index]
+            marks = model.trees.unpacked().threshold[model.trees.feature == index]
             marks = np.concatenate([marks[abs(marks) < 1e30], [0, tiny, -tiny]])
             marks = [own for kind in (float, np.float32) for own in _neighbours(marks.astype(kind))]
             special = rng.choice([np.nan, 0, -0.0, 1e-40, tiny, -tiny, *extremes], len(x))

@@ -124,6 +124,7 @@ def test_an_export_takes_a_few_times_the_memory_of_its_model(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 4 * model.tree_model.n_bytes
-    assert path.stat().st_size < model.tree_model.n_bytes
+    unpacked_bytes = sum(array.nbytes for array in model.tree_model.trees.unpacked())
+    assert peak < 4 * unpacked_bytes
+    assert path.stat().st_size < unpacked_bytes
     assert onnx.load(path) == onnx.load_from_string(model.to_onnx())

@@ -148,7 +148,8 @@ def test_a_tree_too_deep_to_recurse_is_still_written():
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(*mixed_table(500, n_classes=3), "random_forest", n_estimators=2)
+    forest = fit(*mixed_table(500, n_classes=3), "random_forest", n_estimators=2)
+    return replace(forest, trees=forest.trees.unpacked())
 
 
 @pytest.mark.parametrize(

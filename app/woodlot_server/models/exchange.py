@@ -21,7 +21,8 @@ IMPORTING: dict[Format, tuple[float, int]] = {
     "lightgbm": (3e-8, 6),
     "xgboost": (3e-8, 12),
 }
-EXPORTING: dict[ExportFormat, tuple[float, int]] = {"woodlot": (1e-8, 2), "onnx": (5e-8, 4)}
+# A forest is unpacked for ONNX, to about four times its file.
+EXPORTING: dict[ExportFormat, tuple[float, int]] = {"woodlot": (1e-8, 2), "onnx": (2e-7, 20)}
 
 
 async def only_a_model(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

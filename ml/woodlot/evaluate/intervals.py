@@ -70,7 +70,7 @@ class Calibration(NamedTuple):
     later: "tuple[Horizon, Calibration] | None" = None  # for rows dated after the training rows
 
     def extras(self, prefix: str = PREFIX) -> dict[str, Array]:
-        trees = self.noise.model.trees._asdict() if self.noise else {}
+        trees = self.noise.model.trees.unpacked()._asdict() if self.noise else {}
         own = self.quantiles._asdict() | {NOISE + name: array for name, array in trees.items()}
         extras = {prefix + name: array for name, array in own.items()}
         if self.later:

@@ -59,7 +59,8 @@ class PermutationImportance(BaseModel):
 
 
 def gain_importance(model: TreeModel) -> GainImportance:
-    gains, n_splits = _sum_by_column(model, model.trees.gain), _sum_by_column(model)
+    gains = _sum_by_column(model, model.trees.gain_by_feature(len(model.features)), 0.5)
+    n_splits = _splits_by_column(model)
     shares = gains / (gains.sum() or 1)
     importances = [
         ByGain(
@@ -83,7 +84,7 @@ def permutation_importance(
     model, n_repeats = predictor.model, options.n_repeats
     is_training = training is table
     table, warnings = conform_labelled(table, model.schema, target, model.classes, options.weight)
-    labelled, used = encode_target(table, target, model.classes), np.flatnonzero(_sum_by_column(model))
+    labelled, used = encode_target(table, target, model.classes), np.flatnonzero(_splits_by_column(model))
     weights = np.ones(table.n_rows) if options.weight is None else read_weights(table, options.weight)
     counted = np.flatnonzero(weights[labelled.rows])
     if len(counted) < 2:
@@ -129,11 +130,16 @@ def permutation_importance(
     )
 
 
-def _sum_by_column(model: TreeModel, per_split: Array | None = None) -> Array:
-    """Without `per_split`, it counts the splits that depend on each column."""
+def _splits_by_column(model: TreeModel) -> Array:
+    """How many splits depend on each column."""
+    return _sum_by_column(model, np.bincount(model.trees.feature, minlength=len(model.features)), 1)
+
+
+def _sum_by_column(model: TreeModel, by_feature: Array, share_of_pair: float) -> Array:
     player_of, pairs = players(model)
-    sums = np.bincount(player_of[model.trees.feature], per_split, len(model.schema.columns) + len(pairs))
-    return credit_columns(sums, pairs, 1 if per_split is None else 0.5)
+    sums = np.zeros(len(model.schema.columns) + len(pairs), by_feature.dtype)
+    np.add.at(sums, player_of, by_feature)
+    return credit_columns(sums, pairs, share_of_pair)
 
 
 def _error(predictions: Array, truth: Array, share: Array) -> float:

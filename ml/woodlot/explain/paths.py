@@ -8,7 +8,8 @@ from woodlot.errors import InputError
 from woodlot.explain.outline import Outline
 from woodlot.explain.wording import condition, missing_words
 from woodlot.predict.predictor import Predictor
-from woodlot.predict.walk import Walk, goes_left
+from woodlot.predict.walk import Walk, feature_of, goes_left
+from woodlot.trees.packed import child_of
 
 MAX_ROWS = 1_000
 
@@ -54,7 +55,7 @@ def _trace(walk: Walk, tree: int, row: Array, sides: Array) -> int:
     """Write 0 for each step to the left and 1 for each to the right, and return how many there are."""
     split, depth = walk.roots[tree], 0
     while split >= 0:
-        node = walk.nodes[split]
-        sides[depth] = 0 if goes_left(walk, split, row[node.feature]) else 1
-        split, depth = node.right if sides[depth] else node.left, depth + 1
+        is_left = goes_left(walk, split, row[feature_of(walk, split)])
+        sides[depth] = 0 if is_left else 1
+        split, depth = child_of(walk.nodes, split, is_left), depth + 1
     return depth

@@ -25,7 +25,8 @@ from woodlot.compute.threads import over_ranges
 from woodlot.errors import InputError
 from woodlot.explain.sample import credit_columns, players
 from woodlot.predict.predictor import Predictor
-from woodlot.predict.walk import Walk, goes_left, value_row
+from woodlot.predict.walk import Walk, feature_of, goes_left, value_row
+from woodlot.trees.packed import child_of
 
 BLOCK = 32  # rows
 MAX_STEPS = 3_000_000_000  # a step is one edge at one point, for one output and a block of rows
@@ -71,7 +72,7 @@ class Explainer:
     """Safe to use from many threads at once. A row gets the same bits alone as in any batch."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self._model, self._walk = predictor.model, predictor.walk
+        self._model, self._trees, self._walk = predictor.model, predictor.packed, predictor.walk
         self._columns, (self._player_of, self._pairs) = predictor.columns, players(predictor.model)
         self._divisor = self._model.n_trees if self._model.averaged else 1
 
@@ -124,22 +125,21 @@ class Explainer:
 
     @cached_property
     def _layout(self) -> Layout:
-        trees, n_splits = self._model.trees, np.diff(self._model.trees.split_start)
-        splits, n_points = np.zeros(len(trees.feature), SPLIT), np.zeros(trees.n_trees, np.int64)
+        trees, n_splits = self._trees, np.diff(self._trees.split_start)
+        cover = np.asarray(trees.cover, np.float64)
+        splits, n_points = np.zeros(trees.n_splits, SPLIT), np.zeros(trees.n_trees, np.int64)
         # A date's parts are one player, so that the values are exact for columns.
         splits["column"] = self._player_of[trees.feature]
-        _trace_paths(self._walk, trees.split_start, trees.cover, splits, n_points)
+        _trace_paths(self._walk, trees.split_start, cover, splits, n_points)
 
         first_leaf = trees.split_start[:-1] + np.arange(trees.n_trees)
-        share = trees.cover / np.repeat(np.add.reduceat(trees.cover, first_leaf), n_splits + 1)
+        share = cover / np.repeat(np.add.reduceat(cover, first_leaf), n_splits + 1)
         rows = trees.value_rows()
         mean = np.stack([np.add.reduceat(value[rows] * share, first_leaf) for value in trees.value.T], axis=1)
         rules = np.zeros((n_points.max() + 1, 2, n_points.max()))
         for count in np.unique(n_points[n_points > 0]).tolist():
             rules[count, :, :count] = _quadrature_rule(count)
-        return Layout(
-            splits, trees.cover, mean, n_points, rules, int(2 * n_splits @ n_points) * mean.shape[1]
-        )
+        return Layout(splits, cover, mean, n_points, rules, int(2 * n_splits @ n_points) * mean.shape[1])
 
 
 @cache
@@ -158,7 +158,7 @@ def _new_path(depth: int, n_points: int) -> Path:
 @kernel
 def _trace_paths(walk: Walk, split_start: Array, cover: Array, splits: Array, n_points: Array) -> None:
     for index in range(len(splits) - 1, -1, -1):
-        for child in (walk.nodes[index].left, walk.nodes[index].right):
+        for child in (child_of(walk.nodes, index, True), child_of(walk.nodes, index, False)):
             splits[index].cover += splits[child].cover if child >= 0 else cover[~child]
             if child >= 0:
                 splits[child].parent = index
@@ -186,16 +186,16 @@ def _explain_block(walk: Walk, layout: Layout, columns: Array, path: Path, total
             depth, path.split[0], path.side[0] = 0, walk.roots[tree], 0
             while depth >= 0:
                 index, side = path.split[depth], path.side[depth]
-                node, split = walk.nodes[index], layout.splits[index]
+                feature, split = feature_of(walk, index), layout.splits[index]
                 if side == 0:
                     for row in range(columns.shape[1]):
-                        path.is_left[depth, row] = goes_left(walk, index, columns[node.feature, row])
+                        path.is_left[depth, row] = goes_left(walk, index, columns[feature, row])
                 else:
                     _ascend(path, depth + 1, n_points, totals[walk.output[tree] + k, split.column])
                 if side == 2:
                     depth -= 1
                     continue
-                child, path.side[depth] = node.right if side else node.left, side + 1
+                child, path.side[depth] = child_of(walk.nodes, index, side == 0), side + 1
                 cover = layout.splits[child].cover if child >= 0 else layout.cover[~child]
                 # Centred, or a large offset in the target would cost digits.
                 value = 0.0 if child >= 0 else walk.value[value_row(walk, ~child), k] - layout.mean[tree, k]

@@ -14,10 +14,11 @@ from woodlot.errors import InputError
 from woodlot.features.schema import Schema
 from woodlot.features.target_encoding import TargetEncoding
 from woodlot.trees.model import Link, TreeModel
+from woodlot.trees.packed import PackedTrees
 from woodlot.trees.trees import Trees
 from woodlot.trees.validate import validate
 
-FORMAT_VERSION: Final = 2  # It adds only fields, whose defaults give a file of format 1 its meaning.
+FORMAT_VERSION: Final = 2  # It adds packed trees, and fields whose defaults give format 1 its meaning.
 EXTRA, TARGET_ENCODING = "extra/", "statistics/"
 
 
@@ -82,7 +83,8 @@ def _model(read: Callable[[], dict[str, NDArray[Any]]]) -> TreeModel:
             raise InputError("unsupported_model", message)
         header = ModelHeader.model_validate_json(text)
         arrays = {name: np.require(array, requirements=["C", "A", "W"]) for name, array in arrays.items()}
-        trees = Trees(*(arrays[name] for name in Trees._fields))
+        form = PackedTrees if "nodes" in arrays else Trees
+        trees = form(*(arrays[name] for name in form._fields))
         target_encoding = TargetEncoding(*(arrays[TARGET_ENCODING + name] for name in TargetEncoding._fields))
     except (SafetensorError, KeyError, ValidationError) as error:
         raise InputError("invalid_model", f"This is not a Woodlot model, or it is damaged: {error}") from None

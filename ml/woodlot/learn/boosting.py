@@ -49,7 +49,7 @@ def rounds_of(model: TreeModel | None) -> int:
 def fit_booster(data: Dataset, params: BoostingParams, context: Context, options: FitOptions) -> Fit:
     (start, init_scores, eval_set), after = options, None
     if start and init_scores is not None:
-        after = Snapshot(start.base, [start.trees], rounds_of(start), init_scores)
+        after = Snapshot(start.base, [start.trees.unpacked()], rounds_of(start), init_scores)
     problem = make_problem(data, params, context, has_fixed_limits=True)
     booster, loss = Booster(problem, context.n_threads, after=after), problem.loss
 

@@ -18,6 +18,7 @@ from woodlot.learn.leaves import Sample, fill_leaves
 from woodlot.learn.monotone import enforce_in_tree
 from woodlot.learn.params import CartParams
 from woodlot.trees.model import TreeModel
+from woodlot.trees.packed import PackedTrees
 from woodlot.trees.trees import Trees
 
 
@@ -79,7 +80,7 @@ class Cart:
                 enforce_in_tree(self.limits.monotone, tree, tree.value.ravel(), order)
             return tree, grower.leaf_of_row.copy()
 
-    def model(self, trees: Trees) -> TreeModel:
+    def model(self, trees: Trees | PackedTrees) -> TreeModel:
         return TreeModel(
             self.data.schema, trees, np.zeros(self.width), "identity", True, self.data.task.classes
         )

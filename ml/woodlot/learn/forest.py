@@ -14,13 +14,13 @@ from woodlot.learn.params import BaggingParams
 from woodlot.learn.pruning import prune, survivors, weakest_links
 from woodlot.learn.tasks import squared_error
 from woodlot.predict.links import to_predictions
-from woodlot.trees.trees import Joiner, Trees
+from woodlot.trees.packer import Packer
+from woodlot.trees.trees import Trees
 
 SAMPLE, FEATURES = range(2)  # each tree's streams of random draws
 # This much of every leaf is the classes' overall shares. That no tree votes for a class does not make it
 # impossible, and a probability of 0 that turns out wrong has an infinite log loss.
 PRIOR_SHARE = 0.001
-SPARE_ROOM = 1.25  # for trees larger than the first
 
 
 def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
@@ -50,13 +50,14 @@ def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
 
     sums, n_votes = np.zeros((len(data), cart.width)), np.zeros(len(data))
     errors, curve = np.zeros(len(data)), []
+    is_categorical = data.binned.features["is_categorical"].copy()
+    forest = Packer(is_categorical, cart.width, shares_values=n_classes > 0, narrows=True)
     # The iterator has no name, so that an error in the loop closes it at once, and that stops its threads.
     for n_done, (tree, out_of_bag, leaves) in enumerate(
         context.peers.map(grow, range(params.n_estimators), context.n_threads), 1
     ):
         if n_done == 1:
             check_leaves(params, data.task, len(tree.cover), len(tree.value), available_memory())
-            forest = Joiner([tree], SPARE_ROOM * params.n_estimators)
         if context.wants_estimate:
             _vote(tree.value, out_of_bag, tree.value_rows()[leaves], data.target, sums, n_votes, errors)
             curve.append(_mean_error(errors, n_votes, cart.weight))

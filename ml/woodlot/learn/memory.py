@@ -10,7 +10,7 @@ from woodlot.learn.params import BaggingParams
 from woodlot.learn.tasks import Task
 
 IN_BAG = 1 - 1 / math.e  # the share of the rows that a bootstrap sample draws
-BYTES_PER_LEAF = 49  # with its split, and without its values
+BYTES_PER_LEAF = 14  # with its split, and without its values
 COPIES = 3  # a forest is held this often: by its job, and by a server as it is stored and as it predicts
 
 

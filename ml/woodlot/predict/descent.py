@@ -1,6 +1,6 @@
 """Predict many rows with deep trees. Memory access is the main cost, so rows and splits are made small.
 
-Each value becomes a 16-bit rank (see `ranks.py`), and each split a 16-byte RANKED_NODE:
+Each value becomes a 16-bit rank (see `ranks.py`), and each split of the tree at hand a 16-byte RANKED_NODE:
 
     ranks: uint16[n_blocks, n_used_features, BLOCK]      one block's rows lie together
 
@@ -14,11 +14,11 @@ import numpy as np
 
 from woodlot.compute.jit import Array, aligned_zeros, inline, kernel
 from woodlot.compute.lanes import lane, load
-from woodlot.compute.machine import bits_to_float, prefetch, signed, unsigned
+from woodlot.compute.machine import prefetch, signed, unsigned
 from woodlot.predict.ranks import BLOCK, Edges, find_edges, rank_values, ranks_going_right
 from woodlot.predict.top_nodes import TopNodes, find_top_nodes, sweep_top_nodes
 from woodlot.predict.walk import Walk, add_leaves
-from woodlot.trees.trees import Trees
+from woodlot.trees.packed import THRESHOLD, PackedTrees, child_of, test_number
 
 MAX_RANK = 2**16 - 1
 MAX_LEVEL_BITS = 1 << 28
@@ -28,7 +28,7 @@ LINE = 64  # bytes
 
 RANKED_NODE = np.dtype(
     [
-        ("children", np.int32, 2),  # as in `Walk`
+        ("children", np.int32, 2),  # a split of this tree, or a leaf as in `Walk`
         ("test", np.uint32),  # right if rank − lowest > test, unsigned; for a category, its first bit
         ("used", np.uint16),  # the feature's index in `Edges.features`
         ("lowest", np.uint8),  # 1 wraps a missing value round to the right
@@ -40,44 +40,33 @@ RANKED_NODE = np.dtype(
 class Descent(NamedTuple):
     edges: Edges
     top: TopNodes
-    ranked_nodes: Array  # RANKED_NODE[n_splits]
+    ranked_tests: Array  # uint32[n_tests]: as `RANKED_NODE.test`
+    used_as: Array  # per feature, as `RANKED_NODE.used`
     split_start: Array
-    goes_right: Array  # uint8: for each split on a category, a bit for each rank
+    goes_right: Array  # uint8: for each test of a category, a bit for each rank
 
 
-def lay_out_descent(trees: Trees, walk: Walk, is_categorical: Array) -> Descent | None:
+def lay_out_descent(trees: PackedTrees, walk: Walk, is_categorical: Array) -> Descent | None:
     """None when the features have too many thresholds or levels for this layout."""
-    if not len(trees.feature):
+    if not trees.n_splits:
         return None
-    edges, groups = find_edges(trees, is_categorical)
+    conditions = trees.conditions()
+    edges, groups = find_edges(conditions, is_categorical)
     n_ranks, has_levels = np.diff(edges.start) + 2, is_categorical[edges.features]
     n_bits = sum(n_ranks[used] * len(groups[used]) for used in np.flatnonzero(has_levels))
     if max(n_ranks.max(), len(groups)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
         return None
-    ranked_nodes, bits = aligned_zeros(trees.feature.shape, RANKED_NODE), [np.empty(0, np.uint8)]
-    _fill_ranked_nodes(
-        walk, edges, np.searchsorted(edges.features, np.arange(len(is_categorical))), ranked_nodes
-    )
-    for used in np.flatnonzero(has_levels).tolist():
-        splits = groups[used]
-        ranked_nodes["test"][splits] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(splits))
-        bits.append(np.packbits(ranks_going_right(trees, splits, edges.of(used)), None, "little"))
-    return Descent(edges, find_top_nodes(trees, walk), ranked_nodes, trees.split_start, np.concatenate(bits))
-
-
-@kernel
-def _fill_ranked_nodes(walk: Walk, edges: Edges, used_as: Array, ranked_nodes: Array) -> None:
-    for split in range(len(ranked_nodes)):
-        node, ranked = walk.nodes[split], ranked_nodes[split]
-        ranked.children[0], ranked.children[1] = node.left, node.right
-        ranked.used, ranked.is_categorical = used_as[node.feature], node.is_categorical
-        ranked.lowest = not node.missing_left
-        if node.is_categorical:
-            continue  # `lay_out_descent` sets its test
-        n_below = np.searchsorted(
-            edges.values[edges.start[ranked.used] : edges.start[ranked.used + 1]], bits_to_float(node.test)
-        )
-        ranked.test = n_below + 1 - ranked.lowest  # n_below + 1 is the highest rank below the threshold
+    ranked_tests, bits = np.empty(len(trees.tests), np.uint32), [np.empty(0, np.uint8)]
+    for used, tests in enumerate(groups):
+        if has_levels[used]:
+            ranked_tests[tests] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(tests))
+            bits.append(np.packbits(ranks_going_right(conditions, tests, edges.of(used)), None, "little"))
+        else:  # the highest rank below the threshold is n_below + 1, from which `lowest` is taken
+            n_below = np.searchsorted(edges.of(used), conditions.threshold[tests])
+            ranked_tests[tests] = n_below + conditions.missing_left[tests]
+    used_as = np.searchsorted(edges.features, np.arange(len(is_categorical)))
+    top = find_top_nodes(trees, walk)
+    return Descent(edges, top, ranked_tests, used_as, trees.split_start, np.concatenate(bits))
 
 
 def new_ranks(descent: Descent, n_rows: int) -> Array:
@@ -102,33 +91,55 @@ def _fill_ranks(edges: Edges, columns: Array, ranks: Array, spare: Array) -> Non
 
 def add_by_descending(descent: Descent, walk: Walk, ranks: Array, raw_scores: Array) -> None:
     """raw_scores[n_outputs, n_rows] += each tree in turn."""
-    _descend(descent, walk, ranks, raw_scores, np.empty((3, BLOCK), np.int32), np.empty(BLOCK, np.uint16))
+    ranked_nodes = aligned_zeros((np.diff(descent.split_start).max(),), RANKED_NODE)
+    scratch, slots = np.empty((3, BLOCK), np.int32), np.empty(BLOCK, np.uint16)
+    _descend(descent, walk, ranks, raw_scores, ranked_nodes, scratch, slots)
 
 
 @kernel
 def _descend(
-    descent: Descent, walk: Walk, ranks: Array, raw_scores: Array, scratch: Array, slots: Array
+    descent: Descent,
+    walk: Walk,
+    ranks: Array,
+    raw_scores: Array,
+    ranked_nodes: Array,
+    scratch: Array,
+    slots: Array,
 ) -> None:
     splits, rows, reached = scratch[0], scratch[1], scratch[2]
     for tree in range(len(walk.roots)):
+        _rank_tree(descent, walk, tree, ranked_nodes)
         for start in range(0, raw_scores.shape[1], BLOCK):
             block, n_rows = start // BLOCK, min(BLOCK, raw_scores.shape[1] - start)
             _fetch_ahead(descent, walk, ranks, tree, block)
-            sweep_top_nodes(descent.top, tree, descent.ranked_nodes, ranks[block], slots, splits[:n_rows])
+            sweep_top_nodes(descent.top, tree, ranked_nodes, ranks[block], slots, splits[:n_rows])
             for row in range(n_rows):
                 rows[row] = row
             n_walking = n_rows
             while n_walking:
                 for _ in range(STEPS_AT_ONCE):
-                    _step(descent, ranks[block], splits[:n_walking], rows)
+                    _step(descent, ranked_nodes, ranks[block], splits[:n_walking], rows)
                 n_walking = _drop_arrivals(splits[:n_walking], rows, reached)
             add_leaves(walk, tree, reached[:n_rows], raw_scores, start)
 
 
 @inline
-def _step(descent: Descent, ranks: Array, splits: Array, rows: Array) -> None:
+def _rank_tree(descent: Descent, walk: Walk, tree: int, ranked_nodes: Array) -> None:
+    root = descent.split_start[tree]
+    for split in range(root, descent.split_start[tree + 1]):
+        ranked, number = ranked_nodes[unsigned(split - root)], test_number(walk.nodes, split)
+        for side in range(2):
+            child = child_of(walk.nodes, split, side == 0)
+            ranked.children[side] = child - root if child >= 0 else child
+        test = walk.tests[number]
+        ranked.test, ranked.used = descent.ranked_tests[number], descent.used_as[test.feature]
+        ranked.lowest, ranked.is_categorical = not test.missing_left, test.kind != THRESHOLD
+
+
+@inline
+def _step(descent: Descent, ranked_nodes: Array, ranks: Array, splits: Array, rows: Array) -> None:
     """Move each row down one split. One that is at a leaf stays there."""
-    ranked_nodes, goes_right = descent.ranked_nodes, descent.goes_right
+    goes_right = descent.goes_right
     for i in range(len(splits)):
         ranked = ranked_nodes[unsigned(max(splits[i], 0))]
         rank = unsigned(lane(load(ranks, ranked.used * BLOCK + rows[i], 1), 0))
@@ -161,10 +172,8 @@ def _fetch_ahead(descent: Descent, walk: Walk, ranks: Array, tree: int, block: i
     first, last = descent.split_start[tree + 1], descent.split_start[min(tree + 2, len(walk.roots))]
     # With fewer rows than splits, most of the tree will not be visited.
     share = signed((last - first) // len(ranks) + 1) if len(ranks) * BLOCK > (last - first) // 4 else 0
-    for split in range(
-        first + block * share, first + (block + 1) * share, LINE // descent.ranked_nodes.itemsize
-    ):
-        prefetch(descent.ranked_nodes, split)
+    for split in range(first + block * share, first + (block + 1) * share, LINE // walk.nodes.itemsize):
+        prefetch(walk.nodes, split)
         if len(walk.value_row):
             prefetch(walk.value_row, split + tree)
         else:

@@ -16,9 +16,11 @@ from woodlot.predict.ranks import BLOCK
 from woodlot.predict.sweep import Sweep, add_by_sweeping, lay_out_sweep
 from woodlot.predict.walk import add_by_walking, lay_out_walk
 from woodlot.trees.model import TreeModel
+from woodlot.trees.packer import pack
 
 MIN_SWEEP_ROWS = 32  # a sweep costs the same for one row as for a block
 MIN_DESCENT_ROWS = 2048  # fewer would not repay building that layout
+MAX_SPLITS_PER_ROW = 32  # of a tree, which a descent lays out anew for each tile
 DESCENT_BYTES = 1 << 22  # of ranks and scores. A deep tree is fetched from memory once for so many rows.
 TILE_CELLS = 1 << 16  # rows × features copied at a time: they stay in the second-level cache
 MIN_TILE_BLOCKS = 4  # each column of a tile costs a step in Python
@@ -30,12 +32,13 @@ class Predictor:
 
     def __init__(self, model: TreeModel) -> None:
         self.model = model
-        self._is_categorical = np.array([feature.levels is not None for feature in model.features])
+        self._is_categorical = model.is_categorical
         self._n_encoded, self._has_target_encoding = (
             len(model.schema.features),
             len(model.target_encoding.sources) > 0,
         )
-        self.walk = lay_out_walk(model.trees, self._is_categorical)
+        self.packed = pack(model.trees, self._is_categorical)
+        self.walk = lay_out_walk(self.packed, self._is_categorical)
         self._base = model.base[:, None]
         self._tile = max(MIN_TILE_BLOCKS, TILE_CELLS // len(self._is_categorical) // BLOCK) * BLOCK
         depth = 1.5 * math.log2(len(model.trees.cover) / model.n_trees)
@@ -47,7 +50,7 @@ class Predictor:
 
     @cached_property
     def _descent(self) -> Descent | None:
-        return lay_out_descent(self.model.trees, self.walk, self._is_categorical)
+        return lay_out_descent(self.packed, self.walk, self._is_categorical)
 
     def predict(self, matrix: Matrix, n_threads: int = 1) -> Array:
         """For encoded rows [n_rows, n_features]: [n_rows] values, or [n_rows, n_classes] probabilities."""
@@ -95,9 +98,11 @@ class Predictor:
         """A function that adds the trees to the scores of some encoded rows, and its best tile size."""
         if sweep := self._sweep:
             return lambda rows, scores: add_by_sweeping(sweep, self.columns(rows), scores), self._tile
-        if n_rows >= MIN_DESCENT_ROWS and (descent := self._descent):
+        fewest = max(MIN_DESCENT_ROWS, self.packed.n_splits // self.packed.n_trees // MAX_SPLITS_PER_ROW)
+        if n_rows >= fewest and (descent := self._descent):
             row_bytes = 2 * len(descent.edges.features) + 8 * len(self._base)
-            return partial(self._add_by_descending, descent), max(4 * self._tile, DESCENT_BYTES // row_bytes)
+            tile = max(4 * self._tile, DESCENT_BYTES // row_bytes, fewest)
+            return partial(self._add_by_descending, descent), tile
         return lambda rows, scores: add_by_walking(self.walk, self.columns(rows), scores), 4 * self._tile
 
     def _add_by_descending(self, descent: Descent, matrix: Matrix, raw_scores: Array) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from woodlot.compute.jit import Array, inline
 from woodlot.compute.numeric import count_at_most
+from woodlot.trees.packed import Conditions
 from woodlot.trees.trees import Trees
 
 BLOCK = 256  # rows ranked together
@@ -25,7 +26,7 @@ class Edges(NamedTuple):
         return self.values[self.start[used] : self.start[used + 1]]
 
 
-def find_edges(trees: Trees, is_categorical: Array) -> tuple[Edges, list[Array]]:
+def find_edges(trees: Trees | Conditions, is_categorical: Array) -> tuple[Edges, list[Array]]:
     """The edges, and the splits on each used feature."""
     counts = np.bincount(trees.feature)
     features = np.flatnonzero(counts)
@@ -41,7 +42,7 @@ def find_edges(trees: Trees, is_categorical: Array) -> tuple[Edges, list[Array]]
     return Edges(features, np.cumsum([0, *map(len, edges)]), np.concatenate(edges)), groups
 
 
-def ranks_going_right(trees: Trees, splits: Array, edges: Array) -> Array:
+def ranks_going_right(trees: Trees | Conditions, splits: Array, edges: Array) -> Array:
     """bool[split, rank], for splits on one category."""
     goes_right = np.ones((len(splits), len(edges) + 2), bool)
     goes_right[:, 0] = ~trees.missing_left[splits]
@@ -50,7 +51,7 @@ def ranks_going_right(trees: Trees, splits: Array, edges: Array) -> Array:
     return goes_right
 
 
-def _listed_levels(trees: Trees, splits: Array) -> tuple[Array, Array]:
+def _listed_levels(trees: Trees | Conditions, splits: Array) -> tuple[Array, Array]:
     """Two parallel arrays: an index into `splits`, and a level that this split sends left."""
     starts = trees.level_start[splits]
     lengths = trees.level_start[splits + 1] - starts

@@ -23,6 +23,7 @@ from woodlot.compute.jit import Array, inline, kernel
 from woodlot.compute.lanes import load, splat, store, where
 from woodlot.compute.machine import unsigned
 from woodlot.predict.ranks import BLOCK, Edges, find_edges, rank_values, ranks_going_right
+from woodlot.trees.packed import PackedTrees
 from woodlot.trees.trees import Trees
 
 MAX_LEAVES = 256  # a slot is a byte
@@ -45,12 +46,13 @@ class Sweep(NamedTuple):
     value: Array  # [width, n_leaves], each tree's by slot
 
 
-def lay_out_sweep(trees: Trees, is_categorical: Array) -> Sweep | None:
+def lay_out_sweep(given: Trees | PackedTrees, is_categorical: Array) -> Sweep | None:
     """None when the trees are too large for this layout."""
-    if not len(trees.feature) or np.diff(trees.split_start).max() >= MAX_LEAVES:
+    if not given.n_splits or np.diff(given.split_start).max() >= MAX_LEAVES:
         return None
-    if len(trees.value_row) and 8 * len(trees.cover) * trees.value.shape[1] > MAX_TABLE_BYTES:
+    if len(given.value_row) and 8 * len(given.cover) * given.value.shape[1] > MAX_TABLE_BYTES:
         return None  # Here each leaf needs values of its own.
+    trees = given.unpacked()
     steps, (edges, groups) = np.zeros(len(trees.feature), STEP), find_edges(trees, is_categorical)
     tables: list[Array] = []
     plane_start, room = [0], MAX_TABLE_BYTES

@@ -12,26 +12,26 @@ from woodlot.compute.jit import Array, inline, kernel
 from woodlot.compute.lanes import load, splat, store, where
 from woodlot.predict.ranks import BLOCK
 from woodlot.predict.walk import Walk
-from woodlot.trees.trees import Trees
+from woodlot.trees.packed import THRESHOLD, PackedTrees, child_of, test_number
 
 MAX_STEPS = 127
 
 
 class TopNodes(NamedTuple):
-    """Step i moves the rows of one slot that go right to slot i + 1."""
+    """Step i moves the rows of one slot that go right to slot i + 1. Splits count within their tree."""
 
     n_steps: Array  # per tree
     steps: Array  # int32[n_trees, MAX_STEPS, 2]: a split on a number, and its slot
     ends: Array  # int32[n_trees, MAX_STEPS + 1]: the child that each slot has reached in the end
 
 
-def find_top_nodes(trees: Trees, walk: Walk) -> TopNodes:
+def find_top_nodes(trees: PackedTrees, walk: Walk) -> TopNodes:
     top = TopNodes(
         np.zeros(trees.n_trees, np.int32),
         np.empty((trees.n_trees, MAX_STEPS, 2), np.int32),
         np.empty((trees.n_trees, MAX_STEPS + 1), np.int32),
     )
-    _find_top_nodes(walk, trees.cover, np.empty(len(trees.feature)), top)
+    _find_top_nodes(walk, trees.cover.astype(np.float64), np.empty(trees.n_splits), top)
     return top
 
 
@@ -39,21 +39,32 @@ def find_top_nodes(trees: Trees, walk: Walk) -> TopNodes:
 def _find_top_nodes(walk: Walk, leaf_cover: Array, cover: Array, top: TopNodes) -> None:
     for split in range(len(cover) - 1, -1, -1):
         cover[split] = 0.0
-        for child in (walk.nodes[split].left, walk.nodes[split].right):
+        for child in (child_of(walk.nodes, split, True), child_of(walk.nodes, split, False)):
             cover[split] += cover[child] if child >= 0 else leaf_cover[~child]
     for tree in range(len(walk.roots)):
-        ends = top.ends[tree]
-        ends[0] = walk.roots[tree]
+        ends, root = top.ends[tree], walk.roots[tree]
+        ends[0] = root
         for step in range(MAX_STEPS):
             busiest, most = -1, 0.0
             for slot in range(step + 1):
-                if ends[slot] >= 0 and not walk.nodes[ends[slot]].is_categorical and cover[ends[slot]] > most:
-                    busiest, most = slot, cover[ends[slot]]
+                split = ends[slot]
+                if split >= 0 and cover[split] > most and _is_on_number(walk, split):
+                    busiest, most = slot, cover[split]
             if busiest < 0:
                 break
-            node = walk.nodes[ends[busiest]]
-            top.steps[tree, step, 0], top.steps[tree, step, 1] = ends[busiest], busiest
-            ends[busiest], ends[step + 1], top.n_steps[tree] = node.left, node.right, step + 1
+            split, top.n_steps[tree] = ends[busiest], step + 1
+            top.steps[tree, step, 0], top.steps[tree, step, 1] = split - root, busiest
+            ends[busiest], ends[step + 1] = (
+                child_of(walk.nodes, split, True),
+                child_of(walk.nodes, split, False),
+            )
+        for slot in range(top.n_steps[tree] + 1):
+            ends[slot] -= root if ends[slot] >= 0 else 0
+
+
+@inline
+def _is_on_number(walk: Walk, split: int) -> bool:
+    return bool(walk.tests[test_number(walk.nodes, split)].kind == THRESHOLD)
 
 
 @inline

@@ -14,59 +14,31 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.compute.jit import Array, inline, kernel
-from woodlot.compute.machine import bits_to_float, float_to_bits, prefetch, signed, unsigned
-from woodlot.trees.trees import Trees
+from woodlot.compute.machine import bits_to_float, prefetch, signed, unsigned
+from woodlot.trees.packed import LIST, MASK_BITS, MASK_LEVELS, THRESHOLD, PackedTrees, child_of, test_number
 
 WALKERS = 256
-MASK_LEVELS = 64
-
-# All that a step reads, side by side. Children count through all the trees.
-NODE = np.dtype(
-    [
-        ("test", np.int64),  # the threshold's bits, or a bit for each of the first 64 levels that goes left
-        ("left", np.int32),
-        ("right", np.int32),
-        ("feature", np.uint32),
-        ("missing_left", np.bool_),
-        ("is_categorical", np.bool_),
-    ],
-    align=True,
-)
 
 
 class Walk(NamedTuple):
+    """What kernels read of `PackedTrees`, whose memory it shares."""
+
     nodes: Array  # NODE[n_splits]
+    tests: Array  # TEST[n_tests]
     roots: Array  # int32[n_trees]
     output: Array
     value: Array
     value_row: Array
-    level_start: Array
-    levels: Array
+    list_start: Array
+    listed: Array
     has_levels: bool
 
 
-def lay_out_walk(trees: Trees, is_categorical: Array) -> Walk:
-    nodes, roots = np.empty(len(trees.feature), NODE), np.empty(trees.n_trees, np.int32)
-    _fill_nodes(trees, is_categorical, nodes, roots)
-    leaves = trees.output, trees.value, trees.value_row
-    return Walk(nodes, roots, *leaves, trees.level_start, trees.levels, bool(is_categorical.any()))
-
-
-@kernel
-def _fill_nodes(trees: Trees, is_categorical: Array, nodes: Array, roots: Array) -> None:
-    for tree in range(len(roots)):
-        first, last = trees.split_start[tree], trees.split_start[tree + 1]
-        roots[tree] = first if last > first else ~(first + tree)
-        for split in range(first, last):
-            node, left, right = nodes[split], trees.children[split, 0], trees.children[split, 1]
-            node.left = left + first if left >= 0 else left - (first + tree)
-            node.right = right + first if right >= 0 else right - (first + tree)
-            node.feature, node.missing_left = trees.feature[split], trees.missing_left[split]
-            node.is_categorical = is_categorical[node.feature]
-            node.test = 0 if node.is_categorical else float_to_bits(trees.threshold[split])
-            for at in range(trees.level_start[split], trees.level_start[split + 1]):
-                if trees.levels[at] < MASK_LEVELS:
-                    node.test |= 1 << trees.levels[at]
+def lay_out_walk(trees: PackedTrees, is_categorical: Array) -> Walk:
+    first = trees.split_start[:-1]
+    roots = np.where(np.diff(trees.split_start), first, ~(first + np.arange(trees.n_trees))).astype(np.int32)
+    leaves, lists = (trees.output, trees.value, trees.value_row), (trees.list_start, trees.listed)
+    return Walk(trees.node_records, trees.test_records, roots, *leaves, *lists, bool(is_categorical.any()))
 
 
 def add_by_walking(walk: Walk, columns: Array, raw_scores: Array) -> None:
@@ -114,9 +86,8 @@ def _step(walk: Walk, columns: Array, scratch: Array, n_walking: int) -> int:
     n_kept = 0
     for i in range(n_walking):
         split, row, walker = splits[i], rows[i], walkers[i]
-        node = walk.nodes[unsigned(split)]
-        is_left = goes_left(walk, split, columns[node.feature, unsigned(row)])
-        child = node.right + (node.left - node.right) * is_left  # arithmetic, lest it become a branch
+        is_left = goes_left(walk, split, columns[feature_of(walk, split), unsigned(row)])
+        child = child_of(walk.nodes, split, is_left)
         reached[unsigned(walker)] = splits[unsigned(n_kept)] = child
         rows[unsigned(n_kept)], walkers[unsigned(n_kept)] = row, walker
         n_kept += child >= 0
@@ -130,22 +101,30 @@ def value_row(walk: Walk, leaf: int) -> int:
 
 
 @inline
-def goes_left(walk: Walk, split: int, value: float) -> bool:
-    node = walk.nodes[unsigned(split)]
-    is_left = value < bits_to_float(node.test)
-    if walk.has_levels:
-        level = signed(value if node.is_categorical & (value >= 0) & (value < 2.0**31) else -1.0)
-        in_mask = (level >= 0) & ((node.test >> (level & (MASK_LEVELS - 1))) & 1 == 1)
-        is_left = (in_mask & node.is_categorical) | (is_left & (not node.is_categorical))
-        if level >= MASK_LEVELS:
-            is_left = _is_listed(walk, split, level)
-    return bool(is_left | ((value != value) & node.missing_left))
+def feature_of(walk: Walk, split: int) -> int:
+    return unsigned(walk.tests[test_number(walk.nodes, split)].feature)
 
 
 @inline
-def _is_listed(walk: Walk, split: int, level: int) -> bool:
-    at, remaining = walk.level_start[split], walk.level_start[split + 1] - walk.level_start[split]
+def goes_left(walk: Walk, split: int, value: float) -> bool:
+    test = walk.tests[test_number(walk.nodes, split)]
+    is_left = value < bits_to_float(test.operand)
+    if walk.has_levels:
+        is_number = test.kind == THRESHOLD
+        level = signed(value if (value >= 0) & (value < 2.0**31) else -1.0)
+        in_mask = (level >> MASK_BITS == test.block) & (
+            (test.operand >> (level & (MASK_LEVELS - 1))) & 1 == 1
+        )
+        is_left = (in_mask & (not is_number)) | (is_left & is_number)
+        if test.kind == LIST:
+            is_left = _is_listed(walk, test.operand, level)
+    return bool(is_left | ((value != value) & test.missing_left))
+
+
+@inline
+def _is_listed(walk: Walk, number: int, level: int) -> bool:
+    at, remaining = walk.list_start[number], walk.list_start[number + 1] - walk.list_start[number]
     while remaining > 1:
-        at += (remaining >> 1) * (walk.levels[unsigned(at + (remaining >> 1))] <= level)
+        at += (remaining >> 1) * (walk.listed[unsigned(at + (remaining >> 1))] <= level)
         remaining -= remaining >> 1
-    return bool(remaining == 1 and walk.levels[at] == level)
+    return bool(remaining == 1 and walk.listed[at] == level)

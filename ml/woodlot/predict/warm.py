@@ -36,7 +36,7 @@ def warm_up() -> None:
         json_rows.warm_up()
         json_scan.warm_up()
         validate(two_classes)
-        all_nodes(stump)
+        all_nodes(Predictor(two_classes).packed.tree(0))
         look_up(TargetEncoding(), np.zeros((1, 1)))
         Predictor(two_classes).predict(np.zeros((1, 1)))
         Predictor(TreeModel(schema, stump, np.zeros(1), "exp", False, None)).predict(np.zeros((1, 1)))
@@ -45,7 +45,7 @@ def warm_up() -> None:
 
 def _warm_descent(predictor: Predictor) -> None:
     """A predictor would choose this layout only for trees too large to spell out here."""
-    layout = descent.lay_out_descent(predictor.model.trees, predictor.walk, np.zeros(1, bool))
+    layout = descent.lay_out_descent(predictor.packed, predictor.walk, np.zeros(1, bool))
     assert layout
     descent.fill_ranks(layout, np.zeros((1, 1)), ranks := descent.new_ranks(layout, 1))
     descent.add_by_descending(layout, predictor.walk, ranks, np.zeros((1, 1)))

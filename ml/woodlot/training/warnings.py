@@ -24,7 +24,7 @@ def model_warnings(model: TreeModel, examples: Examples, peers: Peers) -> list[W
     warnings = peers.divide(
         lambda own: feature_warnings(examples.table, own, examples.rows), examples.columns
     )
-    if not len(model.trees.feature):
+    if not model.trees.n_splits:
         message = (
             "The model has no split, so it predicts the same for every row. Either the features tell nothing "
             "about the target, or min_samples_leaf, min_samples_split or ccp_alpha is too high."
@@ -60,7 +60,7 @@ def metrics_warnings(plan: Plan, estimate: Estimate) -> list[WarningMessage]:
 
 def _leak_warnings(model: TreeModel, examples: Examples) -> list[WarningMessage]:
     column_of = [feature.column for feature in model.features]
-    gains = np.bincount(column_of, np.bincount(model.trees.feature, model.trees.gain, len(column_of)))
+    gains = np.bincount(column_of, model.trees.gain_by_feature(len(column_of)))
     # Shuffled, or rows with equal values would be neighbours by their place in the file.
     some = examples.take(np.random.default_rng(0).permutation(sample(len(examples), MAX_LEAK_ROWS)))
     warnings = []

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from woodlot.compute.jit import Array
 from woodlot.features.schema import Feature, Schema
 from woodlot.features.target import TaskName
 from woodlot.features.target_encoding import TargetEncoding, describe
 from woodlot.io.cells import Label
+from woodlot.trees.packed import PackedTrees
 from woodlot.trees.trees import Trees
 
 Link = Literal["identity", "exp", "logistic", "softmax"]
@@ -23,7 +26,7 @@ class TreeModel:
     """
 
     schema: Schema
-    trees: Trees
+    trees: Trees | PackedTrees  # those of a forest are packed
     base: Array  # float64[n_outputs]
     link: Link
     averaged: bool
@@ -37,6 +40,11 @@ class TreeModel:
     def features(self) -> tuple[Feature, ...]:
         """What the trees test: the encoded features, and then those that are looked up."""
         return (*self.schema.features, *describe(self.target_encoding, self.schema, self.classes))
+
+    @property
+    def is_categorical(self) -> Array:
+        """bool[n_features]"""
+        return np.array([feature.levels is not None for feature in self.features])
 
     @property
     def task(self) -> TaskName:

@@ -1,6 +1,7 @@
-"""The one tree format: any number of trees as flat arrays."""
+"""Any number of trees as flat arrays, as growers and importers make them. `packed.py` has a smaller form."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,16 @@ class Trees(NamedTuple):
     def n_trees(self) -> int:
         return len(self.output)
 
+    @property
+    def n_splits(self) -> int:
+        return len(self.feature)
+
+    def unpacked(self) -> "Trees":
+        return self
+
+    def gain_by_feature(self, n_features: int) -> Array:
+        return np.asarray(np.bincount(self.feature, self.gain, n_features), np.float64)
+
     def value_rows(self) -> Array:
         """Each leaf's row of `value`."""
         return self.value_row if len(self.value_row) else np.arange(len(self.cover), dtype=np.int32)
@@ -66,50 +77,21 @@ PER_SPLIT = ("feature", "threshold", "missing_left", "children", "gain")
 OFFSETS = {"split_start": "feature", "level_start": "levels"}  # and the arrays that they point into
 
 
-class Joiner:
-    """Joins parts as they come, so that they need not all be kept until the end."""
-
-    def __init__(self, like: Sequence[Trees], times: float = 1) -> None:
-        """Reserve `times` the size of the parts in `like`. Pages that are never written cost no memory."""
-        lengths = {name: sum(len(getattr(part, name)) for part in like) for name in Trees._fields}
-        # `add` gives every wide leaf an entry in `value_row`, and every other leaf a value of its own.
-        lengths["value_row" if like[0].value.shape[1] > 1 else "value"] = lengths["cover"]
-        self._arrays = {
-            name: np.empty((int(times * lengths[name]), *array.shape[1:]), array.dtype)
-            for name, array in like[0]._asdict().items()
-        }
-        self._sizes = dict.fromkeys(Trees._fields, 0)
-        for name in OFFSETS:
-            self._append(name, np.zeros(1, np.int64))
-
-    def add(self, part: Trees) -> None:
-        arrays = part._asdict()
-        arrays |= {name: arrays[name][1:] + self._sizes[into] for name, into in OFFSETS.items()}
-        if part.value.shape[1] > 1:
-            arrays["value_row"] = part.value_rows() + self._sizes["value"]
-        else:
-            arrays |= {"value": part.leaf_values(), "value_row": part.value_row[:0]}
-        for name, array in arrays.items():
-            self._append(name, array)
-
-    def trees(self) -> Trees:
-        return Trees(**{name: self._arrays[name][:size] for name, size in self._sizes.items()})
-
-    def _append(self, name: str, array: Array) -> None:
-        old, start = self._arrays[name], self._sizes[name]
-        stop = self._sizes[name] = start + len(array)
-        if stop > len(old):
-            self._arrays[name] = np.empty((2 * stop, *old.shape[1:]), old.dtype)
-            self._arrays[name][:start] = old[:start]
-        self._arrays[name][start:stop] = array
-
-
 def join(parts: Sequence[Trees]) -> Trees:
     """The trees of all the parts, in order."""
-    joiner = Joiner(parts)
-    for part in parts:
-        joiner.add(part)
-    return joiner.trees()
+    arrays = {name: [getattr(part, name) for part in parts] for name in Trees._fields}
+    for name, into in OFFSETS.items():
+        arrays[name] = [np.zeros(1, np.int64), *_shifted([own[1:] for own in arrays[name]], arrays[into])]
+    if parts[0].value.shape[1] > 1:
+        arrays["value_row"] = _shifted([part.value_rows() for part in parts], arrays["value"])
+    else:
+        arrays |= {"value": [part.leaf_values() for part in parts], "value_row": [np.empty(0, np.int32)]}
+    return Trees(**{name: np.concatenate(each, dtype=each[0].dtype) for name, each in arrays.items()})
+
+
+def _shifted(indices: list[Array], into: list[Array]) -> list[Array]:
+    """Each part's indices into its own array, as indices into all those arrays joined."""
+    return [own + before for own, before in zip(indices, accumulate(map(len, into), initial=0), strict=False)]
 
 
 class Nodes(NamedTuple):

@@ -45,7 +45,7 @@ def of_explanation(loaded: Loaded, n_rows: int) -> Effort:
     """One block of rows counts as no time: a helper would take longer just to load the model."""
     model = loaded.model.tree_model
     n_blocks = 0 if n_rows <= BLOCK else -(-n_rows // BLOCK)
-    n_visits = n_blocks * len(model.trees.feature) * model.trees.value.shape[1]
+    n_visits = n_blocks * model.trees.n_splits * model.trees.value.shape[1]
     n_values = min(n_rows * len(model.base) * len(model.schema.columns), MAX_CONTRIBUTIONS)
     return Effort(n_visits * SECONDS_PER_EXPLAINED_SPLIT) + _values(n_values)
 
@@ -54,7 +54,7 @@ def of_importance(backend: Backend, loaded: Loaded, query: ImportanceQuery) -> E
     model = loaded.model.tree_model
     n_columns = len(model.schema.columns)
     if query.method == "gain":
-        return loaded.effort + _objects(n_columns) + Effort(len(model.trees.feature) * SECONDS_PER_SPLIT)
+        return loaded.effort + _objects(n_columns) + Effort(model.trees.n_splits * SECONDS_PER_SPLIT)
     n_rows = query.n_rows or importance.DEFAULT_ROWS
     effort = _predicting(backend, loaded, query.dataset_id, n_rows, n_columns * query.n_repeats)
     if query.dataset_id:  # Its rows are looked for in the training dataset.

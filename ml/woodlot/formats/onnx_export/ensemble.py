@@ -17,8 +17,8 @@ BRANCH_LT, BRANCH_MEMBER = 1, 6
 
 def sum_trees(graph: Graph, model: TreeModel, features: Value) -> Value:
     """[N, n_outputs]: the leaves added up."""
-    trees, n_outputs, width = _with_splits(model.trees), len(model.base), model.trees.value.shape[1]
-    is_categorical = np.array([feature.levels is not None for feature in model.features])
+    trees, is_categorical = _with_splits(model.trees.unpacked()), model.is_categorical
+    n_outputs, width = len(model.base), trees.value.shape[1]
     tree_of_leaf = np.repeat(np.arange(trees.n_trees, dtype=np.int32), np.diff(trees.split_start) + 1)
     if width == 1:
         weights, targets = trees.leaf_values()[:, 0], trees.output[tree_of_leaf]

@@ -1,6 +1,7 @@
 """Puts the graph together: inputs, features, trees, link and outputs."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -23,9 +24,10 @@ def dumps(model: TreeModel) -> bytes:
 
 def pieces(model: TreeModel) -> wire.Pieces:
     """The file, part by part."""
-    n_rows, width = model.trees.value.shape
-    n_vector_bytes = 8 * len(np.unique(model.trees.output)) * n_rows * len(model.base) if width > 1 else 0
-    if max(model.n_bytes + 4 * model.trees.levels.size, n_vector_bytes) > MAX_MODEL_BYTES:
+    trees = model.trees.unpacked()
+    model, (n_rows, width) = replace(model, trees=trees), trees.value.shape
+    n_vector_bytes = 8 * len(np.unique(trees.output)) * n_rows * len(model.base) if width > 1 else 0
+    if max(model.n_bytes + 4 * trees.levels.size, n_vector_bytes) > MAX_MODEL_BYTES:
         raise InputError("unsupported_model", "The model is too large for one ONNX file.")
     names = {column.name for column in model.schema.columns}
     graph = Graph(names)
