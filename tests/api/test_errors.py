@@ -57,9 +57,12 @@ def test_a_json_body_has_a_limit(api):
         ({"algorithm": "forest"}, "algorithm cannot be 'forest'. Did you mean 'random_forest'?"),
         (
             {"params": {"max_bins": "all"}},
-            "params.max_bins should be a valid integer, or 'exact', not 'all'.",
+            "params.max_bins should be a valid integer, or 'exact', or 'auto', not 'all'.",
         ),
-        ({"params": {"learning_rate": 0}}, "params.learning_rate should be greater than 0, not 0."),
+        (
+            {"params": {"learning_rate": 0}},
+            "params.learning_rate should be greater than 0, or 'auto', not 0.",
+        ),
         ({"params": {"class_weight": {"a": -1}}}, "params.class_weight.a should be greater than 0, not -1."),
         ({"ignore": ["a", 1]}, "ignore.1 should be a valid string, not 1."),
     ],
