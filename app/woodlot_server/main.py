@@ -40,7 +40,7 @@ from woodlot_server.serving.predict.routes import PredictShortcut
 from woodlot_server.tasks import EXPIRIES, RESULTS, TASKS
 
 # How long a thread may keep the GIL from the event loop, which asks for it several times in each request.
-SWITCH_SECONDS = 0.0005
+SWITCH_SECONDS = 0.0002
 
 
 def create_app(runs_jobs: bool = True) -> ASGIApp:

@@ -21,7 +21,7 @@ Content = BaseModel | str | bytes | Iterable[bytes | memoryview]
 
 CHUNK_BYTES = 2**18
 # Handing each chunk of a body to a thread would take longer than writing it.
-WRITE_BYTES = 2**20
+WRITE_BYTES = 2**19
 
 
 class Offload:
@@ -42,17 +42,16 @@ class Offload:
     async def in_thread(self, work: Callable[[], Result]) -> Result:
         return await self._helpers.in_thread(work)
 
-    async def save(self, chunks: AsyncIterator[bytes], path: Path) -> int:
-        """Write a request's body to a file, and give its size."""
-        with path.open("wb") as file:
-            waiting, size = [], 0
-            async for chunk in chunks:
-                waiting.append(chunk)
-                if (size := size + len(chunk)) >= WRITE_BYTES:
+    @asynccontextmanager
+    async def saved(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[Path]:
+        """A request's body in a scratch file. One that stalls at its start takes no file."""
+        waiting = await _gather(chunks)
+        async with self.scratch_file() as path:
+            with path.open("wb") as file:
+                while waiting:
                     await self.in_thread(partial(file.writelines, waiting))
-                    waiting, size = [], 0
-            await self.in_thread(partial(file.writelines, waiting))
-            return file.tell()
+                    waiting = await _gather(chunks)
+            yield path
 
     async def reply(
         self,
@@ -97,6 +96,15 @@ class _OpenFileResponse(StreamingResponse):
     async def _chunks(self) -> AsyncIterator[bytes]:
         while chunk := await self._helpers.in_thread(partial(self._file.read, CHUNK_BYTES)):
             yield chunk
+
+
+async def _gather(chunks: AsyncIterator[bytes]) -> list[bytes]:
+    gathered, size = [], 0
+    async for chunk in chunks:
+        gathered.append(chunk)
+        if (size := size + len(chunk)) >= WRITE_BYTES:
+            break
+    return gathered
 
 
 def as_bytes(work: Callable[[], Content]) -> bytes:

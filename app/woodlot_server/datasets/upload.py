@@ -34,10 +34,9 @@ async def upload(
 ) -> Dataset:
     offload, dataset_id, file_name = Offload(request), new_id(), None
     content_type = request.headers.get("content-type", "")
-    async with offload.scratch_file() as source:
-        size = await offload.save(stream_body(request, backend.settings.max_upload_bytes), source)
+    async with offload.saved(stream_body(request, backend.settings.max_upload_bytes)) as source:
         if media_type(content_type) == "multipart/form-data":
-            effort = SMALL if size <= SMALL_FILE_BYTES else unbounded(0)
+            effort = SMALL if source.stat().st_size <= SMALL_FILE_BYTES else unbounded(0)
             extracted = source.with_name("extracted")
             file_name = await offload.run(effort, partial(extract_file, content_type, source, extracted))
             await offload.in_thread(partial(extracted.replace, source))

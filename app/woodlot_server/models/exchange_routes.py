@@ -72,10 +72,8 @@ async def import_model(
         detail = "Send the model's file as the whole body, as curl's --data-binary @FILE does."
         raise ApiError(415, "unsupported_media_type", detail)
     options = ImportOptions(**query.model_dump(exclude={"format", "force"}))
-    async with offload.scratch_file() as path:
-        await offload.save(
-            exchange.only_a_model(stream_body(request, backend.settings.max_upload_bytes)), path
-        )
+    chunks = stream_body(request, backend.settings.max_upload_bytes)
+    async with offload.saved(exchange.only_a_model(chunks)) as path:
         await asyncio.shield(request.state.kernels)
         converted = path.with_name("converted")
         convert = partial(exchange.convert, path, converted, query.format, options)
