@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import suppress
 from typing import Any
 
 # A longer write gains nothing from company, and uvicorn must see at once that it filled the buffer.
@@ -48,7 +49,10 @@ class Transport:
         self._held: bytes | None = None
         self._n_written = 0
         self.is_closing = transport.is_closing
-        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)
+        with suppress(OSError):  # Some sandboxes lack the option.
+            transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES
+            )
 
     @property
     def n_sent(self) -> int:

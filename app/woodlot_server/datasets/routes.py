@@ -17,7 +17,7 @@ from woodlot_server.core.routing import API, BackendDep, PagingQuery, api_router
 from woodlot_server.core.scopes import needs
 from woodlot_server.datasets import service
 from woodlot_server.datasets.schemas import EXAMPLE_ID, ID_HELP, Dataset, Rows, UploadOptions
-from woodlot_server.datasets.shape import shape_of
+from woodlot_server.datasets.shape import listing_effort, shape_of
 from woodlot_server.datasets.upload import upload
 from woodlot_server.models.registry import RegistryDep
 
@@ -52,11 +52,12 @@ async def upload_dataset(
     return dataset
 
 
-@router.get("/datasets")
+@router.get("/datasets", response_model=Page[Dataset])
 @needs("train")
-def list_datasets(backend: BackendDep, paging: PagingQuery) -> Page[Dataset]:
+async def list_datasets(backend: BackendDep, offload: OffloadDep, paging: PagingQuery) -> Response:
     """Newest first."""
-    return service.list_datasets(backend, paging)
+    effort = await offload.in_thread(partial(listing_effort, backend, paging))
+    return await offload.reply(effort, partial(service.list_datasets, backend, paging))
 
 
 @router.get("/datasets/{id}")

@@ -6,6 +6,7 @@ from sqlalchemy import func, select
 
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.effort import Effort
+from woodlot_server.core.paging import Paging
 from woodlot_server.datasets.orm import DatasetRow
 from woodlot_server.datasets.service import object_key
 
@@ -16,6 +17,8 @@ BYTES_PER_CELL, BYTES_PER_STORED_BYTE = 16, 4
 # A larger table is read a few columns at a time.
 MAX_HELD_CELLS = 2**24
 BYTES_PER_ROW = 48
+SECONDS_PER_LISTED_COLUMN, BYTES_PER_LISTED_COLUMN = 5e-6, 1000
+N_COLUMNS = func.json_array_length(DatasetRow.details["columns"])
 
 
 class Shape(NamedTuple):
@@ -39,10 +42,19 @@ class Shape(NamedTuple):
 
 def shape_of(backend: Backend, dataset_id: str | None) -> Shape:
     """Empty if there is no such dataset, which the work itself will report."""
-    details = DatasetRow.details
-    counts = select(details["n_rows"].as_integer(), func.json_array_length(details["columns"]))
+    counts = select(DatasetRow.details["n_rows"].as_integer(), N_COLUMNS)
     with backend.database.read() as session:
         row = session.execute(counts.where(DatasetRow.id == dataset_id)).first()
     return (
         Shape(row[0], row[1], backend.storage.size(object_key(dataset_id))) if row and dataset_id else Shape()
     )
+
+
+def listing_effort(backend: Backend, paging: Paging) -> Effort:
+    """A page describes every column of each of its datasets."""
+    widths = select(N_COLUMNS).order_by(DatasetRow.id.desc()).limit(paging.limit + 1)
+    with backend.database.read() as session:
+        n_columns = sum(
+            session.scalars(widths.where(DatasetRow.id < paging.cursor) if paging.cursor else widths)
+        )
+    return Effort(n_columns * SECONDS_PER_LISTED_COLUMN, n_columns * BYTES_PER_LISTED_COLUMN)
