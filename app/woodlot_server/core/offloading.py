@@ -50,6 +50,7 @@ class Offload:
             with path.open("wb") as file:
                 while waiting:
                     await self.in_thread(partial(file.writelines, waiting))
+                    waiting.clear()  # Or a sender that stalls would keep them in memory.
                     waiting = await _gather(chunks)
             yield path
 

@@ -63,8 +63,8 @@ class Received(AsyncExitStack):
         await self._save(_joined(buffer, chunks))
 
     async def _save(self, chunks: AsyncIterator[bytes]) -> FileBytes:
-        path = await self.enter_async_context(self._offload.scratch_file())
-        self.body = saved = FileBytes(path, await self._offload.save(chunks, path))
+        path = await self.enter_async_context(self._offload.saved(chunks))
+        self.body = saved = FileBytes(path, path.stat().st_size)
         self._free()
         return saved
 
