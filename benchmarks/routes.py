@@ -60,7 +60,8 @@ def _requests(server: Server, frame: pl.DataFrame) -> Iterator[tuple[str, Reques
 
     reference, share = train(**BOOSTER), _parquet(frame[: len(frame) // 100])
     model, on_dataset = f"/models/{reference}", {"dataset_id": dataset_id}
-    yield "Evaluate", lambda: _job(api, f"{model}/evaluate", on_dataset)
+    unseen = {"dataset_id": api.upload(io.BytesIO(_parquet(frame.with_columns(pl.col(NUMBER) + 1))))}
+    yield "Evaluate", lambda: _job(api, f"{model}/evaluate", unseen)
     yield "Batch prediction", lambda: _job(api, f"{model}/batch-predictions", on_dataset)
     yield "SHAP of 1% of the rows", lambda: ok(api.post(f"{model}/explain", content=share, headers=PARQUET))
     for name, route in (

@@ -172,7 +172,10 @@ class Calls:
         weight: str | None = None,
         **read_options: Any,
     ) -> dict[str, Any]:
-        """The model's metrics and diagnostics on a table that has the true values."""
+        """The model's metrics and diagnostics on a table that has the true values.
+
+        Rows that the model learnt from are left out, and counted in `n_training_rows`.
+        """
         async with self._stored(table, read_options, stays=False, model=model) as dataset:
             job = await self._start(_path("models", model, "evaluate"), dataset, target=target, weight=weight)
             result = await self._finish(job)

@@ -13,6 +13,7 @@ from woodlot.compute.cache import is_cached
 from woodlot.compute.forks import fork_safe
 from woodlot.compute.resources import available_threads
 from woodlot.errors import InputError, WarningMessage, warn
+from woodlot.evaluate.overlap import LearntRows
 from woodlot.features.reading import Dataset, read_dataset
 from woodlot.io.frames import File, TableLike
 from woodlot.io.options import ReadOptions
@@ -21,7 +22,7 @@ from woodlot.learn.params import MAX_TREES
 from woodlot.model import Model, load
 from woodlot.progress import progress_bar
 from woodlot.training.continuing import InitModel
-from woodlot.training.plan import NO_SOURCES, Sources
+from woodlot.training.plan import NO_SOURCES, Sources, plan_training
 from woodlot.training.spec import Spec
 from woodlot.training.train import Trained
 from woodlot.training.train import train as train_trees
@@ -95,6 +96,7 @@ class Training:
     request: dict[str, Any]  # the fields that are not the spec's
     sources: Sources = NO_SOURCES
     warnings: list[WarningMessage] = field(default_factory=list)
+    earlier_rows: LearntRows | None = None  # those of the model that is continued
 
     @classmethod
     def of(
@@ -119,7 +121,7 @@ class Training:
                 )
                 raise InputError("bad_validation", message)
             sources = sources._replace(eval_set=eval_set.dataset.table, patience=eval_set.patience)
-        return cls(dataset, spec, request, sources, warnings)
+        return cls(dataset, spec, request, sources, warnings, init_model.learnt if init_model else None)
 
     def run(self, n_threads: int, progress: bool | None) -> Model:
         """In this process. `progress` says whether to show a bar."""
@@ -150,7 +152,15 @@ class Training:
             warnings=[*self.warnings, *trained.warnings],
             dataset_sha256=self.dataset.sha256,
         )
-        return Model(trained.model, card, trained.findings.report)
+        model = Model(trained.model, card, trained.findings.report)
+        # scikit-learn's estimators have no file, and are scored by its own functions.
+        model.learnt = self._learnt_rows(model) if self.dataset.sha256 else None
+        return model
+
+    def _learnt_rows(self, model: Model) -> LearntRows:
+        examples = plan_training(self.dataset.table, self.spec, self.sources).examples
+        own = LearntRows.of(model.schema, examples.table, examples.rows, examples.target)
+        return own.after(self.earlier_rows) if self.sources.init_model else own
 
 
 def _check_init_model(spec: Spec, card: ModelCard, sha256: str | None) -> None:

@@ -14,9 +14,18 @@ from woodlot.card import ModelCard
 from woodlot.compute.forks import fork_safe
 from woodlot.compute.resources import available_threads
 from woodlot.errors import InputError, WarningMessage, warn
-from woodlot.evaluate.evaluation import Truth, evaluate, read_truth
+from woodlot.evaluate.evaluation import (
+    Evaluation,
+    Truth,
+    Unseen,
+    evaluate,
+    leave_out_learnt,
+    nothing_to_score,
+    read_truth,
+)
 from woodlot.evaluate.intervals import Interval, bounds, check_calibration
 from woodlot.evaluate.objective import recorded_objective
+from woodlot.evaluate.overlap import LearntRows
 from woodlot.evaluate.report import Report
 from woodlot.explain.dependence import DependenceOptions, partial_dependence
 from woodlot.explain.importance import (
@@ -27,7 +36,7 @@ from woodlot.explain.importance import (
 )
 from woodlot.explain.shap import Explainer
 from woodlot.features.encode import Encoded, Encoder
-from woodlot.features.reading import encode_table, labelled_table
+from woodlot.features.reading import content_hash, encode_table, labelled_table
 from woodlot.features.target import TaskName
 from woodlot.formats import native
 from woodlot.formats.foreign import Imported, ImportOptions
@@ -52,6 +61,7 @@ class Model:
         self.tree_model, self.card, self._report = tree_model, card, report
         self.schema = tree_model.schema
         self.n_threads = available_threads()
+        self.learnt: LearntRows | None = None  # only in memory: no file or pickle holds it
 
     # What it is
 
@@ -142,11 +152,14 @@ class Model:
     def evaluate(
         self, table: TableLike, target: str | None = None, weight: str | None = None, **read_options: Any
     ) -> dict[str, Any]:
-        """Metrics and diagnostics on a table that has the true values, weighted as in training."""
+        """Metrics and diagnostics on a table that has the true values, weighted as in training.
+
+        Rows that the model learnt from are left out, and counted in `n_training_rows`.
+        """
         rows = self._labelled(table, read_options)
-        report, messages = self.score(self.read_truth(rows, target, weight), self.n_threads)
-        warn(messages, n_callers=2)
-        return report.model_dump(mode="json") | {"warnings": list(map(asdict, messages))}
+        evaluation = self.score(self.read_truth(rows, target, weight), self._hash(table), self.n_threads)
+        warn(evaluation.warnings, n_callers=2)
+        return evaluation.model_dump(mode="json")
 
     @fork_safe
     def importance(
@@ -165,7 +178,7 @@ class Model:
             message = 'The method "gain" takes no table and no option, and "permutation" needs a table.'
             raise InputError("invalid_request", message)
         rows, given = self._labelled(table, read_options), validated(PermutationOptions, options)
-        return self.permute(rows, target, None, given, self.n_threads).model_dump()
+        return self.permute(rows, target, self._hash(table), given, self.n_threads).model_dump()
 
     @fork_safe
     def partial_dependence(
@@ -250,21 +263,30 @@ class Model:
         return truth
 
     def score(
-        self, truth: Truth, n_threads: int, progress: Callable[[float], None] = lambda _: None
-    ) -> tuple[Report, list[WarningMessage]]:
+        self,
+        truth: Truth,
+        sha256: str | None,
+        n_threads: int,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> Evaluation:
+        """On the rows that it did not learn from. `sha256` is that of their file."""
+        unseen = self._unseen(truth, sha256)
+        if not len((truth := unseen.truth).rows):
+            return nothing_to_score(unseen, self.classes)
         objective = None if self.card.is_foreign else recorded_objective(self.params)
         encoded = self.encoder.frame(truth.table.read(self.features))
         progress(0.3)
         scores = self.predict_encoded(encoded, None, n_threads).scores
         progress(0.8)
         report = evaluate(self.tree_model, encoded.matrix, scores, truth, objective)
-        return report, [*truth.warnings, *encoded.warnings]
+        warnings = [*truth.warnings, *encoded.warnings]
+        return Evaluation(**dict(report), n_training_rows=unseen.n_training_rows, warnings=warnings)
 
     def permute(
         self,
         table: Table,
         target: str | None,
-        training: Table | None,
+        sha256: str | None,
         options: PermutationOptions,
         n_threads: int,
     ) -> PermutationImportance:
@@ -272,11 +294,8 @@ class Model:
             raise InputError(
                 "target_needed", "The model does not name its target. Give the column as target."
             )
-        weight, messages = self.weight_column(table, options.weight)
-        options = options.model_copy(update={"weight": weight})
-        result = permutation_importance(self.predictor, table, target, training, options, n_threads)
-        result.warnings.extend(messages)
-        return result
+        truth = self.read_truth(table, target, options.weight)
+        return permutation_importance(self.predictor, truth, self._unseen(truth, sha256), options, n_threads)
 
     def weight_column(self, table: Table, given: str | None) -> tuple[str | None, list[WarningMessage]]:
         """The one that was given, or else the one of training."""
@@ -286,11 +305,19 @@ class Model:
         message = f"The model was trained with the weight {own!r}. These rows have none, and count equally."
         return None, [WarningMessage("no_weight", message, own)]
 
-    def with_card(self, card: ModelCard) -> Self:
+    def with_card(self, card: ModelCard, learnt: LearntRows | None = None) -> Self:
         """The same trees and layouts."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), card=card)
+        vars(twin).update(vars(self), card=card, learnt=learnt or self.learnt)
         return twin
+
+    def _unseen(self, truth: Truth, sha256: str | None) -> Unseen:
+        is_training_file = sha256 is not None and sha256 == self.card.dataset_sha256
+        return leave_out_learnt(self.schema, truth, self.learnt, is_training_file)
+
+    def _hash(self, table: TableLike) -> str | None:
+        """Only where it could tell something."""
+        return content_hash(table) if self.card.dataset_sha256 and not self.learnt else None
 
     def _with_card_inside(self) -> TreeModel:
         text = self.card.model_dump_json(include=set(ModelCard.model_fields)).encode()

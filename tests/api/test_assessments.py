@@ -54,6 +54,7 @@ def test_a_path_without_held_out_rows_has_null_errors(api):
 
 def test_an_evaluation_scores_what_predict_answers(api, mixed, regressor, classifier):
     rows = mixed.head(300).with_columns(pl.col("colour").replace("red", "pink"), w=pl.col("a").abs())
+    rows = rows.with_columns(pl.col("a") + 0.01)  # which makes them new rows
     other = api.upload(rows.rename({"y": "truth"}).write_csv())
 
     result = evaluate(api, regressor, other, target="truth", weight="w")
@@ -69,14 +70,21 @@ def test_an_evaluation_scores_what_predict_answers(api, mixed, regressor, classi
     assert result["metrics"]["log_loss"] == pytest.approx(log_loss(rows["label"], answer["probabilities"]))
 
 
-def test_scores_on_the_training_rows_come_with_a_warning(api, regressor, mixed_id):
-    assert [warning["code"] for warning in evaluate(api, regressor, mixed_id)["warnings"]] == [
-        "training_dataset"
-    ]
+def test_training_rows_are_left_out_even_after_their_dataset_is_deleted(api, mixed):
+    spec = {"ignore": ["label"], "params": {"n_estimators": 3}}
+    first = api.train(training := api.upload(mixed[:500].write_csv()), **spec)
+    result = evaluate(api, first, training)
+    assert (result["metrics"], result["warnings"][0]["code"]) == (None, "training_dataset")
+    ok(api.delete(f"/datasets/{training}"), 204)
+    second = api.train(api.upload(mixed[500:800].write_csv()), continue_from=first, **spec)
+    everything, fresh = (api.upload(rows.reverse().write_ndjson()) for rows in (mixed, mixed[800:]))
+    assert evaluate(api, first, everything)["n_training_rows"] == 500
+    result = evaluate(api, second, everything)
+    assert (result["n_training_rows"], result["metrics"]) == (800, evaluate(api, second, fresh)["metrics"])
 
 
 def test_one_class_has_no_auc(api, mixed, classifier):
-    dataset_id = api.upload(mixed.filter(label="low").write_csv())
+    dataset_id = api.upload(mixed.filter(label="low").with_columns(pl.col("a") + 0.01).write_csv())
     assert evaluate(api, classifier, dataset_id)["metrics"]["auc"] is None
 
 

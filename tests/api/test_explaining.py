@@ -103,7 +103,7 @@ def test_importance_says_which_rows_it_was_measured_on(api, mixed):
 
     ok(api.delete(f"/datasets/{training}"), 204)
     problem(permute(), 422, "dataset_needed")
-    assert ok(permute(dataset_id=other))["n_training_rows"] is None
+    assert ok(permute(dataset_id=other))["n_training_rows"] == 0
 
 
 def test_partial_dependence_shows_the_effect_that_made_the_data(api, regressor):

@@ -9,11 +9,14 @@ from sklearn.inspection import partial_dependence as their_dependence
 from sklearn.tree import DecisionTreeRegressor
 
 from tests.ml.engine import fit, mixed_table, predict
+from woodlot.card import ModelCard
 from woodlot.errors import InputError
+from woodlot.evaluate.overlap import LearntRows
 from woodlot.explain import sample
 from woodlot.explain.dependence import DependenceOptions, partial_dependence
-from woodlot.explain.importance import PermutationOptions, gain_importance, permutation_importance
+from woodlot.explain.importance import PermutationOptions, gain_importance
 from woodlot.io.table import Table
+from woodlot.model import Model
 from woodlot.predict.predictor import Predictor
 
 
@@ -27,11 +30,11 @@ def by_feature(reply):
 
 
 def permute(model, frame, training, n_threads=2, **options):
-    table = Table.from_frame(frame)
-    training = None if training is None else Table.from_frame(training)
-    return permutation_importance(
-        Predictor(model), table, "y", training, PermutationOptions(**options), n_threads
-    )
+    whole = Model(model, ModelCard(algorithm="tree", target="y"))
+    if training is not None:
+        truth = whole.read_truth(Table.from_frame(training), None, None)
+        whole.learnt = LearntRows.of(model.schema, truth.table, truth.rows, truth.target)
+    return whole.permute(Table.from_frame(frame), None, None, PermutationOptions(**options), n_threads)
 
 
 def depend(model, frame, feature, **options):
@@ -71,14 +74,14 @@ def test_shuffling_a_term_of_a_sum_adds_twice_its_variance():
     assert reply == permute(model, linear(5000, 1), training, n_threads=1)
 
 
-def test_training_rows_are_counted_even_in_another_upload():
+def test_training_rows_are_left_out_even_in_another_upload():
     x, y = mixed_table(400, n_classes=2)
     frame = x.with_columns(y=pl.Series(y))
     model = fit(x[:300], y[:300])
     reply = permute(model, frame[250:].reverse(), frame[:300])
-    assert (reply.metric, reply.n_rows, reply.n_training_rows) == ("brier", 150, 50)
+    assert (reply.metric, reply.n_rows, reply.n_training_rows) == ("brier", 100, 50)
     assert [warning.code for warning in reply.warnings] == ["training_rows"]
-    wrong = (predict(model, x[250:])[:, 1] > 0.5) != (np.array(y[250:]) == "c1")
+    wrong = (predict(model, x[300:])[:, 1] > 0.5) != (np.array(y[300:]) == "c1")
     assert reply.baseline == pytest.approx(2 * wrong.mean())
     assert [warning.code for warning in permute(model, frame, None).warnings] == ["maybe_training_rows"]
 

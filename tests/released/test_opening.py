@@ -134,6 +134,14 @@ def test_an_old_booster_is_continued_on_an_old_dataset(release, working):
     assert ok(working.api.get(f"/models/{reference}"))["n_trees"] == old["n_trees"] + 2
 
 
+def test_an_old_version_knows_its_rows_by_its_dataset(release, working):
+    dataset_id = release.recorded("/models/default@1")[0]["reply"]["dataset_id"]
+    path = "/models/default@1/importance"
+    reply = ok(working.api.get(path, params={"method": "permutation", "dataset_id": dataset_id}))
+    assert reply["n_training_rows"] == reply["n_rows"]
+    assert "maybe_training_rows" not in [warning["code"] for warning in reply["warnings"]]
+
+
 def test_old_aliases_roll_back_and_a_deleted_number_stays_unused(working):
     assert ok(working.api.post("/models/penguins/aliases/production/rollback"))["version"] == 1
     assert working.api.train("example", name="penguins", target="species", algorithm="tree") == "penguins@5"

@@ -67,7 +67,8 @@ async def evaluate_model(
     wait: Wait = 0,
 ) -> Response:
     """Start a job that scores the model on a dataset. Its `result` is a report like that of `/validation`,
-    with `model`, `version`, `dataset_id` and `warnings`."""
+    with `model`, `version`, `dataset_id` and `warnings`. Rows that the model learnt from are left out, and
+    counted in `n_training_rows`."""
     loaded = await registry.get(ref)
     shape = await offload.in_thread(partial(shape_of, backend, request.dataset_id))
     check = partial(check_evaluation, backend, loaded, request)

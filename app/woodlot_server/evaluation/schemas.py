@@ -1,7 +1,6 @@
 from pydantic import BaseModel, ConfigDict, Field
 
-from woodlot.errors import WarningMessage
-from woodlot.evaluate.report import Report
+from woodlot.evaluate import evaluation
 from woodlot_server.core.database import PRINTABLE
 from woodlot_server.datasets.schemas import ID_HELP
 
@@ -28,8 +27,7 @@ class EvaluationRequest(BaseModel):
     weight: str | None = Field(None, description="A column of row weights; by default the model's own.")
 
 
-class Evaluation(Report):
+class Evaluation(evaluation.Evaluation):
     model: str
     version: int
     dataset_id: str
-    warnings: list[WarningMessage]

@@ -2,19 +2,9 @@ import polars as pl
 
 from woodlot.evaluate.report import Report
 from woodlot.evaluate.tuning import Tuning
-from woodlot.training import findings
-from woodlot.training.findings import Findings
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
-from woodlot_server.models.service import Stored, findings_key
-
-
-def read_findings(backend: Backend, object_key: str) -> Findings:
-    """Empty for an imported model, and for one whose training had nothing to tell."""
-    key = findings_key(object_key)
-    if backend.objects.is_listed(key):
-        return findings.loads(backend.objects.path(key).read_bytes())
-    return Findings()
+from woodlot_server.models.service import Stored, read_findings
 
 
 def get_report(backend: Backend, version: Stored) -> Report:

@@ -7,6 +7,8 @@ from sqlalchemy.orm import Session, selectinload, undefer
 
 from woodlot.errors import InputError
 from woodlot.model import Model, load_stored
+from woodlot.training import findings
+from woodlot.training.findings import Findings
 from woodlot_server.core import objects
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.database import new_id
@@ -38,6 +40,14 @@ def store_model(backend: Backend, model: Model) -> str:
 def findings_key(object_key: str) -> str:
     """The object beside a model's file that holds what training found out. Not every version has one."""
     return f"findings-{object_key}"
+
+
+def read_findings(backend: Backend, object_key: str) -> Findings:
+    """Empty for an imported model, and for some of release 0.1."""
+    key = findings_key(object_key)
+    if backend.objects.is_listed(key):
+        return findings.loads(backend.objects.path(key).read_bytes())
+    return Findings()
 
 
 def add_version(

@@ -7,6 +7,7 @@ from woodlot.fitting import EvalSet, Training
 from woodlot.training.plan import plan_training
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.effort import Effort
+from woodlot_server.datasets.learnt import learnt_rows
 from woodlot_server.datasets.service import content_hash, object_key, open_table, quick_check
 from woodlot_server.datasets.shape import shape_of
 from woodlot_server.jobs.scheduling import training_seconds
@@ -15,7 +16,9 @@ from woodlot_server.models.signature import Signature
 from woodlot_server.training.schemas import BoostingRequest, TrainingRequest
 
 
-def open_training(backend: Backend, request: TrainingRequest) -> tuple[Training, list[str]]:
+def open_training(
+    backend: Backend, request: TrainingRequest, in_job: bool = False
+) -> tuple[Training, list[str]]:
     """Also the keys of the objects to hold against deletion while the job runs."""
     keys = []
 
@@ -31,6 +34,7 @@ def open_training(backend: Backend, request: TrainingRequest) -> tuple[Training,
             version = find_version(backend, request.continue_from)
             keys.append(version.object_key)
             init_model = open_version(backend, version)
+            init_model.learnt = learnt_rows(backend, version, init_model) if in_job else None
             request = request.model_copy(update={"continue_from": version.reference})
     return Training.of(dataset, request, {}, init_model, eval_set), keys
 

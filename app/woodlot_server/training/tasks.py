@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -23,14 +24,13 @@ REQUESTS: TypeAdapter[TrainingRequest] = TypeAdapter(TrainingRequest)
 
 def run_training(backend: Backend, payload: dict[str, Any], report: Report) -> Publish:
     request = REQUESTS.validate_python(payload)
-    training, _ = open_training(backend, request)
+    training, _ = open_training(backend, request, in_job=True)
     trained = _train(backend, request, training, report)
     model = training.finish(trained)
     details = Details.of(model, dataset_id=request.dataset_id)
     object_key = store_model(backend, model)
-    if trained.findings:
-        with backend.objects.create(findings_key(object_key)) as path:
-            path.write_bytes(findings.dumps(trained.findings))
+    with backend.objects.create(findings_key(object_key)) as path:
+        path.write_bytes(findings.dumps(replace(trained.findings, learnt=model.learnt)))
 
     def publish(session: Session) -> dict[str, Any]:
         keep_for_good(session, request.dataset_id)  # Explanations read it, and `request` names it.

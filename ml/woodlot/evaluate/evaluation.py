@@ -1,15 +1,17 @@
 """Score a stored model on another table."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
 from woodlot.compute.jit import Array
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.curve import MAX_CURVE_ROWS, trace_curve
-from woodlot.evaluate.metrics import Outcomes, check_magnitudes
+from woodlot.evaluate.metrics import Metrics, Outcomes, check_magnitudes
 from woodlot.evaluate.objective import Objective
+from woodlot.evaluate.overlap import LearntRows, row_fingerprints
 from woodlot.evaluate.report import Report, make_report
 from woodlot.evaluate.validation import best_constant
 from woodlot.features.conform import conform_labelled
@@ -21,6 +23,14 @@ from woodlot.io.table import Table
 from woodlot.learn.folds import sample
 from woodlot.trees.model import TreeModel
 
+N_TRAINING_ROWS = "The dataset's rows that the model learnt from; null if that cannot be told."
+
+
+class Evaluation(Report):
+    metrics: Metrics | None = Field(description="Null if the model learnt from every row.")  # type: ignore[assignment]
+    n_training_rows: int | None = Field(description=f"{N_TRAINING_ROWS} They are left out.")
+    warnings: list[WarningMessage]
+
 
 class Truth(NamedTuple):
     """The rows of a table that have a target and a weight above 0."""
@@ -30,6 +40,56 @@ class Truth(NamedTuple):
     target: Array
     weight: Array
     warnings: list[WarningMessage]
+
+    def only(self, chosen: Array) -> Self:
+        return self._replace(rows=self.rows[chosen], target=self.target[chosen], weight=self.weight[chosen])
+
+
+class Unseen(NamedTuple):
+    """The rows of a `Truth` that a model did not learn from. There may be none."""
+
+    truth: Truth
+    n_training_rows: int | None
+
+
+def leave_out_learnt(
+    schema: Schema, truth: Truth, learnt: LearntRows | None, is_training_file: bool
+) -> Unseen:
+    """`is_training_file` serves where the rows are not known. One workbook may hold both kinds of rows."""
+    reading, n_rows, warnings = truth.table.header.reading, len(truth.rows), list(truth.warnings)
+    is_learnt = np.zeros(n_rows, bool)
+    if learnt:
+        is_learnt = learnt.find(row_fingerprints(schema, truth.table, truth.rows, truth.target))
+    elif is_training_file and not (reading and reading.guesses.format == "xlsx"):
+        is_learnt[:] = True
+    n_learnt = int(np.count_nonzero(is_learnt))
+    if 0 < n_learnt < n_rows:
+        message = f"Left out {n_learnt:,} of the {n_rows:,} rows, because the model learnt from them."
+        warnings.append(WarningMessage("training_rows", message))
+    if n_learnt < n_rows and not (learnt and learnt.is_complete):
+        message = (
+            "Whether the model learnt from these rows could not be checked, since a model's file does not "
+            "record its training rows. Any that it did learn from flatter it."
+        )
+        warnings.append(WarningMessage("maybe_training_rows", message))
+    return Unseen(
+        truth.only(~is_learnt)._replace(warnings=warnings), n_learnt if learnt or n_learnt else None
+    )
+
+
+def nothing_to_score(unseen: Unseen, classes: list[Label] | None) -> Evaluation:
+    message = (
+        f"All {unseen.n_training_rows:,} rows are training rows, so none is left to score the model on. "
+        "Give rows that it has not seen, or read its own `metrics`."
+    )
+    return Evaluation(
+        metrics=None,
+        folds=[],
+        classes=classes,
+        loss_curve=None,
+        n_training_rows=unseen.n_training_rows,
+        warnings=[*unseen.truth.warnings, WarningMessage("training_dataset", message)],
+    )
 
 
 def read_truth(
@@ -58,7 +118,7 @@ def read_truth(
 def evaluate(
     model: TreeModel, matrix: Array, predictions: Array, truth: Truth, objective: Objective | None = None
 ) -> Report:
-    """Of all a table's rows, encoded and predicted. The baseline is its best constant, as in R²."""
+    """`matrix` and `predictions` are of all the table's rows. The baseline is its best constant, as in R²."""
     outcomes = Outcomes(truth.target, predictions[truth.rows], truth.weight)
     constant = best_constant(truth.target, truth.weight, model.classes, objective)
     baseline = outcomes._replace(predictions=constant.repeat(len(truth.rows), axis=0))

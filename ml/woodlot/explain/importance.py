@@ -8,15 +8,17 @@ from pydantic import BaseModel, Field
 from woodlot.compute.jit import Array
 from woodlot.compute.threads import in_order
 from woodlot.errors import InputError, WarningMessage
-from woodlot.explain.overlap import count_training_rows
+from woodlot.evaluate.evaluation import N_TRAINING_ROWS, Truth, Unseen
 from woodlot.explain.sample import columns_of_features, credit_columns, draw, encode, players, sample_size
-from woodlot.features.conform import conform_labelled
-from woodlot.features.target import encode_target, read_weights
-from woodlot.io.table import Table
 from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
 
 DEFAULT_ROWS = 10_000
+ON_TRAINING_ROWS = WarningMessage(
+    "training_rows",
+    "The model learnt from these rows. On those, a column that it only memorised looks important. "
+    "Give rows that it has not seen.",
+)
 
 
 class PermutationOptions(BaseModel, frozen=True, extra="forbid"):
@@ -52,7 +54,7 @@ class PermutationImportance(BaseModel):
     baseline: float = Field(description="The error with nothing shuffled.")
     n_rows: int
     n_training_rows: int | None = Field(
-        description="How many of them are in the training dataset too; null if that cannot be told."
+        description=f"{N_TRAINING_ROWS} They are left out, unless there are no others."
     )
     importances: list[ByPermutation] = Field(description="The most important first.")
     warnings: list[WarningMessage]
@@ -74,29 +76,24 @@ def gain_importance(model: TreeModel) -> GainImportance:
 
 def permutation_importance(
     predictor: Predictor,
-    table: Table,
-    target: str,
-    training: Table | None,
+    labelled: Truth,
+    unseen: Unseen,
     options: PermutationOptions,
     n_threads: int,
 ) -> PermutationImportance:
-    """`training` is the dataset that the model learnt from, if it is still there."""
+    """On the `unseen` ones of the `labelled` rows; but on all of them if too few are left to shuffle."""
     model, n_repeats = predictor.model, options.n_repeats
-    is_training = training is table
-    table, warnings = conform_labelled(table, model.schema, target, model.classes, options.weight)
-    labelled, used = encode_target(table, target, model.classes), np.flatnonzero(_splits_by_column(model))
-    weights = np.ones(table.n_rows) if options.weight is None else read_weights(table, options.weight)
-    counted = np.flatnonzero(weights[labelled.rows])
-    if len(counted) < 2:
-        raise InputError("too_few_rows", f"Shuffling needs at least two rows that have a target {target!r}.")
+    if len(labelled.rows) < 2:
+        raise InputError("too_few_rows", "Shuffling needs at least two rows that have a target.")
+    measured, used = unseen.truth, np.flatnonzero(_splits_by_column(model))
+    if len(measured.rows) < 2:
+        measured = labelled._replace(warnings=[*labelled.warnings, ON_TRAINING_ROWS])
     n_rows = sample_size(
-        predictor, len(used) * n_repeats, len(counted), options.n_rows, DEFAULT_ROWS, "n_repeats"
+        predictor, len(used) * n_repeats, len(measured.rows), options.n_rows, DEFAULT_ROWS, "n_repeats"
     )
     random = np.random.default_rng(options.random_state)
-    chosen = counted[draw(len(counted), n_rows, random)]
-    rows, truth = labelled.rows[chosen], labelled.values[chosen]
-    matrix, share = encode(model.schema, table, rows), weights[rows] / weights[rows].sum()
-    n_training_rows = n_rows if is_training else count_training_rows(model.schema, matrix, training)
+    table, rows, truth, weights, warnings = measured.only(draw(len(measured.rows), n_rows, random))
+    matrix, share = encode(model.schema, table, rows), weights / weights.sum()
     # Every column meets the same shuffles, which makes their differences less noisy.
     seeds, column_of = random.integers(2**63, size=n_repeats), columns_of_features(model.schema)
     baseline = _error(predictor.predict(matrix, n_threads), truth, share)
@@ -124,9 +121,9 @@ def permutation_importance(
         metric="mse" if model.classes is None else "brier",
         baseline=baseline,
         n_rows=n_rows,
-        n_training_rows=n_training_rows,
+        n_training_rows=unseen.n_training_rows,
         importances=importances,
-        warnings=warnings + labelled.warnings + _training_warnings(n_training_rows, n_rows),
+        warnings=warnings,
     )
 
 
@@ -148,15 +145,3 @@ def _error(predictions: Array, truth: Array, share: Array) -> float:
         return float((share * (predictions - truth) ** 2).sum())
     predictions[np.arange(len(truth)), truth.astype(np.intp)] -= 1
     return float(np.einsum("r,rk,rk->", share, predictions, predictions))
-
-
-def _training_warnings(n_training_rows: int | None, n_rows: int) -> list[WarningMessage]:
-    risk = "On those, a column that the model only memorised looks important."
-    if n_training_rows is None:
-        message = f"Whether these are training rows could not be checked. {risk}"
-        return [WarningMessage("maybe_training_rows", message)]
-    message = (
-        f"{n_training_rows:,} of the {n_rows:,} rows measured are training rows, or equal to one. {risk} "
-        "Give the dataset_id of rows that it has not seen."
-    )
-    return [WarningMessage("training_rows", message)] if n_training_rows else []

@@ -40,6 +40,12 @@ def read_dataset(table: TableLike, options: ReadOptions = _GUESS_ALL) -> Dataset
             return Dataset(_with_original(read_source(source), table), sha256, list(source.warnings.values()))
 
 
+def content_hash(table: TableLike) -> str:
+    """The `sha256` that `read_dataset` would give."""
+    with _as_file(table) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = _GUESS_ALL) -> Table:
     """Rows to measure a model on: its features, and whatever else they hold."""
     table = with_named_index(table)

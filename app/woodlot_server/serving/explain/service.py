@@ -24,10 +24,10 @@ from woodlot.io.table import Table
 from woodlot_server.core.backend import Backend
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.offloading import Content
-from woodlot_server.datasets.service import open_table
+from woodlot_server.datasets.learnt import learnt_rows, training_table
+from woodlot_server.datasets.service import content_hash, open_table
 from woodlot_server.models.registry import Loaded
-from woodlot_server.models.schemas import Version
-from woodlot_server.models.service import get_version
+from woodlot_server.models.service import Stored, find_version
 from woodlot_server.serving.explain.schemas import DependenceQuery, ImportanceQuery, Paths
 
 VALUES_AT_ONCE = 20_000  # orjson holds the GIL while it writes
@@ -85,33 +85,22 @@ def importance(
 ) -> GainImportance | PermutationImportance:
     if query.method == "gain":
         return gain_importance(loaded.model.tree_model)
-    version = get_version(backend, f"{loaded.name}@{loaded.version}")
-    training = _training_table(backend, version)
-    is_training = query.dataset_id in (None, version.dataset_id)
-    table = training if training and is_training else _other_table(backend, query.dataset_id)
-    return loaded.model.with_card(version).permute(
-        table, query.target, training, query, backend.settings.threads
-    )
+    version = find_version(backend, f"{loaded.name}@{loaded.version}")
+    table = _table(backend, version, query.dataset_id)
+    sha256 = content_hash(backend, query.dataset_id) if query.dataset_id else version.details.dataset_sha256
+    model = loaded.model.with_card(version.details, learnt_rows(backend, version, loaded.model))
+    return model.permute(table, query.target, sha256, query, backend.settings.threads)
 
 
 def dependence(backend: Backend, loaded: Loaded, query: DependenceQuery) -> Dependence:
-    version = get_version(backend, f"{loaded.name}@{loaded.version}")
-    table = _training_table(backend, version) if query.dataset_id is None else None
-    table = table or _other_table(backend, query.dataset_id)
+    table = _table(backend, find_version(backend, f"{loaded.name}@{loaded.version}"), query.dataset_id)
     return partial_dependence(loaded.model.predictor, table, query, backend.settings.threads)
 
 
-def _training_table(backend: Backend, version: Version) -> Table | None:
-    try:
-        return open_table(backend, version.dataset_id) if version.dataset_id else None
-    except ApiError as error:
-        if error.status_code >= 500:
-            raise
-        return None  # It was deleted.
-
-
-def _other_table(backend: Backend, dataset_id: str | None) -> Table:
+def _table(backend: Backend, version: Stored, dataset_id: str | None) -> Table:
     if dataset_id is None:
+        if table := training_table(backend, version):
+            return table
         detail = "The model's training dataset is not on this server. Upload rows, and give their dataset_id."
         raise ApiError(422, "dataset_needed", detail)
     return open_table(backend, dataset_id)
