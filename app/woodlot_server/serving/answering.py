@@ -33,12 +33,12 @@ from woodlot_server.core.leaving import while_caller_waits
 from woodlot_server.core.offloading import Offload
 from woodlot_server.models.registry import Loaded, Registry
 from woodlot_server.serving.call import Call
-from woodlot_server.serving.reading import MAX_TEMPLATE_BYTES, Allowance
+from woodlot_server.serving.reading import Allowance
 from woodlot_server.serving.receiving import CHUNK_BYTES, FREE_BYTES, Received
 from woodlot_server.serving.scores import Reply
 
 SMALL_JSON_BYTES, SMALL_STEPS = 32_000, 500_000
-LIGHT_STEPS, LIGHT_REPLY_BYTES = 2 * 10**8, 2**20
+LIGHT_STEPS, LIGHT_BODY_BYTES, LIGHT_REPLY_BYTES = 2 * 10**8, 2**23, 2**20
 HEAVY_STEPS, HEAVY_SECONDS = 2 * 10**10, 0.25
 SECONDS_PER_MODEL_BYTE = 5e-9  # for a helper to load it
 
@@ -62,10 +62,14 @@ class Answerer:
             loaded = await self._registry.get(ref)
             if isinstance(outcome := await self._begin(request, loaded, body, read, format), Response):
                 return outcome
-            async with Received(request, is_text=True) as received:
+            async with Received(request, FREE_BYTES) as received:
                 received.body = body
                 return await self._finish(request, loaded, received, read, outcome)
-        async with Received(request, is_text=format in ("json", "csv")) as received:
+        # Longer text gains nothing from being in memory, as its reader takes far longer than a file does.
+        is_text, allowance = format in ("json", "csv"), self.allowance
+        async with Received(
+            request, allowance.whole_bytes if is_text else allowance.limits.max_bytes
+        ) as received:
             await received.read(encoding)
             loaded = await self._registry.get(ref)
             outcome = await self._begin(request, loaded, received.body, read, format)
@@ -89,7 +93,7 @@ class Answerer:
             is_light = own.n_steps <= LIGHT_STEPS and own.reply_bytes <= LIGHT_REPLY_BYTES
             return own, own.answer(self.allowance.n_threads) if is_light and own.effort.is_small else None
 
-        if len(body) <= MAX_TEMPLATE_BYTES and body[:2] != GZIP:
+        if len(body) <= LIGHT_BODY_BYTES and body[:2] != GZIP:
             call, reply = await asyncio.get_running_loop().run_in_executor(self._light, begin)
         else:  # Even to measure it takes a while.
             call, reply = await Offload(request).in_server(begin)

@@ -16,7 +16,7 @@ from woodlot.results import Predictions
 from woodlot_server.core.effort import Effort
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.json_chunks import Chunk
-from woodlot_server.serving.reading import Allowance, Rows, count, each, effort_of, is_counted
+from woodlot_server.serving.reading import Allowance, Rows, each, effort_of
 from woodlot_server.serving.scores import HELD_BYTES, TABLE_BYTES, ManyScores, Reply, Scores
 
 MAX_REPLY_VALUES = 100_000_000
@@ -42,8 +42,9 @@ class Call:
         self._coverage, self._writes_text = coverage, writes_text
         self._width = len(model.tree_model.classes or [None])
         self._steps_per_row = model.predictor.steps_per_row + self._width * STEPS_PER_WRITTEN_VALUE
-        self.n_rows = count(rows)  # exact once it has been answered
-        if is_counted(rows):
+        # It is exact once the call has been answered.
+        self.n_rows = len(rows.rows) if isinstance(rows, Encoded) else rows.n_rows
+        if isinstance(rows, Encoded) or rows.is_counted:
             self._check(self.n_rows)
         else:
             self.n_rows = min(self.n_rows, MAX_REPLY_VALUES // self._width)

@@ -22,8 +22,9 @@ from woodlot_server.core.errors import ApiError
 
 Rows = Encoded | Pieces
 
-# A smaller body is decoded in full before its template would be found. A larger one is read in pieces.
-TEMPLATE_BYTES, MAX_TEMPLATE_BYTES = 20_000, 2**23
+# A smaller body is decoded in full before its template would be found.
+TEMPLATE_BYTES = 20_000
+MIN_WHOLE_BYTES = 2**23
 # Each piece costs some time for every column, so they are as large as lets four requests work at once.
 PIECE_SHARE, MIN_PIECE_CELLS, MAX_PIECE_CELLS = 1 / 4, 2**16, 2**26
 
@@ -47,6 +48,14 @@ class Allowance(NamedTuple):
         )
         return cls(limits, n_cells, str(backend.storage.scratch), settings.threads)
 
+    @property
+    def whole_bytes(self) -> int:
+        """JSON of up to this size is tried whole by the fast reader, which is twice as quick as in pieces."""
+        return max(MIN_WHOLE_BYTES, self.piece_cells)
+
+    def fits_template(self, body: Body) -> bool:
+        return len(body) > TEMPLATE_BYTES and isinstance(body, bytes) and len(body) <= self.whole_bytes
+
     def check_rows(self, n_rows: int) -> None:
         if n_rows > self.limits.max_rows:
             detail = f"A request may hold at most {self.limits.max_rows:,} rows. Send fewer."
@@ -68,10 +77,6 @@ def each(rows: Rows) -> Iterable[Encoded]:
 
 def effort_of(rows: Rows) -> Effort:
     return Effort(rows.seconds, rows.n_bytes) if isinstance(rows, Pieces) else Effort()
-
-
-def fits_template(body: Body) -> bool:
-    return isinstance(body, bytes) and TEMPLATE_BYTES < len(body) <= MAX_TEMPLATE_BYTES
 
 
 def read_json(

@@ -16,8 +16,6 @@ from woodlot_server.core.leaving import while_caller_waits
 from woodlot_server.core.offloading import Offload
 
 FREE_BYTES = 2**16  # The connection's own buffers hold as much.
-# Longer text gains nothing from being in memory, as its reader takes far longer than the disk's cache.
-MAX_BUFFERED_TEXT = 2**24
 CHUNK_BYTES = 2**20
 
 
@@ -26,13 +24,13 @@ class Received(AsyncExitStack):
 
     body: Body
 
-    def __init__(self, request: Request, is_text: bool) -> None:
+    def __init__(self, request: Request, most_buffered: int) -> None:
         super().__init__()
         state = request.scope["state"]
         self._request, self._offload = request, Offload(request)
         self._budget: Budget = state["budget"]
         self._limit: int = state["backend"].settings.max_prediction_bytes
-        self._most_buffered = MAX_BUFFERED_TEXT if is_text else self._limit
+        self._most_buffered = most_buffered
         self._n_buffered = 0
         self.callback(self._free)
 

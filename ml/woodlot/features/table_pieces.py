@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import polars as pl
@@ -84,15 +84,16 @@ class TableRequest:
             yield Encoded(rows, reader_warnings(source, schema) + warnings)
             source.release()
 
-    @property
+    @cached_property
     def _names(self) -> list[str]:
         return [column.name for column in self.encoder.schema.columns]
 
     @contextmanager
     def _open(self) -> Iterator[Source]:
         encoding = self.encoder.schema.encoding
+        scratch = self.scratch if self.format == "csv" or self.body[:2] == GZIP else None
         with (
             open_body(self.body) as file,
-            open_source(file, self.options, self.limits, self.format, self.scratch, encoding) as source,
+            open_source(file, self.options, self.limits, self.format, scratch, encoding) as source,
         ):
             yield source

@@ -34,7 +34,7 @@ class RowAnalysis:
     async def reply(self, request: Request) -> Response:
         offload, format = Offload(request), request_format(request.headers.get("content-type", ""))
         allowance: Allowance = request.scope["state"]["answerer"].allowance
-        async with Received(request, is_text=True) as received:
+        async with Received(request, allowance.whole_bytes) as received:
             await received.read()
             outcome = await offload.in_server(partial(self._if_small, received.body, format, allowance))
             if isinstance(outcome, bytes):

@@ -27,7 +27,7 @@ from woodlot_server.serving.predict.schemas import (
     CsvOptions,
     Records,
 )
-from woodlot_server.serving.reading import Allowance, Rows, fits_template, read_json
+from woodlot_server.serving.reading import TEMPLATE_BYTES, Allowance, Rows, read_json
 
 Format = Literal["json", "csv", "parquet", "arrow"]
 FORMATS: dict[str, Format] = {
@@ -88,7 +88,9 @@ def read_rows(loaded: Loaded, body: Body, format: Format, options: CsvOptions, a
     if format != "json":
         limits, n_cells, scratch, _ = allowance
         return TableRequest(body, format, encoder, options, limits, scratch, n_cells).pieces()
-    if fits_template(body) and (template := find_template(body[:])):
+    if len(body) <= TEMPLATE_BYTES:
+        return _from_json(encoder, allowance, parse_json(body[:]))
+    if allowance.fits_template(body) and (template := find_template(body[:])):
         _columns_and_rows(template.sample)
         if encoded := encoder.json(body[:], template, allowance.limits.max_rows):
             allowance.check_rows(len(encoded.rows))

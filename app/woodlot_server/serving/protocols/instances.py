@@ -24,7 +24,7 @@ from woodlot_server.serving.predict.requests import encode_json_rows, read_rows
 from woodlot_server.serving.predict.schemas import GUESS_ALL, JSON
 from woodlot_server.serving.protocols.schemas import Instances, OutputName
 from woodlot_server.serving.protocols.serving import parse_python_json, refuse
-from woodlot_server.serving.reading import Allowance, Rows, fits_template, read_json
+from woodlot_server.serving.reading import Allowance, Rows, read_json
 from woodlot_server.serving.scores import Reply, Scores
 
 KEYS = tuple(Instances.model_fields)
@@ -35,7 +35,7 @@ BEFORE_ROWS = re.compile(
 
 
 def read_instances(output: OutputName, loaded: Loaded, body: Body, allowance: Allowance) -> Call:
-    rows = (fits_template(body) and _encode_in_place(loaded, body[:], allowance)) or read_json(
+    rows = (allowance.fits_template(body) and _encode_in_place(loaded, body[:], allowance)) or read_json(
         body, len(body), parse_python_json, _is_long, partial(_encode, loaded, allowance), allowance
     )
     return Call(loaded.model, allowance, rows, partial(_reply, output))
