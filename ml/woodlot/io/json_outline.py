@@ -19,7 +19,7 @@ Decode = Callable[[bytes], Any]  # raises InputError
 # What a byte of JSON can take once it is Python objects: `{},` becomes a dictionary.
 DECODED_BYTES_PER_BYTE = 32
 _MAX_DECODED_BYTES = 2**20
-_MAX_VALUES = 30_000
+_MAX_VALUES = 12_000
 _MAX_DEPTH = 4
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\w.+-]*', re.DOTALL)
@@ -174,7 +174,13 @@ class _Reader:
         self._n_decoded += self.at - start
         if self._n_decoded > _MAX_DECODED_BYTES:
             raise IntricateError
-        return _decoded(self._decode, self._body[start : self.at], start)
+        first, last = start - self._window_start, self.at - self._window_start
+        text = (
+            self._window[first:last]
+            if first >= 0 and last <= len(self._window)
+            else self._body[start : self.at]
+        )
+        return _decoded(self._decode, text, start)
 
     def _pass(self, pattern: re.Pattern[bytes]) -> None:
         """Move past a pattern that always matches. The window grows until it shows where that ends."""
