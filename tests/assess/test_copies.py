@@ -1,11 +1,16 @@
 """Copies of a row are told from rows that are equal by nature."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
+import woodlot
+from tests.assess.training import examples_of
 from woodlot.io.table import Table
 from woodlot.learn.copies import find_copies, find_learnt, fingerprints
+from woodlot.learn.folds import holdout, k_fold
 
 
 def measurements(n_rows, seed=0):
@@ -118,3 +123,36 @@ def test_learnt_rows_are_known_again_unless_fresh_rows_match_as_often():
     learnt = prints(answers(300))
     assert not find_learnt(prints(answers(300, seed=1)), learnt, None).any()
     assert find_learnt(learnt, learnt, None).all()
+
+
+@pytest.mark.parametrize("validation", [{}, {"group": "g"}, {"time": "g"}])
+def test_no_fold_learns_from_a_copy_of_a_row_that_it_tests(validation):
+    origins = ORIGINS["resampled"](200)
+    frame = measurements(200)[origins].with_columns(g=np.arange(400) // 10)
+    examples = replace(examples_of(frame, validation=validation), copies=origins)
+    folds = [*k_fold(examples, 5, seed=0), *holdout(examples, 0.3, seed=0)]
+    assert len(folds) == 6
+    for learn, test in folds:
+        assert not np.isin(origins[test], origins[learn]).any()
+        assert not (validation and np.isin(test // 10, learn // 10).any())
+
+
+@pytest.mark.filterwarnings("ignore:The model has no split")
+@pytest.mark.parametrize("algorithm", ["tree", "random_forest", "boosting"])
+def test_coin_flips_written_twice_show_no_skill(algorithm):
+    frame = measurements(400).with_columns(code=pl.format("c{}", pl.int_range(400) // 3))
+    model = woodlot.train(pl.concat([frame] * 2), "y", algorithm=algorithm, n_threads=1, progress=False)
+    assert model.metrics["auc"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_an_eval_set_loses_the_rows_that_are_learnt_from():
+    learnt, fresh = measurements(300), measurements(100, seed=1)
+    with pytest.warns(woodlot.WoodlotWarning) as caught:
+        clean, mixed = (
+            woodlot.train(learnt, "y", early_stopping=rows, n_threads=1, progress=False)
+            for rows in (fresh, pl.concat([learnt[:150], fresh]))
+        )
+    assert any("150 of the 250 rows" in str(warning.message) for warning in caught)
+    assert mixed.metrics == clean.metrics
+    with pytest.raises(woodlot.InputError, match="Give at least 10 that are not"):
+        woodlot.train(learnt, "y", early_stopping=learnt[::-1], n_threads=1, progress=False)

@@ -71,6 +71,31 @@ def test_sets_cover_their_share_and_always_hold_the_prediction(n_classes):
     assert sizes[is_loud].mean() > sizes[~is_loud].mean()
 
 
+def test_each_class_is_covered_and_the_rarest_share_their_rows():
+    def classes(n_rows, seed):
+        y = table(n_rows, seed)["y"].to_numpy()
+        labels = np.where(y > 4, 1, np.where(y < -5, 2 + np.arange(n_rows) % 8, 0))
+        return table(n_rows, seed).with_columns(y=labels).cast({"y": str}), labels
+
+    model, (new, labels) = trained(classes(3000, 0)[0], **FOREST).model, classes(20_000, 1)
+    assert model.extras["calibration/strata"].tolist() == [0, 1] + [2] * 8
+    is_covered = answer(model, new)[np.arange(len(new)), labels]
+    assert is_covered[labels == 1].mean() == pytest.approx(0.9, abs=0.07)
+    assert is_covered[labels > 1].mean() == pytest.approx(0.9, abs=0.1)
+    assert answer(model, new, 0.999)[:, 1:].all()  # Their rows are too few to rule them out.
+
+
+def test_format_1_has_one_threshold_for_all_classes():
+    frame = as_classes(table(300, 0), 3)
+    stored = {"format_version": [1], "scores": [-0.9, -0.3, -0.1], "levels": [0.25, 0.5, 0.75]}
+    extras = {f"calibration/{name}": np.array(values) for name, values in stored.items()}
+    model = replace(trained(frame, **FOREST).model, extras=extras)
+    chances = Predictor(model).predict(encode(model, frame))
+    assert (answer(model, frame, 0.5) == (chances >= 0.3)).all()
+    with pytest.raises(InputError, match=r"the most they support is 0\.75\."):
+        answer(model, frame, 0.8)
+
+
 def test_counts_have_no_negative_bound_and_a_constant_no_width():
     frame = table(300, 0).with_columns(pl.col("y").clip(0).round())
     counting = trained(
@@ -103,6 +128,10 @@ def test_a_level_beyond_the_held_out_rows_is_refused():
         ("scores", lambda array: array[0]),
         ("levels", lambda array: array * 2),
         ("levels", None),
+        ("starts", lambda array: array + 1),
+        ("starts", lambda array: array[:0]),
+        ("strata", lambda array: array + 1),
+        ("max_coverage", lambda array: array * 0 + 1),
         ("format_version", lambda array: array + 1),
         ("noise/feature", lambda array: array + 4),
         ("noise/children", lambda array: array * 0),

@@ -73,8 +73,9 @@ def calibrate_later(
         distance[tested] = seconds[tested] - end
     places, errors = np.searchsorted(examples.rows, kept.rows), np.abs(kept.target - kept.predictions)
     growth = _growth(errors, distance[places], period[places], truncated(kept.weight))
-    undated = kept._replace(features=kept.features.copy())
-    undated.features[:, feature] = 0  # What was noisy on some date says nothing of the dates to come.
+    # How noisy some period was says nothing of the next. Under a trend, the prediction also tells the period.
+    is_of_period = [own.date_part in ("time", "month") for own in schema.features]
+    undated = kept._replace(features=np.where(is_of_period, 0, kept.features), predictions=0 * errors)
     errors /= 1 + growth * distance[places]
     return horizon._replace(growth=growth), _calibrate_errors(
         model, examples, period, undated, errors, n_threads
