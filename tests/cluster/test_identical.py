@@ -94,6 +94,13 @@ def test_the_model_is_identical(case):
     assert case != "ensemble" or trained.model.target_encoding.n_features
 
 
+def test_copies_and_a_trend_are_found_alike():
+    day, noise = np.tile(np.arange(300), 2), np.tile(np.random.default_rng(0).normal(size=300), 2)
+    table = Table.from_frame(pl.DataFrame({"day": pl.Series(day).cast(pl.Date), "target": day / 20 + noise}))
+    request = {"algorithm": "bagging", "params": {"n_estimators": 5}}
+    assert check(lambda: table, request, [3]).metrics.method == "time"
+
+
 def test_a_continued_booster_stops_at_the_same_round():
     first = check(lambda: table_of(1000), {"params": SAMPLED} | NONE, [])
     sources = Sources(InitModel(first.model, first.params), table_of(300, seed=2), patience=3)
