@@ -14,11 +14,6 @@ from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
 
 DEFAULT_ROWS = 10_000
-ON_TRAINING_ROWS = WarningMessage(
-    "training_rows",
-    "The model learnt from these rows. On those, a column that it only memorised looks important. "
-    "Give rows that it has not seen.",
-)
 
 
 class PermutationOptions(BaseModel, frozen=True, extra="forbid"):
@@ -87,13 +82,15 @@ def permutation_importance(
         raise InputError("too_few_rows", "Shuffling needs at least two rows that have a target.")
     measured, used = unseen.truth, np.flatnonzero(_splits_by_column(model))
     if len(measured.rows) < 2:
-        measured = labelled._replace(warnings=[*labelled.warnings, ON_TRAINING_ROWS])
+        measured = labelled
     n_rows = sample_size(
         predictor, len(used) * n_repeats, len(measured.rows), options.n_rows, DEFAULT_ROWS, "n_repeats"
     )
     random = np.random.default_rng(options.random_state)
     table, rows, truth, weights, warnings = measured.only(draw(len(measured.rows), n_rows, random))
     matrix, share = encode(model.schema, table, rows), weights / weights.sum()
+    if measured is labelled:
+        warnings = [*warnings, _on_training_rows(unseen.n_training_rows or 0, n_rows)]
     # Every column meets the same shuffles, which makes their differences less noisy.
     seeds, column_of = random.integers(2**63, size=n_repeats), columns_of_features(model.schema)
     baseline = _error(predictor.predict(matrix, n_threads), truth, share)
@@ -145,3 +142,12 @@ def _error(predictions: Array, truth: Array, share: Array) -> float:
         return float((share * (predictions - truth) ** 2).sum())
     predictions[np.arange(len(truth)), truth.astype(np.intp)] -= 1
     return float(np.einsum("r,rk,rk->", share, predictions, predictions))
+
+
+def _on_training_rows(n_training_rows: int, n_rows: int) -> WarningMessage:
+    message = (
+        f"{min(n_training_rows, n_rows):,} of the {n_rows:,} rows measured are training rows, or equal to "
+        "one. On those, a column that the model only memorised looks important. "
+        "Give the dataset_id of rows that it has not seen."
+    )
+    return WarningMessage("training_rows", message)
