@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,7 +13,9 @@ pytestmark = pytest.mark.slow
 
 def test_a_failed_job_says_why(tab, api):
     model = api.fit("x,y\n1,1\n2,2\n3,3\n")
-    request = {"dataset_id": api.upload("x\n" + "1\n" * TRIAL_ROWS + "many\n")}
+    # A small CSV file would be checked whole, and refused before there was a job.
+    pl.DataFrame({"x": ["1"] * TRIAL_ROWS + ["many"]}).write_parquet(file := io.BytesIO())
+    request = {"dataset_id": api.upload(file.getvalue())}
     job = ok(api.post(f"/models/{model}/batch-predictions?wait={PATIENCE_SECONDS}", json=request))
     tab.open(f"jobs/{job['id']}")
     tab.wait_for_job("failed")

@@ -4,6 +4,7 @@ from concurrent.futures import CancelledError
 
 import pytest
 
+from harness.server import eventually
 from woodlot.compute.threads import in_order, over_ranges, raise_if_cancelled
 
 
@@ -13,10 +14,10 @@ def press_ctrl_c():
 
 def all_mapping_threads_end():
     """One that Ctrl-C caught as it was being started is not waited for, and ends a moment later."""
-    threads = [thread for thread in threading.enumerate() if "woodlot-map" in thread.name]
-    for thread in threads:
-        thread.join(120)
-    return not any(thread.is_alive() for thread in threads)
+    # It cannot be joined while it starts, and Ctrl-C may leave it listed without ever starting it.
+    return eventually(
+        lambda: not any("woodlot-map" in t.name and t.is_alive() for t in threading.enumerate())
+    )
 
 
 def test_ctrl_c_drops_queued_work_and_ends_nested_work():
