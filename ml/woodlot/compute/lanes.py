@@ -203,8 +203,21 @@ def as_float(_: Any, vector: Any) -> Any:
 
 @instruction
 def mask_bits(_: Any, mask: Any) -> Any:
-    """A comparison of 64 lanes as the bits of an integer, the first lane lowest."""
-    return types.int64(mask), lambda _, builder, __, args: builder.bitcast(args[0], INT64)
+    """A comparison of up to 64 lanes as the bits of an integer, the first lane lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), INT64)
+
+    return types.int64(mask), emit
+
+
+@instruction
+def bits_mask(_: Any, bits: Any) -> Any:
+    """The reverse of `mask_bits`, for 64 lanes."""
+    kind = Lanes(types.boolean, 64)
+    return kind(types.int64), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(kind)
+    )
 
 
 @instruction

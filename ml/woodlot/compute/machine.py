@@ -49,10 +49,17 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @instruction
 def lowest_set_bit(_: Any, bits: Any) -> Any:
+    """64 if there is none."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(1))
+        return builder.cttz(args[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), emit
+
+
+@instruction
+def count_set_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @instruction

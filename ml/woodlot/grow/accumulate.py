@@ -13,24 +13,37 @@ of a stack of two blocks, where byte = bin₀ + 3 × bin₁:
 
 from woodlot.compute import peers
 from woodlot.compute.jit import Array, inline, inner
-from woodlot.compute.lanes import Vector, load, splat, store
+from woodlot.compute.lanes import Vector, load, splat, store, where
 from woodlot.compute.machine import prefetch, unsigned
 from woodlot.grow.dense import PACKED_ROWS, Histogram, combine, histogram, histogram_of, read, unpack, write
-from woodlot.grow.partition import rows_of
+from woodlot.grow.partition import PREFETCH_ROWS, rows_of
 from woodlot.grow.state import LANES, STACK_CELLS, STACKS_PER_PASS, SUM, State
 
-PREFETCH_ROWS = 48
-HALF = LANES // 2
+PAIRS = LANES // 2
 REPLACE, ADD, ADD_TO_SUMS = range(3)  # what draining does to the histogram
 
 
 @inner
 def sum_shard(state: State, part: int, shard: int) -> None:
     """Fill `dense.partial[shard]` from the shard's rows of the leaf `control.summed`."""
-    n_stacks = len(state.dense.blocks.first_block) - 1
-    for first in range(0, n_stacks, STACKS_PER_PASS):
-        stacks = first, min(first + STACKS_PER_PASS, n_stacks)
-        _sum_rows(state, part, (shard, shard + 1), stacks, _partial_of(state, shard))
+    first = 0
+    while first < len(state.dense.blocks.first_block) - 1:
+        last = end_of_pass(state, first)
+        _sum_rows(state, part, (shard, shard + 1), (first, last), _partial_of(state, shard))
+        first = last
+
+
+@inline
+def end_of_pass(state: State, stack: int) -> int:
+    """The first stack of the next pass. A stack of rare features is a pass by itself."""
+    if stack >= _first_rare_stack(state):
+        return stack + 1
+    return min((stack // STACKS_PER_PASS + 1) * STACKS_PER_PASS, _first_rare_stack(state))
+
+
+@inline
+def _first_rare_stack(state: State) -> int:
+    return (state.dense.blocks.n_bytes + LANES - 1) // LANES
 
 
 @inner
@@ -85,50 +98,104 @@ def _sum_rows(
 ) -> None:
     """Make `target`, for these stacks, the histogram of the summed leaf's rows in these shards."""
     words, buffer, action = state.dense.words, state.dense.buffer[part], REPLACE
+    is_rare, total = stacks[0] >= _first_rare_stack(state), 0
     for shard in range(shards[0], shards[1]):
         rows = rows_of(state, state.control[0].summed, shard)
         for first in range(0, len(rows), PACKED_ROWS):
             for word in range(len(words)):
-                _add_rows(state, rows[first : first + PACKED_ROWS], words[word], stacks, buffer)
+                if is_rare:
+                    total += _add_entries(
+                        state, rows[first : first + PACKED_ROWS], words[word], stacks[0], buffer
+                    )
+                else:
+                    _add_rows(state, rows[first : first + PACKED_ROWS], words[word], stacks, buffer)
                 if not target.is_packed:
-                    _drain(state, stacks, buffer, target, ADD_TO_SUMS if word else action)
-                    action = ADD
+                    _drain(state, stacks, buffer, total, target, ADD_TO_SUMS if word else action)
+                    action, total = ADD, 0
     if action == REPLACE:
-        _drain(state, stacks, buffer, target, action)
+        _drain(state, stacks, buffer, total, target, action)
 
 
 @inner
 def _add_rows(state: State, rows: Array, words: Array, stacks: tuple[int, int], buffer: Array) -> None:
     """buffer[stack, byte, lane] += words[row]"""
-    blocks, n_rows = state.dense.blocks, len(rows)
-    bins, first_lane = blocks.bins[stacks[0] // STACKS_PER_PASS], stacks[0] % STACKS_PER_PASS * LANES
-    last_is_half = len(blocks.features) - blocks.first_block[stacks[1] - 1] * LANES <= HALF
-    n_halves = 2 * (stacks[1] - stacks[0]) - last_is_half
-    for i in range(n_rows):
-        ahead = rows[unsigned(min(i + PREFETCH_ROWS, n_rows - 1))]
+    blocks, first_lane = state.dense.blocks, stacks[0] % STACKS_PER_PASS * LANES
+    bins = blocks.bins[stacks[0] // STACKS_PER_PASS]
+    n_pairs = (min(blocks.n_bytes, stacks[1] * LANES) - stacks[0] * LANES + 1) // 2
+    for i in range(len(rows)):
+        row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS)]
         prefetch(bins, ahead * bins.shape[1] + first_lane)
         prefetch(words, ahead)
-        own, word = bins[rows[i], unsigned(first_lane) :], words[rows[i]]
+        own, word = bins[row], words[row]
         # Written out, so that every offset is a constant.
-        _add_to_stack(buffer, own, 0, word, n_halves)
-        _add_to_stack(buffer, own, 1, word, n_halves)
-        _add_to_stack(buffer, own, 2, word, n_halves)
-        _add_to_stack(buffer, own, 3, word, n_halves)
+        _add_to_stack(buffer, own, first_lane, 0, word, n_pairs)
+        if n_pairs > PAIRS:
+            _add_to_stack(buffer, own, first_lane, 1, word, n_pairs)
+        if n_pairs > 2 * PAIRS:
+            _add_to_stack(buffer, own, first_lane, 2, word, n_pairs)
+            _add_to_stack(buffer, own, first_lane, 3, word, n_pairs)
 
 
 @inline
-def _add_to_stack(buffer: Array, bins: Array, stack: int, word: int, n_halves: int) -> None:
-    for half in range(2):
-        if 2 * stack + half < n_halves:
-            for step in range(HALF):
-                lane = half * HALF + step
-                byte = bins[unsigned(stack * LANES + lane)]
-                buffer[unsigned(stack * STACK_CELLS + byte * LANES + lane)] += word
+def _add_to_stack(buffer: Array, bins: Array, first_lane: int, stack: int, word: int, n_pairs: int) -> None:
+    for pair in range(PAIRS):
+        if stack * PAIRS + pair >= n_pairs:
+            return
+        for lane in range(2 * pair, 2 * pair + 2):
+            byte = bins[unsigned(first_lane + stack * LANES + lane)]
+            buffer[unsigned(stack * STACK_CELLS + byte * LANES + lane)] += word
 
 
 @inner
-def _drain(state: State, stacks: tuple[int, int], buffer: Array, target: Histogram, action: int) -> None:
-    """Move the buffer into `target` and leave it zero. Each stack's blocks are taken from last to first."""
+def _add_entries(state: State, rows: Array, words: Array, stack: int, buffer: Array) -> int:
+    """buffer[cell] += words[row], for the cells that a row lists. Returns the sum of the words."""
+    first_entry = state.dense.blocks.first_entry[stack - _first_rare_stack(state)]
+    entries, total = state.dense.blocks.entries, 0
+    for i in range(len(rows)):
+        row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS // 4)]
+        prefetch(first_entry, ahead)
+        prefetch(words, ahead)
+        prefetch(entries, first_entry[rows[unsigned(min(i + PREFETCH_ROWS // 8, len(rows) - 1))]])
+        word = words[row]
+        for entry in range(first_entry[row], first_entry[row + 1]):
+            buffer[entries[unsigned(entry)]] += word
+        total += word
+    return total
+
+
+@inline
+def _drain(
+    state: State, stacks: tuple[int, int], buffer: Array, total: int, target: Histogram, action: int
+) -> None:
+    """Move the buffer into `target` and leave it zero."""
+    if stacks[0] >= _first_rare_stack(state):
+        _drain_entries(state, stacks[0], buffer, total, target, action)
+    else:
+        _drain_bytes(state, stacks, buffer, target, action)
+
+
+@inner
+def _drain_entries(
+    state: State, stack: int, buffer: Array, total: int, target: Histogram, action: int
+) -> None:
+    """Each feature's zero bin gets what its other bins leave of the `total`."""
+    blocks = state.dense.blocks
+    first = blocks.first_cell[blocks.first_block[stack]]
+    for block in range(blocks.first_block[stack], blocks.first_block[stack + 1]):
+        start, stop = blocks.first_cell[block] + blocks.lowest[block] * LANES, blocks.first_cell[block + 1]
+        rest, zero_cell = splat(total, LANES), load(blocks.zero_cell, block * LANES, LANES)
+        for cell in range(start, stop, LANES):
+            rest = rest - load(buffer, cell - first, LANES)
+        for cell in range(start, stop, LANES):
+            _deliver(where(zero_cell == cell, rest, load(buffer, cell - first, LANES)), target, cell, action)
+            store(buffer, cell - first, splat(0, LANES))
+
+
+@inner
+def _drain_bytes(
+    state: State, stacks: tuple[int, int], buffer: Array, target: Histogram, action: int
+) -> None:
+    """Each stack's blocks are taken from last to first."""
     blocks, zeros = state.dense.blocks, splat(0, LANES)
     for stack in range(stacks[0], stacks[1]):
         joint = buffer[(stack - stacks[0]) * STACK_CELLS :]

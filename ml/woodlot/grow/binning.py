@@ -20,14 +20,17 @@ BYTE_BINS = 256
 RUN = 512  # values searched together: they and their counts stay in the first-level cache
 PIECE = 128 * RUN
 BUCKETS = 1 << 15
+MAX_PLAIN_ROWS = 300  # so few are searched before the kernel would have begun
 MAX_SEARCHED_EDGES = 1 << 16  # more do not fit the cache, and a sort beats a search
 
 FEATURE = np.dtype(
     [
         ("n_bins", np.int64),
         ("first_edge", np.int64),  # bin c >= 1 holds the values from edges[first_edge + c - 1] up
-        ("column", np.int64),  # the row of `BinnedData.narrow` or `BinnedData.wide`
+        ("column", np.int64),  # its place in `BinnedData.narrow`, `wide` or `compressed`
+        ("zero_bin", np.int64),  # where a value of 0 would lie; of a category, the commonest level
         ("is_wide", np.bool_),
+        ("is_compressed", np.bool_),
         ("is_categorical", np.bool_),  # level i has bin i + 1
         ("is_exact", np.bool_),  # each bin is one value, and that value is its edge
         ("has_missing", np.bool_),
@@ -36,13 +39,29 @@ FEATURE = np.dtype(
 )
 
 
+class Nonzeros(NamedTuple):
+    """A column that is 0 in all other rows."""
+
+    rows: Array
+    values: Array
+
+
+class Compressed(NamedTuple):
+    """One-byte columns that list only the rows outside their zero bin."""
+
+    start: Array  # int64[n_compressed + 1]
+    rows: Array  # uint32
+    bins: Array  # uint8
+
+
 class BinnedData(NamedTuple):
     """The bin index of every row in every feature."""
 
     features: Array  # FEATURE[n_features]
-    narrow: Array  # uint8[n_features, n_rows]; the rows of wide features are unused, and take no memory
+    narrow: Array  # uint8[n_uncompressed, n_rows]; the rows of wide features are unused, and take no memory
     wide: Array  # uint32[n_wide, n_rows], for features with more bins than a byte holds
     edges: Array  # float64: every feature's bin edges, one feature after another
+    compressed: Compressed  # only for boosting, which alone can read them
 
     @property
     def n_rows(self) -> int:
@@ -50,44 +69,75 @@ class BinnedData(NamedTuple):
 
 
 def bin_features(
-    columns: Iterable[tuple[int, Array]],
+    columns: Iterable[tuple[int, Array | Nonzeros]],
     n_levels: Sequence[int | None],
     n_rows: int,
     max_bins: int | None,
     n_threads: int,
     found: Mapping[int, tuple[Array, bool]] | None = None,
+    compressed: Sequence[int] = (),
 ) -> BinnedData:
-    """Bin (feature, values) pairs as they come. `n_levels` is None for a numeric feature.
+    """Bin (feature, values) pairs, which come in order. `n_levels` is None for a numeric feature.
 
     With `max_bins=None`, each distinct value gets a bin. If these are only some of the rows, `found` has
-    what `find_edges` gave for all of them.
+    what `find_edges` gave for all of them. The `compressed` features come as `Nonzeros`, and must fit a byte.
     """
-    features, narrow = np.zeros(len(n_levels), FEATURE), np.empty((len(n_levels), n_rows), np.uint8)
-    wide: list[Array] = []
-    edges = [np.empty(0)] * len(n_levels)
+    features = np.zeros(len(n_levels), FEATURE)
+    features["is_categorical"] = [levels is not None for levels in n_levels]
+    features["is_compressed"][list(compressed)] = True
+    places = np.cumsum(~features["is_compressed"]) - 1
+    narrow = np.empty((len(n_levels) - len(compressed), n_rows), np.uint8)
 
-    def bin_one(column: tuple[int, Array]) -> tuple[int, bool, Array]:
-        feature, values = column
-        levels = n_levels[feature]
-        if levels is None:
-            edges[feature], is_exact = found[feature] if found else find_edges(values, max_bins)
+    def bin_one(column: tuple[int, Array | Nonzeros]) -> _Binned:
+        feature, given = column
+        rows, values = given if isinstance(given, Nonzeros) else (None, given)
+        if (levels := n_levels[feature]) is None:
+            edges, is_exact = found[feature] if found else find_edges(values, max_bins, n_rows - len(values))
         else:
-            edges[feature], is_exact = np.arange(max(levels, 1), dtype=float), True
-        bins = narrow[feature] if len(edges[feature]) < BYTE_BINS else np.empty(n_rows, np.uint32)
-        assign_bins(values, edges[feature], levels is not None, bins)
-        return feature, is_exact, bins
+            edges, is_exact = np.arange(max(levels, 1), dtype=float), True
+        if rows is not None:
+            bins = np.empty(len(rows), np.uint8)
+        else:
+            bins = narrow[places[feature]] if len(edges) < BYTE_BINS else np.empty(n_rows, np.uint32)
+        assign_bins(values, edges, levels is not None, bins)
+        return _Binned(edges, is_exact, bins, rows)
 
-    is_small = n_rows < 10_000  # a thread costs more than such a column
-    for feature, is_exact, bins in in_order(bin_one, columns, 1 if is_small else n_threads):
-        is_wide, is_categorical = bins.dtype != np.uint8, n_levels[feature] is not None
-        place = len(edges[feature]) + 1, 0, len(wide) if is_wide else feature
-        features[feature] = (*place, is_wide, is_categorical, is_exact, bins.min(initial=1) == 0)
-        if is_wide:
-            wide.append(bins)
-    features["first_edge"][1:] = np.cumsum([len(own) for own in edges[:-1]])
+    is_small = n_rows < 10_000 or len(compressed) > len(narrow)  # a thread costs more than such a column
+    done = list(in_order(bin_one, columns, 1 if is_small else n_threads))
+    features["n_bins"] = [len(own.edges) + 1 for own in done]
+    features["first_edge"][1:] = np.cumsum(features["n_bins"][:-1] - 1)
+    features["zero_bin"] = [max(own.edges.searchsorted(0.0, "right"), 1) for own in done]
+    features["is_wide"] = features["n_bins"] > BYTE_BINS
+    features["is_exact"] = [own.is_exact for own in done]
+    features["has_missing"] = [np.count_nonzero(own.bins) < len(own.bins) for own in done]
+    features["column"] = places
+    for kind in ("is_wide", "is_compressed"):
+        features["column"][features[kind]] = np.arange(np.count_nonzero(features[kind]))
+    wide = [own.bins for own in done if own.bins.dtype != np.uint8]
     return BinnedData(
-        features, narrow, np.array(wide, np.uint32).reshape(len(wide), n_rows), np.concatenate(edges)
+        features,
+        narrow,
+        np.array(wide, np.uint32).reshape(len(wide), n_rows),
+        np.concatenate([own.edges for own in done]),
+        _compress([done[feature] for feature in compressed], features["zero_bin"][list(compressed)]),
     )
+
+
+class _Binned(NamedTuple):
+    edges: Array
+    is_exact: bool
+    bins: Array
+    rows: Array | None  # of a compressed feature
+
+
+def _compress(columns: list[_Binned], zero_bins: Array) -> Compressed:
+    rows, bins = [np.empty(0, np.uint32)], [np.empty(0, np.uint8)]
+    for own, zero_bin in zip(columns, zero_bins.tolist(), strict=True):
+        assert own.rows is not None
+        is_listed = own.bins != zero_bin
+        rows.append(own.rows[is_listed].astype(np.uint32))
+        bins.append(own.bins[is_listed])
+    return Compressed(np.cumsum(list(map(len, rows))), np.concatenate(rows), np.concatenate(bins))
 
 
 def assign_bins(values: Array, edges: Array, is_categorical: bool, bins: Array) -> None:
@@ -96,6 +146,9 @@ def assign_bins(values: Array, edges: Array, is_categorical: bool, bins: Array) 
     elif len(edges) > MAX_SEARCHED_EDGES:
         order = np.argsort(values)
         bins[order] = np.searchsorted(edges, values[order], "right")
+        bins[np.isnan(values)] = 0
+    elif len(values) <= MAX_PLAIN_ROWS:
+        bins[:] = edges.searchsorted(values, "right")
         bins[np.isnan(values)] = 0
     else:
         # With enough rows to repay building it, a lookup table replaces the binary search's first steps.

@@ -87,10 +87,17 @@ def allows(node: Node, left_count: Vector, left_weight: Vector) -> Vector:
 
 
 @inline
-def gain_of_score(best_score: float, node: Node) -> float:
+def gain_of_score(best_score: Vector, node: Node) -> Vector:
     """The children pay the L2 penalty twice where the node paid it once."""
     total = _shrink(node.sum, node.l1)
-    return float((best_score - total * total * node.l2 / (node.weight - node.l2)) / node.weight)
+    return (best_score - total * total * node.l2 / (node.weight - node.l2)) / node.weight
+
+
+@inline
+def own_term(node: Node) -> float:
+    """The node's sum² / weight, which its children's must exceed to gain anything."""
+    total = _shrink(node.sum, node.l1)
+    return float(total * total / (node.weight - node.l2))
 
 
 @inline

@@ -7,15 +7,20 @@ from woodlot.compute.numeric import LARGEST, midpoint
 
 GAP_CUT_SHARE = 16  # up to one cut in this many goes to a wide gap rather than a quantile
 PROBES_PER_BIN = 16
+MAX_RUNS_PER_PROBE = 8  # with more distinct values, only some of them are tried as edges
 
 
-def find_edges(values: Array, max_bins: int | None) -> tuple[Array, bool]:
+def find_edges(values: Array, max_bins: int | None, n_zeros: int = 0) -> tuple[Array, bool]:
     """The lower end of each bin, and whether every distinct value got a bin of its own.
 
     The whole column is sorted, which costs little: a sample would lose rare values and thin tails.
+    A sparse column has `n_zeros` more rows than `values`.
     """
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type(np.nan))]
+    n_probes = PROBES_PER_BIN * (max_bins or 0)
+    # One zero stands for all, unless rows will be probed.
+    n_added = n_zeros if len(values) >= MAX_RUNS_PER_PROBE * n_probes else min(n_zeros, 1)
+    ordered = np.sort(np.concatenate([values, np.zeros(n_added, values.dtype)]) if n_added else values)
+    ordered = ordered[: ordered.searchsorted(ordered.dtype.type(np.nan))]
     if not len(ordered):
         return np.zeros(1), True
     is_new = np.empty(len(ordered) + 1, bool)
@@ -24,9 +29,10 @@ def find_edges(values: Array, max_bins: int | None) -> tuple[Array, bool]:
     n_distinct = np.count_nonzero(is_new) - 1
     if max_bins is None or n_distinct <= max_bins:
         return ordered[is_new[:-1]].astype(np.float64), True
-    n_probes = PROBES_PER_BIN * max_bins
-    starts = np.flatnonzero(is_new) if n_distinct <= 8 * n_probes else _some_starts(ordered, n_probes)
+    is_probed = n_distinct > MAX_RUNS_PER_PROBE * n_probes
+    starts = _some_starts(ordered, n_probes) if is_probed else np.flatnonzero(is_new)
     below, above = ordered[starts[1:-1] - 1].astype(np.float64), ordered[starts[1:-1]].astype(np.float64)
+    starts[1 + below.searchsorted(0.0) :] += n_zeros - n_added
     edges = np.empty(max_bins)
     return edges[: _place_edges(below, above, starts, _wide_gaps(below, above, max_bins), edges)], False
 

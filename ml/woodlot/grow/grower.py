@@ -6,7 +6,7 @@ import numpy as np
 
 from woodlot.compute import workers
 from woodlot.compute.jit import Array, aligned_zeros
-from woodlot.grow import steps
+from woodlot.grow import labels, steps
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.partition import CHUNK, PREFETCH_ROWS
 from woodlot.grow.sparse import SPACING
@@ -18,6 +18,8 @@ from woodlot.grow.state import (
     GROUP,
     LANES,
     LEAF,
+    NO_LEAF,
+    NONE,
     RUN,
     SETTINGS,
     SMALL_ROWS,
@@ -82,6 +84,9 @@ class Grower:
             1, min(limits.max_leaves or n_rows, n_rows // limits.min_rows_leaf, 2 ** min(max_depth, 31))
         )
         max_levels = int(binned.features["n_bins"][binned.features["is_categorical"]].max(initial=0))
+        dense = _new_dense(binned, blocks, limits, n_words, n_shards, n_parts, max_leaves)
+        # Labels list a leaf's rows only once, which is enough if every histogram is dense, and is kept.
+        has_labels = not blocks.is_sparse.any() and max_leaves <= min(labels.MAX_LEAVES, len(dense.pool) - 1)
 
         self.state = State(
             binned=binned,
@@ -89,8 +94,8 @@ class Grower:
             settings=np.zeros(1, SETTINGS),
             control=aligned_zeros((1,), CONTROL),
             flags=workers.new_flags(n_parts),
-            rows=_new_rows(n_own, n_shards, max_leaves, max_levels),
-            dense=_new_dense(binned, blocks, limits, n_words, n_shards, n_parts, max_leaves),
+            rows=_new_rows(n_own, n_shards, max_leaves, max_levels, has_labels),
+            dense=dense,
             sparse=Sparse(
                 by_row=np.empty((0, 0), np.uint8) if by_row is None else by_row,
                 statistics=aligned_zeros((n_own if blocks.is_sparse.any() else 0, CELL), np.int64),
@@ -147,15 +152,23 @@ class Grower:
         )
 
 
-def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int) -> RowPartition:
+def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int, has_labels: bool) -> RowPartition:
     capacity = min(n_rows, n_rows // n_shards + CHUNK) + 1 + PREFETCH_ROWS
+    n_places = -(-n_rows // GROUP) * GROUP  # whole groups are read
+    in_sample, row_labels = (
+        aligned_zeros((n_places,), np.uint8),
+        aligned_zeros((n_places * has_labels,), np.uint8),
+    )
+    in_sample[:n_rows], row_labels[n_rows:] = 1, NO_LEAF
     return RowPartition(
-        in_sample=np.ones(n_rows, np.uint8),
+        in_sample=in_sample[:n_rows],
         lists=np.zeros((2 * n_shards, capacity), np.uint32),
         spans=np.empty((max_leaves, 2 * n_shards, 2), np.uint32),
         spare=np.empty((n_shards, capacity), np.uint32),
         goes_left=np.empty(max_levels, np.uint8),
         leaf_of_row=np.zeros(n_rows, np.uint32),
+        labels=row_labels,
+        column=np.empty(n_rows, np.uint8),
     )
 
 
@@ -170,16 +183,16 @@ def _new_dense(
 ) -> Dense:
     n_cells = int(blocks.first_cell[-1])
     n_kept = max_leaves if limits.is_symmetric else min(max_leaves, POOL_BYTES // (24 * n_cells or 1))
-    padding = 0, -len(blocks.features) % LANES
-    is_numeric = ~binned.features["is_categorical"][blocks.features]
+    is_numeric = ~binned.features["is_categorical"][blocks.features] | (blocks.features == NONE)
+    largest_stack = int(np.diff(blocks.first_cell[blocks.first_block]).max(initial=0))
     return Dense(
         blocks=blocks,
         words=np.empty((n_words, binned.n_rows if n_cells else 0), np.int64),
         pool=aligned_zeros((n_kept + 1, 3, n_cells), np.int64),
         partial=aligned_zeros((n_shards, 3, n_cells), np.int64),
-        buffer=aligned_zeros((n_parts, STACKS_PER_PASS * STACK_CELLS), np.int64),
-        monotone=np.pad(limits.monotone[blocks.features], padding),
-        is_numeric=np.pad(-is_numeric.astype(np.int64), padding),
+        buffer=aligned_zeros((n_parts, max(STACKS_PER_PASS * STACK_CELLS, largest_stack)), np.int64),
+        monotone=limits.monotone[blocks.features],
+        is_numeric=-is_numeric.astype(np.int64),
         depth_gain=aligned_zeros((2, n_cells * limits.is_symmetric), np.float64),
         depth_cut=np.zeros(1, DEPTH_CUT),
         normals=np.random.default_rng(0).standard_normal(4 * STACK_CELLS * limits.is_symmetric),

@@ -76,18 +76,23 @@ def _sort_levels(state: State, part: int, cells: Array, n_used: int, word: int, 
     scratch, settings = state.scratch, state.settings[0]
     order, keys, width = scratch.order[part], scratch.keys[part], cell_width(state, part)
     mean = scratch.sums[part, TOTAL, word] / max(scratch.sums[part, TOTAL, WEIGHT], 1)
-    n_ranked = 0
+    # Average levels keep their order, and wait at the front. A column of names has hardly any others.
+    n_ranked = n_keys = n_average = n_below = 0
     for i in range(n_used):
-        cell = cells[order[i] * width :]
+        bin_index = order[i]
+        cell = cells[bin_index * width :]
         is_ranked = cell[COUNT] >= fewest
         excess = (
             (cell[word] - mean * cell[WEIGHT]) / max(cell[WEIGHT] + settings.l2, 1.0) if is_ranked else 0.0
         )
-        keys[i] = (sortable_bits(excess) & (-1 << 32)) | order[i]
-        n_ranked += is_ranked
-    sort_by_high_half(keys, n_used, scratch.spare_keys[part])
-    for i in range(n_used):
-        order[i] = keys[i] & 0xFFFFFFFF
+        keys[n_keys], order[n_average] = (sortable_bits(excess) & (-1 << 32)) | bin_index, bin_index
+        n_keys, n_average = n_keys + (excess != 0), n_average + (excess == 0)
+        n_ranked, n_below = n_ranked + is_ranked, n_below + (excess < 0)
+    sort_by_high_half(keys, n_keys, scratch.spare_keys[part])
+    for i in range(n_average - 1, -1, -1):
+        order[n_below + i] = order[i]
+    for i in range(n_keys):
+        order[i if i < n_below else n_average + i] = keys[i] & 0xFFFFFFFF
     return n_ranked
 
 

@@ -5,7 +5,7 @@ left?         y n y n n
 after     … │ 3 6 │ 5 8 9 │ …    the left child's span, then the right child's
 """
 
-from woodlot.compute.jit import Array, inline, inner, view
+from woodlot.compute.jit import Array, Record, inline, inner, view
 from woodlot.compute.machine import prefetch, signed, unsigned
 from woodlot.grow.state import State
 
@@ -25,8 +25,8 @@ def deal_rows(state: State, shard: int) -> None:
             is_in = in_sample[unsigned(row)] != 0
             sample[unsigned(n_sampled)] = out_of_bag[unsigned(n_out_of_bag)] = row
             n_sampled, n_out_of_bag = n_sampled + is_in, n_out_of_bag + 1 - is_in
-    _set_span(rows.spans, 0, shard, 0, n_sampled)
-    _set_span(rows.spans, 0, n_shards + shard, 0, n_out_of_bag * state.settings[0].has_out_of_bag)
+    set_span(rows.spans, 0, shard, 0, n_sampled)
+    set_span(rows.spans, 0, n_shards + shard, 0, n_out_of_bag * state.settings[0].has_out_of_bag)
 
 
 @inner
@@ -51,9 +51,9 @@ def split_rows(state: State, shard: int) -> None:
                 own, spare, state.sparse.by_row[:, feature.column], lowest, control.cut, table
             )
         else:
-            n_left = _partition(own, spare, state.binned.narrow[feature.column], lowest, control.cut, table)
-        _set_span(spans, left, index, start, start + n_left)
-        _set_span(spans, right, index, start + n_left, stop)
+            n_left = _partition(own, spare, byte_bins(state, feature), lowest, control.cut, table)
+        set_span(spans, left, index, start, start + n_left)
+        set_span(spans, right, index, start + n_left, stop)
 
 
 @inline
@@ -93,10 +93,28 @@ def is_scattered(state: State, rows: Array) -> bool:
 
 @inline
 def has_out_of_bag(state: State, leaf: int) -> bool:
+    if len(state.rows.labels):  # They are not listed, so it may.
+        return True
     n_rows = 0
     for index in range(len(state.rows.spare), len(state.rows.lists)):
         n_rows += len(rows_of(state, leaf, index))
     return n_rows > 0
+
+
+@inner
+def expand_column(state: State, feature: Record) -> None:
+    """Write a compressed feature out in `rows.column`."""
+    column, compressed, zero_bin = state.rows.column, state.binned.compressed, feature.zero_bin
+    for row in range(len(column)):
+        column[row] = zero_bin
+    for i in range(compressed.start[feature.column], compressed.start[feature.column + 1]):
+        column[compressed.rows[unsigned(i)]] = compressed.bins[unsigned(i)]
+
+
+@view
+def byte_bins(state: State, feature: Record) -> Array:
+    """Those of the split at hand."""
+    return state.rows.column if feature.is_compressed else state.binned.narrow[feature.column]
 
 
 @view
@@ -106,5 +124,5 @@ def rows_of(state: State, leaf: int, index: int) -> Array:
 
 
 @inline
-def _set_span(spans: Array, leaf: int, index: int, start: int, stop: int) -> None:
+def set_span(spans: Array, leaf: int, index: int, start: int, stop: int) -> None:
     spans[leaf, index, 0], spans[leaf, index, 1] = start, stop

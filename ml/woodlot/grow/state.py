@@ -23,6 +23,7 @@ CELL = 4  # the words of a row's statistics, which one vector addition adds
 LANES = 8  # features in a block of the dense histogram
 STACK_CELLS = BYTE_BINS * LANES
 STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
+NO_LEAF = 255  # the label of the places beyond the last row
 SMALL_ROWS = 28  # see `small.py`
 GROUP = 64  # bytes compared at once
 RUN = 256  # cuts scored in one batch
@@ -131,18 +132,25 @@ class RowPartition(NamedTuple):
     spare: Array  # uint32[n_shards, capacity]
     goes_left: Array  # uint8[most_bins], for the categorical split at hand
     leaf_of_row: Array  # uint32[n_rows]
+    labels: Array  # uint8[n_rows, rounded up to GROUP]; empty unless rows are divided as in `labels.py`
+    column: Array  # uint8[n_rows]: the bins of the split at hand, if its feature is compressed
 
 
 class Blocks(NamedTuple):
     """The features of the dense histogram, and their bins row by row. See `blocks.py`."""
 
-    features: Array  # int32[n_dense]
+    features: Array  # int32[n_blocks * LANES]; NONE in a lane that is unused
     is_sparse: Array  # bool[n_features]: searched the sparse way instead
     first_cell: Array  # int64[n_blocks + 1]
     lowest: Array  # int64[n_blocks]: the bin that is digit 0; it is 1 where no value is missing
     scale: Array  # int64[n_blocks]: what the block's digit is multiplied by in its stack's byte
     first_block: Array  # int64[n_stacks + 1]
+    level_bins: Array  # int64[n_blocks]: the most bins that one of the block's categories has, or 0
     bins: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
+    n_bytes: int  # of each row, in all passes. The stacks after those that they hold are of rare features:
+    zero_cell: Array  # int64[n_blocks * LANES]: the cell that no entry is kept for
+    first_entry: Array  # int64[n_rare_stacks, n_rows + 1]
+    entries: Array  # uint16: a row's cells, counted from its stack's first
 
 
 class Dense(NamedTuple):
@@ -150,7 +158,7 @@ class Dense(NamedTuple):
     words: Array  # int64[1 or 2, n_rows]: each row's statistics, packed
     pool: Array  # int64[n_slots, 3, n_cells]: a histogram per leaf, and a last slot for any others
     partial: Array  # int64[n_shards, 3, n_cells]: each shard's histogram, before they are added
-    buffer: Array  # int64[n_parts, STACKS_PER_PASS * STACK_CELLS], all zero between sums
+    buffer: Array  # int64[n_parts, the cells of a pass], all zero between sums
     monotone: Array  # float64[n_blocks * LANES]: as `State.monotone`
     is_numeric: Array  # int64[n_blocks * LANES]: all ones, or 0
     depth_gain: Array  # float64[2, n_cells]: with the missing values left, and right

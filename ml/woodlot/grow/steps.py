@@ -13,10 +13,10 @@ ABSORB adds up the shards first. The machines then add their histograms, and so 
 from woodlot.compute import workers
 from woodlot.compute.jit import inline, inner, kernel
 from woodlot.compute.reference import by_reference
-from woodlot.grow import accumulate, draw, frontier, partition, symmetric
+from woodlot.grow import accumulate, draw, frontier, labels, partition, symmetric
 from woodlot.grow.scan import scan_blocks
 from woodlot.grow.sparse import search_drawn
-from woodlot.grow.state import NONE, STACKS_PER_PASS, State
+from woodlot.grow.state import NONE, State
 
 DEAL, PARTITION, SUM, ABSORB, SEARCH, LABEL, N_STEPS = range(7)
 
@@ -80,6 +80,9 @@ def _split(state: State, leaf: int) -> None:
     control, leaves = state.control[0], state.frontier.leaves
     is_shared = len(state.rows.spare) > 1 and leaves[leaf].n_rows >= MIN_ROWS_SHARED
     frontier.split_leaf(state, leaf)
+    feature = state.binned.features[state.frontier.candidates[leaf].feature]
+    if feature.is_compressed:
+        partition.expand_column(state, feature)
     smaller, larger = control.smaller, control.parent
     # The pool's last slot is shared, so a parent there has no histogram to subtract from.
     is_together = larger < len(state.dense.pool) - 1 or not _has_blocks(state)
@@ -167,15 +170,27 @@ def do_part(state: State, part: int) -> None:
         _search_part(state, part)
         return
     for shard in range(part, len(state.rows.spare), control.n_parts):
-        if control.step == DEAL:
-            partition.deal_rows(state, shard)
-        elif control.step == LABEL:
-            partition.label_rows(state, shard)
+        if control.step != SUM:
+            _divide_rows(state, control.step, shard)
+        if control.by_shard and control.step in (PARTITION, SUM):
+            accumulate.sum_shard(state, part, shard)
+
+
+@inline
+def _divide_rows(state: State, step: int, shard: int) -> None:
+    if len(state.rows.labels):
+        if step == DEAL:
+            labels.deal_rows(state, shard)
+        elif step == PARTITION:
+            labels.split_rows(state, shard)
         else:
-            if control.step == PARTITION:
-                partition.split_rows(state, shard)
-            if control.by_shard:
-                accumulate.sum_shard(state, part, shard)
+            labels.label_rows(state, shard)
+    elif step == DEAL:
+        partition.deal_rows(state, shard)
+    elif step == PARTITION:
+        partition.split_rows(state, shard)
+    else:
+        partition.label_rows(state, shard)
 
 
 @inline
@@ -189,7 +204,7 @@ def _search_part(state: State, part: int) -> None:
     start, end = n_stacks * part // control.n_parts, n_stacks * (part + 1) // control.n_parts
     # A pass at a time, so that its cells are searched while still in the cache.
     while start < end:
-        stop = min((start // STACKS_PER_PASS + 1) * STACKS_PER_PASS, end)
+        stop = min(accumulate.end_of_pass(state, start), end)
         if has_sums and not (searches and state.settings[0].hook):
             accumulate.absorb(state, part, start, stop)
         if has_sums and searches and control.subtracts:

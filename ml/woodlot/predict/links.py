@@ -34,7 +34,7 @@ def to_predictions(raw_scores: Array, link: Link, classes: tuple[Label, ...] | N
 def softmax_columns(raw_scores: Array, out: Array, n_threads: int = 1) -> Array:
     n_threads = max(1, min(n_threads, raw_scores.size // MIN_SCORES_PER_THREAD))
     over_ranges(
-        lambda start, stop: _softmax(raw_scores, start, stop, out, np.empty(RUN)), out.shape[1], n_threads
+        lambda start, stop: softmax_rows(raw_scores, start, stop, out, np.empty(RUN)), out.shape[1], n_threads
     )
     return out
 
@@ -55,7 +55,7 @@ def _two_classes(raw_score: Array, is_logistic: bool, both: Array) -> None:
 
 
 @kernel
-def _softmax(raw_scores: Array, start: int, stop: int, out: Array, spare: Array) -> None:
+def softmax_rows(raw_scores: Array, start: int, stop: int, out: Array, spare: Array) -> None:
     """The loops run along the rows, so that they vectorise."""
     for first in range(unsigned(start), unsigned(stop), unsigned(RUN)):
         n_rows = unsigned(min(RUN, stop - first))

@@ -152,14 +152,13 @@ def _beside(given: BinnedData, derived: BinnedData, n_rows: int) -> BinnedData:
     )
     own = features[len(given.features) :]
     own["first_edge"] += len(given.edges)
-    own["column"] += len(given.features)
+    own["column"] += len(given.narrow)
     n_levels = (features["n_bins"] - 1) * features["is_categorical"]
     for index in np.flatnonzero((n_levels >= MIN_LEVELS) & (n_levels * MIN_ROWS_PER_LEVEL > n_rows)):
-        feature, narrow[index] = features[index], 1
-        feature["n_bins"], feature["column"], feature["is_wide"], feature["has_missing"] = (
-            2,
-            index,
-            False,
-            False,
-        )
-    return BinnedData(features, narrow, given.wide, np.concatenate([given.edges, derived.edges]))
+        # Each feature that is not compressed has a row in `narrow`, even a wide one.
+        feature, place = features[index], np.count_nonzero(~features["is_compressed"][:index])
+        narrow[place], feature["column"], feature["n_bins"] = 1, place, 2
+        feature["is_wide"] = feature["has_missing"] = False
+    return given._replace(
+        features=features, narrow=narrow, edges=np.concatenate([given.edges, derived.edges])
+    )

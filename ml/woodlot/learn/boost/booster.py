@@ -8,7 +8,8 @@ import numpy as np
 from woodlot.compute.draws import stream_key
 from woodlot.compute.jit import Array
 from woodlot.compute.threads import over_ranges
-from woodlot.grow.blocks import find_idle, lay_out_blocks
+from woodlot.grow.blocks import lay_out_blocks
+from woodlot.grow.rare import count_nonzeros, find_rare
 from woodlot.learn.boost.builder import Problem, TreeBuilder
 from woodlot.learn.boost.losses import loss_for
 from woodlot.learn.context import Context
@@ -25,11 +26,14 @@ def make_problem(
 ) -> Problem:
     """Unless it has fixed limits, the problem may later be given any, as the auto ensemble's presets do."""
     binned, limits = data.binned, data.limits(params, params.colsample_bytree)
-    is_idle = find_idle(binned, limits.min_rows_leaf if has_fixed_limits else 1, context.peers)
     is_dense = ~binned.features["is_wide"] & (params.max_bins != "exact")
+    n_nonzero = np.sum(context.peers.gather(count_nonzeros(binned)), axis=0)
+    # One side of any split lies outside the zero bin, and must fill a leaf.
+    is_idle = n_nonzero < (limits.min_rows_leaf if has_fixed_limits else 1)
+    is_rare = find_rare(binned.features, n_nonzero / len(data), is_dense & ~is_idle)
     return Problem(
         binned=binned,
-        blocks=lay_out_blocks(binned, np.flatnonzero(is_dense), context.n_threads, is_idle),
+        blocks=lay_out_blocks(binned, np.flatnonzero(is_dense), context.n_threads, is_idle, is_rare),
         limits=limits,
         params=params,
         loss=loss_for(params, data.task),
@@ -75,11 +79,11 @@ class Booster:
             self._scores,
         )
         # A round's trees are independent, and a thread for each needs no coordination.
-        tree_per_thread = n_outputs >= 2 * n_threads and n_rows <= MAX_ROWS_TREE_PER_THREAD
-        tree_per_thread &= problem.peers.size == 1
-        self._builders = [
-            TreeBuilder(*shared, n) for n in ([1] * n_threads if tree_per_thread else [n_threads])
-        ]
+        tree_per_thread = n_outputs >= 2 * n_threads > 2 and n_rows <= MAX_ROWS_TREE_PER_THREAD
+        if tree_per_thread and problem.peers.size == 1:
+            self._builders = [TreeBuilder(*shared, 1, is_alone=False) for _ in range(n_threads)]
+        else:
+            self._builders = [TreeBuilder(*shared, n_threads, is_alone=True)]
 
     def raw_scores_of(self, rows: Array) -> Array:
         """Of these ascending rows, whichever machines hold them."""
@@ -92,19 +96,24 @@ class Booster:
         return Snapshot(self.base, list(self.parts), self.n_rounds, self.raw_scores.copy())
 
     def advance(self, n_rounds: int) -> None:
-        rounds = np.arange(self.n_rounds, self.n_rounds + n_rounds)
+        jobs = np.empty((n_rounds, len(self.base), 2), np.int64)
+        jobs[..., 0], jobs[..., 1] = self.n_rounds + np.arange(n_rounds)[:, None], np.arange(len(self.base))
         self.n_rounds += n_rounds
-        if self.problem.loss.link != "softmax":
-            self.parts += self._builders[0].grow(np.stack([rounds, np.zeros_like(rounds)], axis=1))
+        if len(self._builders) == 1:
+            self.parts += self._builders[0].grow(jobs.reshape(-1, 2))
             return
-        for number in rounds.tolist():
+        for of_round in jobs:
             softmax_columns(self.raw_scores, self._scores, self.n_threads)
-            self._grow_each_class(number)
+            self._share_round(of_round)
 
-    def _grow_each_class(self, round_number: int) -> None:
-        outputs, n_shares = np.arange(len(self.base)), len(self._builders)
-        shares = np.array_split(np.stack([np.full_like(outputs, round_number), outputs], axis=1), n_shares)
-        for parts in over_ranges(lambda i, _: self._builders[i].grow(shares[i]), n_shares, n_shares):
+    def _share_round(self, jobs: Array) -> None:
+        n_shares = len(self._builders)
+
+        def grow(share: int, _: int) -> list[Trees]:
+            first, last = len(jobs) * share // n_shares, len(jobs) * (share + 1) // n_shares
+            return self._builders[share].grow(jobs[first:last])
+
+        for parts in over_ranges(grow, n_shares, n_shares):
             self.parts += parts
 
 

@@ -73,7 +73,9 @@ class TreeBuilder:
         raw_scores: Array,
         scores: Array,
         n_threads: int,
+        is_alone: bool,
     ) -> None:
+        """One that is alone grows all the trees of a round, and so keeps `scores` up to date itself."""
         precision, params, n_rows = choose_precision(problem), problem.params, problem.binned.n_rows
         grower = Grower(
             problem.binned,
@@ -100,7 +102,7 @@ class TreeBuilder:
         self._trees_per_call = max(1, min(NODES_PER_CALL // n_nodes, CELLS_PER_CALL // n_cells))
         self._work = Boosting(
             tree=state,
-            plan=_new_plan(problem, precision, seed),
+            plan=_new_plan(problem, precision, seed, is_alone),
             jobs=np.empty((0, 2), np.int64),
             rows=PerRow(target, weight, is_training, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)),
             tallies=aligned_zeros((n_shards, 16), np.int64),
@@ -124,7 +126,7 @@ class TreeBuilder:
         return parts
 
 
-def _new_plan(problem: Problem, precision: Precision, seed: int) -> Array:
+def _new_plan(problem: Problem, precision: Precision, seed: int, is_alone: bool) -> Array:
     params, loss, plan = problem.params, problem.loss, np.zeros(1, PLAN)
     weight = np.ones(1) if problem.weight is None else problem.weight
     sum_room = 2.0 ** (62 - len(problem.target).bit_length())
@@ -134,6 +136,7 @@ def _new_plan(problem: Problem, precision: Precision, seed: int) -> Array:
         "leaf_quantile": loss.leaf_quantile,
         "clips_residuals": loss.clips_residuals,
         "n_outputs": loss.n_outputs,
+        "takes_softmax": is_alone and loss.link == "softmax",
         "seed": seed,
         "first_row": problem.own_rows.start,
         "learning_rate": params.learning_rate,

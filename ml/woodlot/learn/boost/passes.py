@@ -1,5 +1,6 @@
 """The passes over a shard's rows before and after each tree. Each is a plain loop, so that it vectorises.
 
+SOFTMAX  with many classes, turn the raw scores into the round's probabilities
 SAMPLE   choose the round's rows
 DERIVE   compute each row's gradient and hessian
 PACK     round them to the integers that the grower sums
@@ -19,8 +20,9 @@ from woodlot.grow.state import CELL, COUNT, SUM, WEIGHT
 from woodlot.grow.steps import N_STEPS
 from woodlot.learn.boost.losses import differentiate
 from woodlot.learn.boost.state import COVER, HESSIANS, MAX_GRADIENT, MAX_HESSIAN, SQUARES, Boosting
+from woodlot.predict.links import softmax_rows
 
-SAMPLE, DERIVE, PACK, TALLY, ADD = range(N_STEPS, N_STEPS + 5)
+SOFTMAX, SAMPLE, DERIVE, PACK, TALLY, ADD = range(N_STEPS, N_STEPS + 6)
 
 
 @inner
@@ -33,7 +35,9 @@ def pass_over(work: Boosting, shard: int) -> None:
             work.leaves.sums[shard, leaf, word] = 0
     for start in range(shard * CHUNK, n_rows, n_shards * CHUNK):
         stop = min(start + CHUNK, n_rows)
-        if step == SAMPLE:
+        if step == SOFTMAX:  # The gradients are spent, and serve as working space.
+            softmax_rows(work.rows.raw_scores, start, stop, work.rows.scores, work.rows.gradient[start:stop])
+        elif step == SAMPLE:
             _sample(work, start, stop)
         elif step == DERIVE:
             _derive(work, start, stop, work.tallies[shard])
@@ -117,17 +121,19 @@ def _rounded(
 
 @inner
 def _tally(work: Boosting, start: int, stop: int, sums: Array) -> None:
-    rows, plan, tree_rows = work.rows, work.plan[0], work.tree.rows
-    gradient, hessian, weight = rows.gradient[start:stop], rows.hessian[start:stop], rows.weight[start:stop]
-    leaf_of_row, in_sample = tree_rows.leaf_of_row[start:stop], tree_rows.in_sample[start:stop]
-    gradient_scale, hessian_scale = plan.sum_room / plan.max_gradient, plan.sum_room / plan.max_hessian
-    for i in range(len(gradient)):
-        leaf, counts = leaf_of_row[i], signed(in_sample[i])
-        sums[leaf, COUNT] += counts
-        sums[leaf, WEIGHT] += counts * signed(hessian[i] * hessian_scale)
-        sums[leaf, SUM] += counts * signed(gradient[i] * gradient_scale)
-    for i in range(len(weight)):
-        sums[leaf_of_row[i], COVER] += in_sample[i] * signed(weight[i] * plan.weight_scale)
+    """The grower has counted the rows, and where every hessian is 1 that gives their sum too."""
+    rows, plan = work.rows, work.plan[0]
+    _sum_by_leaf(work, rows.gradient[start:stop], start, plan.sum_room / plan.max_gradient, sums, SUM)
+    if plan.hessian_room > 1:
+        _sum_by_leaf(work, rows.hessian[start:stop], start, plan.sum_room / plan.max_hessian, sums, WEIGHT)
+    _sum_by_leaf(work, rows.weight[start:stop], start, plan.weight_scale, sums, COVER)
+
+
+@inline
+def _sum_by_leaf(work: Boosting, values: Array, start: int, scale: float, sums: Array, word: int) -> None:
+    leaf_of_row, in_sample = work.tree.rows.leaf_of_row[start:], work.tree.rows.in_sample[start:]
+    for i in range(len(values)):
+        sums[leaf_of_row[i], word] += signed(in_sample[i]) * signed(values[i] * scale)
 
 
 @inner

@@ -23,6 +23,8 @@ def work(arrays: Boosting, part: int, generation: int) -> None:
     if part == 0:
         for index in range(len(work.jobs)):
             plan.round, plan.output = work.jobs[index, 0], work.jobs[index, 1]
+            if plan.takes_softmax and plan.output == 0:
+                _run(work, passes.SOFTMAX)
             if index == 0 or plan.subsample < 1:
                 _run(work, passes.SAMPLE)
             _add_tree(work)
@@ -98,6 +100,10 @@ def _total_leaves(work: Boosting, n_leaves: int) -> None:
             for word in range(sums.shape[2]):
                 sums[0, leaf, word] += sums[shard, leaf, word]
     reduce(work.tree.settings[0].hook, sums[0, :n_leaves], ADD)
+    for leaf in range(n_leaves):
+        sums[0, leaf, COUNT] = work.tree.frontier.leaves[leaf].n_rows
+        if work.plan[0].hessian_room == 1:
+            sums[0, leaf, WEIGHT] = sums[0, leaf, COUNT] * int(work.plan[0].sum_room)
 
 
 @inline

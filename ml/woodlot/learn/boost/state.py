@@ -19,6 +19,7 @@ PLAN = np.dtype(
         ("leaf_quantile", np.float64),
         ("clips_residuals", np.int64),
         ("n_outputs", np.int64),
+        ("takes_softmax", np.int64),  # of the raw scores, before each round
         ("seed", np.int64),
         ("first_row", np.int64),  # how many rows lie on machines before this one: draws are keyed by row
         ("learning_rate", np.float64),
