@@ -1,13 +1,12 @@
 """Find the copies among a request's rows, so that no choice or score rests on a row that was learnt from."""
 
 from dataclasses import replace
-from itertools import chain
 
 from woodlot.compute.jit import Array
 from woodlot.compute.peers import Peers
 from woodlot.errors import InputError, WarningMessage
-from woodlot.features.encode import Encoder
-from woodlot.learn.copies import find_copies, find_learnt, fingerprints
+from woodlot.evaluate.overlap import LearntRows, row_fingerprints
+from woodlot.learn.copies import find_copies
 from woodlot.learn.examples import Examples
 from woodlot.training.plan import MIN_EVAL_ROWS, Plan
 
@@ -28,14 +27,12 @@ def _marked(examples: Examples, peers: Peers) -> Examples:
 
 def _without_learnt_rows(plan: Plan, eval_set: Examples, peers: Peers) -> Plan:
     examples, warnings = plan.examples, plan.warnings
-    encoder = Encoder(examples.schema(peers))
+    schema = examples.schema(peers)
 
     def prints(own: Examples) -> Array:
-        return fingerprints(
-            chain((values for _, values in encoder.features(own.table, own.rows)), [own.target])
-        )
+        return row_fingerprints(schema, own.table, own.rows, own.target)
 
-    is_learnt = peers.once(lambda: find_learnt(prints(eval_set), prints(examples), examples.copies))
+    is_learnt = peers.once(lambda: LearntRows(prints(examples), examples.copies).find(prints(eval_set)))
     if n_learnt := int(is_learnt.sum()):
         found = (
             f"{n_learnt:,} of the {len(eval_set):,} rows of early_stopping are also among the training rows"
