@@ -199,6 +199,22 @@ def test_a_class_too_long_for_a_double_keeps_its_digits(tab, api):
     expect(tab.card("Why")).to_contain_text(f"probability of {label}")
 
 
+def test_a_promotion_names_new_columns_and_asks_before_it_changes_the_target(tab, api):
+    name = new_name()
+    api.train("example", name=name, target="species", algorithm="tree", features=["island"])
+    ok(api.put(f"/models/{name}/aliases/production", json={"version": 1}))
+    api.train("example", name=name, target="island", algorithm="tree", features=["year"], force=True)
+    tab.open(f"models/{name}/2")
+    tab.click("Promote")
+    expect(tab.page.get_by_role("dialog")).to_contain_text("these columns: year.")
+    tab.page.get_by_role("dialog").get_by_role("button", name="Promote").click()
+    expect(tab.page.get_by_role("dialog")).to_contain_text("predicts 'species'")
+    tab.faults.remove(next(fault for fault in tab.faults if "status of 409" in fault))
+    assert ok(api.get(f"/models/{name}"))["version"] == 1
+    tab.agree("Force")
+    assert ok(api.get(f"/models/{name}"))["version"] == 2
+
+
 def test_versions_are_compared_promoted_rolled_back_exported_and_deleted(tab, api):
     name = new_name()
     for depth in (1, 2):
