@@ -10,12 +10,12 @@ from woodlot.evaluate.curve import thin_curve
 from woodlot.evaluate.learner import Estimate, Fitted, Placement
 from woodlot.evaluate.objective import Objective, objective_of
 from woodlot.evaluate.tuning import Changes
+from woodlot.learn.auto.fit import fit_auto_ensemble
 from woodlot.learn.boost.losses import loss_for
 from woodlot.learn.boosting import PATIENCE, EvalSet, FitOptions, fit_booster, rounds_of
 from woodlot.learn.checks import check_loss, check_params
 from woodlot.learn.context import Context
 from woodlot.learn.examples import Examples
-from woodlot.learn.extremes import fit_despite_extremes
 from woodlot.learn.fit import Fit
 from woodlot.learn.forest import fit_forest
 from woodlot.learn.memory import check_memory
@@ -155,7 +155,7 @@ class BoostingLearner(BaseLearner[BoostingParams]):
         params, init_scores, eval_set = self.params.resolved(), None, None
         data = examples.bin(params, context)
         if params.n_estimators is None and self.eval_set is None:
-            return fit_despite_extremes(data, self.params, context)
+            return fit_auto_ensemble(data, self.params, context)
         if self.init_model:
             own_rows = examples.take(context.peers.share(len(examples)))
             init_scores = Predictor(self.init_model).raw_scores(
