@@ -1,7 +1,7 @@
 """A model card: how a model was made and how good it is. It travels in the model's file."""
 
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -26,6 +26,8 @@ NEVER_CHOSEN = (
     "max_bins",
     "random_state",
 )
+# What holds values of single rows. Release 0.1 clipped targets, at those of two rows.
+WARNINGS_THAT_QUOTE, PARAMS_THAT_QUOTE = {"extreme_target"}, {"target_range"}
 
 
 class Annotations(BaseModel):
@@ -64,6 +66,12 @@ class ModelCard(Annotations):
         """The column that weighted the training rows."""
         weight = (self.request or {}).get("weight")
         return weight if isinstance(weight, str) else None
+
+    def without_data(self) -> Self:
+        """For a reader who may use the model, but may not see the rows that it learnt from."""
+        warnings = [warning for warning in self.warnings if warning.code not in WARNINGS_THAT_QUOTE]
+        params = {name: value for name, value in self.params.items() if name not in PARAMS_THAT_QUOTE}
+        return self.model_copy(update={"warnings": warnings, "params": params})
 
     def known_request(self, task: str, features: list[str]) -> dict[str, Any] | None:
         """Release 0.1 kept no request, but a part of it follows from what it did keep."""

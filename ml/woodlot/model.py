@@ -320,7 +320,7 @@ class Model:
         return content_hash(table) if self.card.dataset_sha256 and not self.learnt else None
 
     def _with_card_inside(self) -> TreeModel:
-        text = self.card.model_dump_json(include=set(ModelCard.model_fields)).encode()
+        text = self.card.without_data().model_dump_json(include=set(ModelCard.model_fields)).encode()
         return replace(
             self.tree_model, extras={**self.tree_model.extras, CARD: np.frombuffer(text, np.uint8)}
         )

@@ -1,13 +1,18 @@
 import re
 import stat
+from dataclasses import replace
 
+import numpy as np
+import polars as pl
 import pytest
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import text
 
+import woodlot
 from harness.server import Server, bearer, eventually, ok, problem
 from harness.stores import from_another_host, open_backend, stores
+from woodlot.formats import native
 from woodlot_server.access import service
 from woodlot_server.access.key import stored_key
 from woodlot_server.access.schemas import KeyRequest
@@ -111,6 +116,23 @@ def test_each_scope_opens_only_its_routes(closed):
         "protocols are for predicting"
     )
     problem(closed.api.get("/added-later", headers=closed.as_["train"]), 403, "insufficient_scope")
+
+
+def test_only_a_key_that_may_train_reads_a_warning_that_quotes_a_row(closed):
+    frame = pl.DataFrame({"x": np.arange(100) / 3, "y": [*(i % 70 for i in range(99)), 987_654]})
+    with pytest.warns(woodlot.WoodlotWarning, match="987654"):
+        model = woodlot.train(frame, "y", algorithm="tree")
+    # As release 0.1 wrote its files and kept its versions.
+    card = model.card.model_copy(update={"params": model.params | {"target_range": [0, 987_654]}})
+    extras = {"details": np.frombuffer(card.model_dump_json().encode(), np.uint8)}
+    file, api = native.dumps(replace(model.tree_model, extras=extras)), closed.api
+    ok(api.post("/models/quoting/import", content=file, headers=closed.as_["admin"]), 201)
+    for path in ("/models/quoting", "/models/quoting/versions"):
+        assert api.get(path, headers=closed.as_["train"]).text.count("987654") == 2
+        assert "987654" not in str(ok(api.get(path, headers=closed.as_["predict"])))
+    exported = woodlot.load(api.get("/models/quoting/export", headers=closed.as_["train"]).content)
+    assert "987654" not in exported.card.model_dump_json()
+    ok(api.delete("/models/quoting", headers=closed.as_["admin"]), 204)
 
 
 def test_a_route_that_declares_no_scope_needs_admin_even_where_an_open_route_matches_too():

@@ -95,12 +95,24 @@ def test_a_long_list_of_levels_is_cut_with_a_count():
     assert {left, right} == {right.replace("not in", "in"), left.replace("x in", "x not in")}
 
 
+def test_rare_levels_are_told_in_rules_paths_and_json():
+    x = {"x": [f"once {i}" for i in range(30)] + ["a"] * 30 + ["b", "c"] * 50}
+    assert rules(x, [1] * 30 + [0] * 130) == ["x is rare", 'x in {"a", "b", "c"}']
+    assert rules(x, [1] * 60 + [0] * 100) == ['x in {"a", rare}', 'x in {"b", "c"}']
+    model = fit(x, [1] * 60 + [0] * 100)
+    outline, matrix = Outline(model, 0), encode(model, {"x": ["once 1", "new"]})
+    for path in row_paths(outline, Predictor(model), matrix):
+        assert (path.conditions, path.value) == (["x is rare or unseen"], [0, 1])
+    root = json.loads(tree_json(outline, View()))
+    assert (root["categories"], root["unseen"], root["missing"]) == (["a"], "left", "right")
+
+
 def test_the_rules_of_other_libraries_are_followed_and_told():
     model = fit({"n": [1, 2, 9, 9, 9, 9], "c": list("aaaabb")}, [0.5, 0.5, 20, 20, 21, 21])
     number, category = model.schema.columns
     columns = (
         number.model_copy(update={"zero_is_missing": True}),
-        category.model_copy(update={"unseen_is_missing": False}),
+        category.model_copy(update={"unseen_is_rare": False}),
     )
     predictor = Predictor(replace(model, schema=Schema(columns=columns), link="exp"))
     outline, matrix = Outline(predictor.model, 0), encode(predictor.model, {"n": [0, 1], "c": ["new", "a"]})

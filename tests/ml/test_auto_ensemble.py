@@ -126,16 +126,18 @@ def test_target_encodings_of_pure_noise_teach_nothing():
     assert np.std(predict(trained.model, x)) < 0.15
 
 
-def test_a_target_encoding_is_the_smoothed_mean_and_count_of_its_rows():
+def test_a_target_encoding_keeps_of_the_smoothed_mean_and_count_what_the_trees_ask():
     x, y = visits(3000, 1)
     model = fit(x, y, "boosting", **FAST)
     columns = Predictor(model).columns(encode(model, x[:40]))
     for table, (first, second) in enumerate(model.target_encoding.sources.tolist()):
         names = [x.columns[index] for index in (first, second) if index != ALONE]
         by_key = x.with_columns(y=y).select(total=pl.sum("y").over(names), count=pl.len().over(names))[:40]
-        mean, count = columns[3 + 2 * table : 5 + 2 * table]
-        np.testing.assert_allclose(mean, (by_key["total"] + 2 * y.mean()) / (by_key["count"] + 2))
-        np.testing.assert_array_equal(count, by_key["count"])
+        total, count = (by_key[name].to_numpy() * (by_key["count"].to_numpy() > 1) for name in by_key.columns)
+        for feature, exact in enumerate([(total + 2 * y.mean()) / (count + 2), count], 3 + 2 * table):
+            thresholds = np.unique(model.trees.threshold[model.trees.feature == feature])
+            assert len(np.unique(columns[feature])) <= len(thresholds) + 1
+            np.testing.assert_array_equal(columns[feature, :, None] < thresholds, exact[:, None] < thresholds)
 
 
 def test_target_encodings_are_saved_and_exported(described):

@@ -110,26 +110,28 @@ def test_walking_the_json_by_hand_gives_the_prediction():
     model = fit(x, y)
     root = json.loads(tree_json(Outline(model, 0), View()))
     assert (root["n_samples"], root["value"]) == (500, pytest.approx(y.mean()))
-    rows = x.to_dicts()
+    rows, levels = x.to_dicts(), {column.name: column.levels for column in model.schema.columns}
     for row in rows[:100]:  # put it on the threshold of the last numeric split that it meets
         node = root
         while "left" in node:
             moved = {node["feature"]: node["threshold"]} if node["feature"].startswith(("s", "n")) else {}
-            node = child(node, row)
+            node = child(node, row, levels)
         rows.append(row | moved)
     for row, prediction in zip(
         rows, predict(model, {name: [row[name] for row in rows] for name in x.columns}), strict=True
     ):
         node = root
         while "left" in node:
-            node = child(node, row)
+            node = child(node, row, levels)
         assert node["value"] == prediction
 
 
-def child(node, row):
+def child(node, row, levels):
     value = row[node["feature"]]
     if value is None:
         return node[node["missing"]]
+    if "categories" in node and value not in levels[node["feature"]]:
+        return node[node["unseen"]]
     return node[
         "left"
         if (value in node["categories"] if "categories" in node else value < node["threshold"])

@@ -156,5 +156,5 @@ def test_without_its_file_a_table_gives_the_levels_that_it_can_tell():
     training, scoring, codes = SPELLINGS["shares"]
     assert encoded(learnt(training), without_file(stored(scoring)))[:, 0].tolist() == codes
     table = without_file(stored("c\n2.5\n7\n"))
-    assert_array_equal(encoded(learnt("c\n1.1\n1.10\n2.50\nbeta\n"), table)[:, 0], [2, NAN])
+    assert_array_equal(encoded(learnt("c\n1.1\n1.10\n2.50\nbeta\n"), table)[:, 0], [2, 4])
     assert np.isnan(encoded(learnt("c\na\nb\n"), without_file(stored("c,z\n,1\n")))).all()

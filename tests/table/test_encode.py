@@ -77,10 +77,10 @@ def test_spellings_of_one_value(training, categorical, spellings, code):
 
 
 @pytest.mark.parametrize(("training", "value"), [(["a", "b"], "zzz"), (["007"], 7), (["1.1"], "1.10")])
-def test_an_unseen_level_is_missing_with_a_warning(training, value):
+def test_an_unseen_level_has_the_code_after_the_known_ones_and_a_warning(training, value):
     encoder = encoder_for({"n": [-1] * len(training), "x": training})
     for encoded in (encoder.records([{"n": -1, "x": value}]), from_csv(encoder, f"n,x\n-1,{value}\n")):
-        assert_array_equal(encoded.matrix, [[-1, nan]])
+        assert_array_equal(encoded.matrix, [[-1, len(training)]])
         [warning] = encoded.warnings
         assert (warning.code, warning.column) == ("unseen_level", "x")
         assert str(value) in warning.message
@@ -162,7 +162,7 @@ def test_a_fold_learns_from_its_own_rows(tmp_path, n_repeats):
     table = Table.open(tmp_path / "table")
     encoder = encoder_for(table, rows=np.array([0, 1]))
     assert [(c.levels, c.has_missing) for c in encoder.schema.columns] == [(("a", "b"), False), (None, False)]
-    expected = [[nan, sys.float_info.max], [nan, nan], [1, 1]]
+    expected = [[nan, sys.float_info.max], [2, nan], [1, 1]]
     assert_array_equal(trained_on(encoder, table, np.array([3, 2, 0])), expected)
 
 

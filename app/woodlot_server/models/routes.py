@@ -2,11 +2,11 @@ from typing import Annotated
 
 from fastapi import Body
 
-from woodlot_server.access.keyring import CallerDep
+from woodlot_server.access.keyring import Caller, CallerDep
 from woodlot_server.core.openapi import example
 from woodlot_server.core.paging import Page
 from woodlot_server.core.routing import BackendDep, PagingQuery, api_router
-from woodlot_server.core.scopes import needs
+from woodlot_server.core.scopes import RANK, needs
 from woodlot_server.models import aliases, service
 from woodlot_server.models.schemas import (
     Alias,
@@ -23,6 +23,10 @@ from woodlot_server.models.schemas import (
 router = api_router("models")
 
 
+def _shown_to(caller: Caller, version: Version) -> Version:
+    return version if RANK[caller.scope] >= RANK["train"] else version.without_data()
+
+
 @router.get("/models")
 @needs("predict")
 def list_models(backend: BackendDep, paging: PagingQuery) -> Page[ModelSummary]:
@@ -32,8 +36,9 @@ def list_models(backend: BackendDep, paging: PagingQuery) -> Page[ModelSummary]:
 
 @router.get("/models/{ref}")
 @needs("predict")
-def get_model(backend: BackendDep, ref: Reference) -> Version:
-    return service.get_version(backend, ref)
+def get_model(backend: BackendDep, caller: CallerDep, ref: Reference) -> Version:
+    """Warnings that quote the training data are shown only to a key that may train."""
+    return _shown_to(caller, service.get_version(backend, ref))
 
 
 @router.patch("/models/{ref}")
@@ -56,9 +61,10 @@ def delete_model(backend: BackendDep, ref: Reference) -> None:
 
 @router.get("/models/{name}/versions")
 @needs("predict")
-def list_versions(backend: BackendDep, name: Name, paging: PagingQuery) -> Page[Version]:
+def list_versions(backend: BackendDep, caller: CallerDep, name: Name, paging: PagingQuery) -> Page[Version]:
     """Oldest first."""
-    return service.list_versions(backend, name, paging)
+    page = service.list_versions(backend, name, paging)
+    return page.model_copy(update={"items": [_shown_to(caller, version) for version in page.items]})
 
 
 @router.put("/models/{name}/aliases/{alias}", response_model_exclude_unset=True)

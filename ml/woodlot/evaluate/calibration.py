@@ -188,7 +188,10 @@ def _learn_noise(
 
 def _noise_problem(model: TreeModel, rows: HeldOutRows, errors: Array, n_threads: int) -> Problem:
     columns = np.ascontiguousarray(noise_features(rows.features, rows.predictions).T)
-    n_levels = [None if feature.levels is None else len(feature.levels) for feature in model.schema.features]
+    n_levels = [  # with the code of unseen levels, if a row has it
+        None if feature.levels is None else len(feature.levels) + int(len(feature.levels) in values)
+        for feature, values in zip(model.schema.features, columns[:-1], strict=True)
+    ]
     binned = bin_features(enumerate(columns), [*n_levels, None], len(errors), NOISE_BINS, n_threads)
     limits = TreeLimits(
         max_depth=None,

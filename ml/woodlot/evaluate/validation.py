@@ -14,6 +14,8 @@ from woodlot.evaluate.learner import Estimate, Learner
 from woodlot.evaluate.metrics import Method, Outcomes
 from woodlot.evaluate.objective import Objective
 from woodlot.evaluate.report import Report, make_report
+from woodlot.features.rare import is_known
+from woodlot.features.schema import Schema
 from woodlot.io.cells import Label
 from woodlot.learn.context import Context
 from woodlot.learn.examples import Examples
@@ -34,7 +36,9 @@ class HeldOutRows(NamedTuple):
     """Rows with the predictions of models that had not seen them."""
 
     rows: Array  # ascending places in the dataset
-    features: Array  # [n_rows, n_features], encoded for the stored model
+    features: (
+        Array  # [n_rows, n_features], encoded for the stored model, with the levels that their fold knew
+    )
     target: Array  # for classes, the index
     predictions: Array  # as `Predictor.predict` gives them
     weight: Array
@@ -126,7 +130,33 @@ def keep_held_out(model: TreeModel, examples: Examples, estimate: Estimate, peer
     kept = kept[np.argsort(indices[kept])]
     some = (estimate.eval_set or examples).take(indices[kept])
     features = np.concatenate(list(_in_pieces(lambda _, matrix: matrix, model, some, peers)))
+    if not (estimate.eval_set or examples.fixed_schema or model.classes):
+        _forget_levels(features, indices[kept], model.schema, examples, estimate)
     return HeldOutRows(some.rows, features, *Outcomes.of(some.target, predictions[kept], some.weight))
+
+
+def _forget_levels(
+    features: Array, kept: Array, schema: Schema, examples: Examples, estimate: Estimate
+) -> None:
+    """A row whose level was new to the model that predicted it tells of the errors on new levels."""
+    tests = [test for test, _ in estimate.held_out]
+    learnt = [None if estimate.is_out_of_bag else np.flatnonzero(_is_learnt(examples, own)) for own in tests]
+    places = [np.flatnonzero(np.isin(kept, test, kind="table")) for test in tests]
+    for index, feature in enumerate(schema.features):
+        if (column := schema.columns[feature.column]).unseen_is_rare:
+            codes = examples.table.coded(column.name, examples.rows).codes
+            for learn, own in zip(learnt, places, strict=True):
+                is_new = ~is_known(codes, examples.observations, learn, column.pools_rare)[kept[own]]
+                features[own[is_new & ~np.isnan(features[own, index])], index] = column.unseen_code
+
+
+def _is_learnt(examples: Examples, test: Array) -> Array:
+    """Which rows the fold that tests on these has learnt from."""
+    if examples.time is not None:
+        return np.asarray(examples.time < examples.time[test].min())
+    is_learnt = np.ones(len(examples), bool)
+    is_learnt[test] = False
+    return is_learnt
 
 
 def best_constant(
@@ -149,11 +179,7 @@ def _predict_constants(examples: Examples, estimate: Estimate, objective: Object
         tests = [fold.test[np.isin(fold.test, tests[0])] for fold in folds]
     constants = []
     for test in tests:
-        is_learnt = np.ones(len(examples), bool)
-        is_learnt[test] = False
-        if examples.time is not None:
-            is_learnt = examples.time < examples.time[test].min()
-        learnt = examples.take(is_learnt)
+        learnt = examples.take(_is_learnt(examples, test))
         constant = best_constant(learnt.target, learnt.weight, learnt.task.classes, objective)
         constants.append(HeldOut(test, constant.repeat(len(test), axis=0)))
     return constants

@@ -83,7 +83,8 @@ def _find_column(schema: Schema, name: str) -> int:
 
 def _pick_grid(column: Column, values: Array, grid_size: int) -> tuple[Array, list[WarningMessage]]:
     """The positions of the values to try: all distinct ones, the commonest levels, or even quantiles."""
-    present = np.flatnonzero(~np.isnan(values) if column.levels is None else values >= 0)
+    is_present = ~np.isnan(values) if column.levels is None else (values >= 0) & (values < len(column.levels))
+    present = np.flatnonzero(is_present)
     _, first, counts = np.unique(values[present], return_index=True, return_counts=True)
     warnings = []
     if column.levels is not None:

@@ -38,12 +38,18 @@ def row_paths(outline: Outline, predictor: Predictor, matrix: Array) -> list[Row
             feature = outline.tree.feature[nodes[-1]]
             nodes.append(int(outline.tree.children[nodes[-1], side]))
             met = condition(outline, nodes[-1])
+            column = schema.columns[outline.model.features[feature].column]
             if np.isnan(row[feature]):
-                column = schema.columns[schema.features[feature].column]
                 met = met._replace(
                     test=f"is {missing_words(column)}"
                     + " or unseen" * bool(column.levels and column.unseen_is_missing)
                 )
+            elif (
+                feature < len(schema.features)
+                and column.unseen_is_rare
+                and row[feature] == column.unseen_code
+            ):
+                met = met._replace(test="is rare or unseen" if column.pools_rare else "is unseen")
             conditions.append(str(met))
         ids = list(map(outline.id_of, nodes))
         paths.append(RowPath(nodes=ids, conditions=conditions, value=outline.value(nodes[-1])))

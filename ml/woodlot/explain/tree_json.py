@@ -20,9 +20,9 @@ class TreeNode(BaseModel):
     categories: list[Level] | None = Field(
         None, description="These go left, the feature's other levels right."
     )
-    missing: Literal["left", "right"] | None = Field(None, description="Where null and unseen levels go.")
-    unseen: Literal["right"] | None = Field(
-        None, description="In some imported models, unseen levels go here."
+    missing: Literal["left", "right"] | None = Field(None, description="Where null goes.")
+    unseen: Literal["left", "right"] | None = Field(
+        None, description="Where the levels go that the schema does not list. If absent, where null does."
     )
     zero_is_missing: bool | None = Field(None, description="In some imported models, 0 goes where null does.")
     n_samples: int = Field(description="The distinct training rows that reached the node.")
@@ -61,13 +61,14 @@ def _test(outline: Outline, split: int) -> dict[str, Any]:
     tree = outline.tree
     feature = outline.model.features[tree.feature[split]]
     fields: dict[str, Any] = {"feature": feature.name}
+    column = outline.model.schema.columns[feature.column]
     if feature.levels is None:
         fields["threshold"] = float(tree.threshold[split])
     else:
-        fields["categories"] = sorted(feature.levels[level] for level in tree.levels_of(split))
-    column = outline.model.schema.columns[feature.column]
+        left = tree.levels_of(split)
+        fields["categories"] = sorted(feature.levels[code] for code in left[left < len(feature.levels)])
+        if not column.unseen_is_missing:
+            fields["unseen"] = "left" if column.unseen_code in left else "right"
     if column.zero_is_missing:
         fields["zero_is_missing"] = True
-    if not column.unseen_is_missing:
-        fields["unseen"] = "right"
     return fields | {"missing": "left" if tree.missing_left[split] else "right"}

@@ -14,6 +14,7 @@ from woodlot.io.cells import Label
 from woodlot.io.dates import EPOCH
 
 LOOKED_UP = Column(name="", type="numeric", has_missing=False)  # what a statistic is like
+RARE = "rare"  # stands, without quotes, for the levels that a column does not list
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
@@ -113,22 +114,25 @@ def missing_words(column: Column) -> str:
 
 def _level_test(column: Column, left: list[int], is_left: bool, detail: Detail) -> str | bool:
     """True if every value passes, and False if none does."""
-    levels = column.levels or ()
-    if not left or (len(left) == len(levels) and column.unseen_is_missing):
+    levels, listed = column.levels or (), set(left)
+    has_rare = column.pools_rare or len(levels) in listed
+    n_codes, names_either = len(levels) + has_rare, column.unseen_is_missing or column.unseen_is_rare
+    if not left or (len(left) == n_codes and names_either):
         return bool(left) == is_left
-    # Name the side with fewer levels. Where unseen levels go right, only the left can be named.
-    n_own = len(left) if is_left else len(levels) - len(left)
-    names_own = n_own <= max(3, len(levels) // 2) if column.unseen_is_missing else is_left
-    n_named, listed = n_own if names_own else len(levels) - n_own, set(left)
-    codes = left if names_own == is_left else (code for code in range(len(levels)) if code not in listed)
+    # Name the side with fewer levels. Where another library sends unseen levels right, only the left.
+    n_own = len(left) if is_left else n_codes - len(left)
+    names_own = n_own <= max(3, n_codes // 2) if names_either else is_left
+    n_named, names_left = n_own if names_own else n_codes - n_own, names_own == is_left
+    rare = [RARE] if has_rare and (len(levels) in listed) == names_left else []
+    codes = left if names_left else (code for code in range(len(levels)) if code not in listed)
     named: list[Level] = []
-    room = detail.characters
-    for level in map(levels.__getitem__, codes):  # the commonest come first
+    room = detail.characters - (len(RARE) + 2) * len(rare)
+    for level in (levels[code] for code in codes if code < len(levels)):  # the commonest come first
         room -= len(_quoted(level)) + 2
         if named and room < 0:
             break
         named.append(level)
-    names = list(map(_quoted, sorted(named)))
+    names = [*map(_quoted, sorted(named)), *rare]
     if n_named == 1:
         return f"is {names[0]}" if names_own else f"is not {names[0]}"
     more = f" and {n_named - len(names):,} more" if n_named > len(names) else ""

@@ -45,7 +45,7 @@ def conform(table: Table, schema: Schema, every_row: bool = False) -> Conformed:
         message = f"The model's training file was in {schema.encoding}, and the dataset was read otherwise."
         raise InputError("lost_spelling", f"{message} {_UPLOAD_AGAIN}")
     retyped = [
-        own for own in schema.columns if _has_text_levels(own) and table.types[own.name] != "categorical"
+        own for own in schema.columns if own.has_text_levels and table.types[own.name] != "categorical"
     ]
     return Conformed(_replacing(table, schema, [_respell(table, own, reading) for own in retyped]), [])
 
@@ -191,7 +191,7 @@ def _is_read_alike(table: Table, column: Column) -> bool:
         orders = {stored.date_order, column.date_order} - {None}
         return len(orders) < 2 and table.first_year(column.name) == column.first_year
     if column.levels is not None:
-        return stored.type == ("categorical" if _has_text_levels(column) else "numeric")
+        return stored.type == ("categorical" if column.has_text_levels else "numeric")
     return stored.type == column.type or (stored.type, column.type) == ("boolean", "numeric")
 
 
@@ -199,10 +199,6 @@ def _has_other_encoding(reading: Reading | None, schema: Schema) -> bool:
     """Whether the upload had to guess at an encoding that the model knows."""
     used = None if reading is None or reading.options.encoding else reading.guesses.encoding
     return bool(used and schema.encoding and not used.startswith("utf") and used != schema.encoding)
-
-
-def _has_text_levels(column: Column) -> bool:
-    return column.levels is not None and not column.has_numeric_levels
 
 
 def _as_stored(table: Table, name: str) -> Column:

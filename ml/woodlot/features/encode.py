@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
 
 
 class Encoder:
-    """Missing values and unseen levels become NaN, infinities the largest float, and a level its index.
+    """Missing values become NaN, infinities the largest float, and a level its index or `unseen_code`.
 
     Safe to share between threads.
     """
@@ -197,7 +197,7 @@ class Encoder:
             for index in np.flatnonzero(unseen.any(axis=0)).tolist():
                 if (column := self.schema.columns[index]).levels is not None:
                     rows = np.flatnonzero(unseen[:, index])
-                    matrix[rows, index] = nan if column.unseen_is_missing else UNSEEN
+                    matrix[rows, index] = column.unseen_code
                     warnings.append(_unseen_level(column, cell(int(rows[0]), index), len(rows)))
         if self._expanding:
             numbers, matrix = matrix, matrix[:, self._sources]
@@ -229,9 +229,11 @@ def _unseen_missing(name: str) -> WarningMessage:
 
 
 def _unseen_level(column: Column, example: object, n_rows: int) -> WarningMessage:
-    name, treatment = column.name, "missing" if column.unseen_is_missing else "a level that no split lists"
+    name, fault = column.name, "that was rare or not seen" if column.pools_rare else "not seen"
+    treatment = "missing" if column.unseen_is_missing else "a level that no split lists"
+    treatment = "the rare ones were" if column.pools_rare else treatment
     message = (
-        f"Column {name!r} holds a level not seen in training, such as {reprlib.repr(example)}, "
+        f"Column {name!r} holds a level {fault} in training, such as {reprlib.repr(example)}, "
         f"in {n_rows:,} of the rows. It is treated as {treatment}."
     )
     return WarningMessage("unseen_level", message, name)

@@ -25,9 +25,12 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 class Levels:
     """A value's code is its index in `levels`, NaN if it is missing, or UNSEEN."""
 
-    def __init__(self, levels: Sequence[Label], missing: Sequence[str] = ()) -> None:
+    def __init__(
+        self, levels: Sequence[Label], missing: Sequence[str] = (), are_numbers: bool = False
+    ) -> None:
+        """`are_numbers` matters only if there is no level."""
         self._levels = levels
-        self._is_text = not levels or isinstance(levels[0], str)
+        self._is_text = isinstance(levels[0], str) if levels else not are_numbers
         self._is_boolean = bool(levels) and isinstance(levels[0], bool)
         self._missing = missing
         if not (self._is_text or self._is_boolean):  # An imported model may have its marker as a level too.

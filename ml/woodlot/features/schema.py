@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError, model_validator
 
 from woodlot.errors import InputError
 from woodlot.features.column import ZERO, Column, Feature, Level
+from woodlot.features.rare import SINGLE_ROWS, Observations
 from woodlot.features.transformers import TRANSFORMERS
 from woodlot.features.transformers.category import count_levels
 from woodlot.io.cells import ColumnType
@@ -69,14 +70,19 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def learn(
-        cls, table: Table, names: Sequence[str], categorical: Collection[str] = (), rows: Rows | None = None
+        cls,
+        table: Table,
+        names: Sequence[str],
+        categorical: Collection[str] = (),
+        rows: Rows | None = None,
+        observations: Observations = SINGLE_ROWS,
     ) -> Self:
         """Learn from `rows` alone, so that a fold knows nothing of the rows held out from it."""
         kinds = {name: TRANSFORMERS[_model_type(table, name, name in categorical)] for name in names}
         to_read = {name: None for name, kind in kinds.items() if kind.learns_from_values(table.columns[name])}
         series = table.series(list(to_read), rows)
         columns = (
-            kind.learn(table, name, rows, next(series) if name in to_read else None)
+            kind.learn(table, name, rows, next(series) if name in to_read else None, observations)
             for name, kind in kinds.items()
         )
         return cls.of(table, columns)

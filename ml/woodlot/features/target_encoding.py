@@ -18,7 +18,7 @@ ALONE = -1
 class TargetEncoding(NamedTuple):
     """Each table gives a feature for each output's mean, and one for the count. They follow the schema's.
 
-    A code is a level's index + 1, or 0 for a missing or unseen one. A key is first << CODE_BITS | second.
+    A code is the encoded level + 1, or 0 for a missing value. A key is first << CODE_BITS | second.
     """
 
     sources: Array = np.empty(

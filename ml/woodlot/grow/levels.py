@@ -19,6 +19,7 @@ from woodlot.grow.state import COUNT, FIRST_CLASS, NONE, SQUARE, SUM, TOTAL, WEI
 
 SIGNAL_TO_NOISE = 4  # in the mean of a level that is ranked by it
 MIN_RANKED_ROWS = 4  # with fewer, the variance within levels is itself too uncertain
+MOST_LEVELS, MANY_LEVELS = 0.7, 32  # a share and a number, either of which stands for all of a category
 COMMON_CLASS_SHARE = 0.25  # of the heaviest class's weight
 
 
@@ -53,15 +54,22 @@ def search_levels(state: State, part: int, side: int, index: int, cells: Array, 
 def _offer_levels(
     state: State, part: int, side: int, index: int, order: Array, cut: tuple[float, int, int], penalty: float
 ) -> None:
-    """The side with fewer rows goes left, so a level that the node never saw follows the majority."""
+    """The side with fewer rows goes left, so a level that the node never saw follows the majority.
+
+    But a cut between the missing values and most of the levels asks only whether there is a value.
+    """
     best, rank = state.scratch.best[part, side], state.frontier.rank[side, index]
     gain, last, n_first = cut
     if last == NONE or not is_better(gain - penalty, rank, best):
         return
     n_rest = state.scratch.sums[part, TOTAL, COUNT] - n_first
-    bins = order[: last + 1] if n_first <= n_rest else order[last + 1 :]
+    is_first_left, n_bins = n_first <= n_rest, state.binned.features[index].n_bins
+    right = order[last + 1 :] if is_first_left else order[: last + 1]
+    if len(right) == 1 and right[0] == 0 and len(order) > min(MOST_LEVELS * n_bins, MANY_LEVELS):
+        is_first_left = not is_first_left
+    bins = order[: last + 1] if is_first_left else order[last + 1 :]
     best.merit, best.gain, best.feature, best.rank = gain - penalty, gain, index, rank
-    best.n_left, best.n_levels, best.missing_left = min(n_first, n_rest), 0, False
+    best.n_left, best.n_levels, best.missing_left = n_first if is_first_left else n_rest, 0, False
     for i in range(len(bins)):
         if bins[i] == 0:
             best.missing_left = True

@@ -27,6 +27,7 @@ class Cart:
 
     def __init__(self, data: Dataset, params: CartParams, shuffles: bool) -> None:
         self.data, self.limits, self.shuffles = data, data.limits(params), shuffles
+        self._params = params
         self.criterion = params.criterion or data.task.criterion
         self.is_entropy = self.criterion in ("entropy", "log_loss")
         n_classes = data.task.n_classes
@@ -79,6 +80,10 @@ class Cart:
                 order = np.empty((3, n_leaves), np.int32)
                 enforce_in_tree(self.limits.monotone, tree, tree.value.ravel(), order)
             return tree, grower.leaf_of_row.copy()
+
+    def with_bins_of(self, data: Dataset) -> "Cart":
+        """The same rows and targets, in other bins."""
+        return self if data is self.data else Cart(data, self._params, self.shuffles)
 
     def model(self, trees: Trees | PackedTrees) -> TreeModel:
         return TreeModel(

@@ -9,6 +9,7 @@ import numpy as np
 from woodlot.compute.jit import Array
 from woodlot.errors import InputError, did_you_mean
 from woodlot.features.levels import Levels
+from woodlot.features.rare import Observations
 from woodlot.features.schema import Schema
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.grower import TreeLimits
@@ -32,6 +33,14 @@ class Targets:
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def observations(self) -> Observations:
+        """The rows that are held out together vouch for a level only once."""
+        if self.group is None or self.copies is None:
+            return Observations(self.weight, self.copies if self.group is None else self.group)
+        _, first, inverse = np.unique(self.copies, return_index=True, return_inverse=True)
+        return Observations(self.weight, self.group[first][inverse])  # Copies may lie in different groups.
 
     def take(self, which: Array | slice) -> "Targets":
         optional = self.weight, self.group, self.time, self.copies

@@ -33,7 +33,7 @@ class Examples(Targets):
     def schema(self, peers: Peers) -> Schema:
         if peers not in self._schemas:
             self._schemas[peers] = self.fixed_schema or learn_schema(
-                self.table, self.columns, self.categorical, self.rows, peers
+                self.table, self.columns, self.categorical, self.rows, self.observations, peers
             )
         return self._schemas[peers]
 

@@ -9,6 +9,7 @@ from woodlot.learn.cart import Cart
 from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.fit import Fit, HeldOut
+from woodlot.learn.held_out import OutOfBagLevels
 from woodlot.learn.memory import check_leaves
 from woodlot.learn.params import BaggingParams
 from woodlot.learn.pruning import prune, survivors, weakest_links
@@ -26,7 +27,7 @@ PRIOR_SHARE = 0.001
 def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
     """The estimate predicts each row by the trees that did not draw it. Rows that all drew are left out."""
     cart = Cart(data, params, shuffles=True)
-    n_classes = data.task.n_classes
+    n_classes, levels = data.task.n_classes, OutOfBagLevels(data) if context.wants_estimate else None
     if n_classes:
         prior = data.task.best_constant(data.target, cart.weight)[0, -cart.width :]
 
@@ -39,6 +40,8 @@ def fit_forest(data: Dataset, params: BaggingParams, context: Context) -> Fit:
         counts = counts if sets is None else counts[sets]
         key = stream_key(params.random_state, index, FEATURES)
         tree, leaf_of_row = cart.grow(key, counts, routes_all=context.wants_estimate)
+        if levels:
+            levels.reroute(tree, counts, leaf_of_row)
         out_of_bag = np.flatnonzero(counts == 0) if context.wants_estimate else np.empty(0, np.int64)
         leaves = leaf_of_row[out_of_bag].astype(np.int64)
         if params.ccp_alpha:

@@ -11,6 +11,7 @@ from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.fit import Fit, HeldOut, PruningPath
 from woodlot.learn.folds import Fold, cheap_folds, forward_folds, k_fold
+from woodlot.learn.held_out import as_learnt_from
 from woodlot.learn.params import TreeParams
 from woodlot.learn.pruning import leaf_after_pruning, prune, survivors, weakest_links
 from woodlot.learn.tasks import squared_error
@@ -31,7 +32,7 @@ class FoldTree(NamedTuple):
 
 
 def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
-    """The folds share the table's bins, which know nothing of the target. Exact splits have none."""
+    """The folds share the bins of numbers, which know nothing of the target. Exact splits have none."""
     if isinstance(params.ccp_alpha, str):
         folds = k_fold(data, PRUNING_FOLDS, params.random_state) if data.time is None else forward_folds(data)
     else:
@@ -71,6 +72,7 @@ def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
 
 def _grow_fold(cart: Cart, key: int, fold: Fold, costs: Array, weight: Array) -> FoldTree:
     """`weight` is the one to score by."""
+    cart = cart.with_bins_of(as_learnt_from(cart.data, fold.learn))
     counts = np.zeros(len(cart.data), np.uint8)
     counts[fold.learn] = 1
     tree, leaf_of_row = cart.grow(key, counts, routes_all=True)

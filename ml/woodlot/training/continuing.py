@@ -1,16 +1,13 @@
 """What a booster takes over from the model that it adds rounds to, and what it may not change."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
-
-import numpy as np
-import polars as pl
 
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.objective import DEFINING
 from woodlot.evaluate.tuning import searched_names
-from woodlot.features.levels import UNSEEN, Levels
-from woodlot.features.schema import Schema, count_levels
+from woodlot.features.transformers.category import CategoryTransformer
 from woodlot.learn.boost.losses import loss_for
 from woodlot.learn.examples import Examples
 from woodlot.learn.params import BoostingParams
@@ -47,18 +44,22 @@ def inherit(spec: BoostingSpec, init_model: InitModel) -> BoostingSpec:
     return spec.model_copy(update={"params": params})
 
 
-def unseen_warnings(schema: Schema, examples: Examples) -> list[WarningMessage]:
-    warnings = []
-    for column in schema.columns:
-        if column.levels is not None:
-            found, _ = count_levels(examples.table.coded(column.name, examples.rows))
-            if n_new := np.count_nonzero(Levels(column.levels).codes(pl.Series(found)) == UNSEEN):
-                message = (
-                    f"The continued model does not know {n_new:,} of the levels of {column.name!r}, "
-                    "and treats them as missing. Only a new model can learn them."
-                )
-                warnings.append(WarningMessage("unseen_level", message, column.name))
-    return warnings
+def with_schema_of(model: TreeModel, examples: Examples) -> tuple[Examples, list[WarningMessage]]:
+    """The model's levels stay as they are. New ones get the code of unseen levels, which then needs a bin."""
+    schema, warnings = model.schema, []
+    columns = list(schema.columns)
+    for index, column in enumerate(schema.columns):
+        if column.levels is None:
+            continue
+        if n_new := CategoryTransformer(column, schema.missing).n_unseen(examples.table, examples.rows):
+            columns[index] = column.model_copy(update={"pools_rare": column.unseen_is_rare})
+            treatment = "rare" if column.unseen_is_rare else "missing"
+            message = (
+                f"The continued model does not know {n_new:,} of the levels of {column.name!r}, "
+                f"and treats them as {treatment}. Only a new model can learn them."
+            )
+            warnings.append(WarningMessage("unseen_level", message, column.name))
+    return replace(examples, fixed_schema=schema.with_columns(columns)), warnings
 
 
 def _column_fault(spec: BoostingSpec, model: TreeModel) -> str | None:

@@ -21,7 +21,7 @@ from woodlot.learn.boosting import PATIENCE
 from woodlot.learn.checks import check_loss
 from woodlot.learn.examples import Examples
 from woodlot.learn.tasks import task_of
-from woodlot.training.continuing import InitModel, inherit, unseen_warnings
+from woodlot.training.continuing import InitModel, inherit, with_schema_of
 from woodlot.training.learners import LEARNERS, AnyLearner
 from woodlot.training.spec import BoostingSpec, Spec
 from woodlot.training.splits import check_validation
@@ -75,11 +75,11 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers
         weight=None if weights is None else weights[target.rows],
         group=None if validation.group is None else _ranks(table, validation.group, "the group", target.rows),
         time=_times(table, spec, target.rows),
-        fixed_schema=start.schema if start else None,
     )
     warnings = list(target.warnings)
     if start:
-        warnings += unseen_warnings(start.schema, examples)
+        examples, of_levels = with_schema_of(start, examples)
+        warnings += of_levels
     settings = [spec.params] if spec.tune is None else check_tune(spec.tune, spec.params)
     learner = LEARNERS[spec.algorithm](spec.params, start, patience=sources.patience)
     if sources.eval_set:

@@ -6,6 +6,7 @@ from woodlot.compute.jit import Array
 from woodlot.compute.peers import Peers
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.overlap import LearntRows, row_fingerprints
+from woodlot.features.rare import MAX_RARE_LEVELS
 from woodlot.learn.copies import find_copies
 from woodlot.learn.examples import Examples
 from woodlot.training.plan import MIN_EVAL_ROWS, Plan
@@ -14,10 +15,21 @@ from woodlot.training.plan import MIN_EVAL_ROWS, Plan
 def with_copies_marked(plan: Plan, peers: Peers) -> Plan:
     spec, learner = plan.spec, plan.learner
     holds_rows_out = spec.validation.method != "none" or learner.holds_rows_out or spec.tune
-    if not (holds_rows_out or learner.has_out_of_bag or learner.eval_set):
+    if not (holds_rows_out or learner.has_out_of_bag or learner.eval_set or _may_pool(plan.examples)):
         return plan
     plan = replace(plan, examples=_marked(plan.examples, peers))
     return _without_learnt_rows(plan, learner.eval_set, peers) if learner.eval_set else plan
+
+
+def _may_pool(examples: Examples) -> bool:
+    """Whether a category has levels enough to forget the rare ones, which copies must not make common."""
+    table = examples.table
+    names = (
+        name
+        for name in examples.columns
+        if table.types[name] == "categorical" or name in examples.categorical
+    )
+    return any(len(table.coded(name).distinct) > MAX_RARE_LEVELS for name in names)
 
 
 def _marked(examples: Examples, peers: Peers) -> Examples:

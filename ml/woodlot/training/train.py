@@ -89,8 +89,9 @@ def _calibrate(
 ) -> Calibration:
     examples, n_threads = plan.examples, context.n_threads
     if shuffled:  # Its folds did not look forward, as rows within the training dates do not.
-        own = keep_held_out(model, examples, shuffled, context.peers)
-        calibration = calibrate(model, replace(examples, time=None), shuffled, own, n_threads)
+        unordered = replace(examples, time=None)
+        own = keep_held_out(model, unordered, shuffled, context.peers)
+        calibration = calibrate(model, unordered, shuffled, own, n_threads)
     else:
         calibration = calibrate(model, examples, estimate, kept, n_threads)
     date = plan.timeline or plan.spec.validation.time

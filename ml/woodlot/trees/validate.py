@@ -48,7 +48,11 @@ def validate(model: TreeModel) -> None:
             Conditions(*(getattr(trees, name) for name in Conditions._fields)),
             trees.children,
         )
-    _validate_conditions(conditions, np.array([len(feature.levels or ()) for feature in model.features]))
+    n_codes = [
+        0 if own.levels is None else len(own.levels) + model.schema.columns[own.column].unseen_is_rare
+        for own in model.features
+    ]
+    _validate_conditions(conditions, np.array(n_codes))
     is_reached = np.zeros(2 * trees.n_splits + trees.n_trees, bool)
     _require(_are_trees(trees.split_start, children, is_reached), "the splits do not form trees")
 

@@ -154,7 +154,7 @@ def _metadata(loaded: Loaded) -> ModelMetadata:
 
 
 def _input(column: Column) -> TensorMetadata:
-    if column.type == "datetime" or (column.levels and isinstance(column.levels[0], str)):
+    if column.type == "datetime" or column.has_text_levels:
         return TensorMetadata(name=column.name, datatype="BYTES", shape=[-1])
     return TensorMetadata(
         name=column.name, datatype="BOOL" if column.type == "boolean" else "FP64", shape=[-1]

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from woodlot.features.column import Column, Feature
+from woodlot.features.rare import Observations
 from woodlot.io.cells import bad_cell, normalise_text, row_number
 from woodlot.io.table import ColumnInfo, Rows, Table
 from woodlot.io.zones import as_text
@@ -38,7 +39,9 @@ class Transformer(ABC):
         return cls.takes_series and info.n_missing > 0
 
     @classmethod
-    def learn(cls, table: Table, name: str, rows: Rows | None, values: pl.Series | None) -> Column:
+    def learn(
+        cls, table: Table, name: str, rows: Rows | None, values: pl.Series | None, observations: Observations
+    ) -> Column:
         return Column(
             name=name, type=table.types[name], has_missing=values is not None and values.has_nulls()
         )

@@ -10,6 +10,7 @@ import polars as pl
 
 from woodlot.features.clock import UTC_CLOCK, Clock
 from woodlot.features.column import Column, Feature
+from woodlot.features.rare import Observations
 from woodlot.features.transformers.base import Floats, Transformer
 from woodlot.io.cells import bad_cell, require_read, row_number
 from woodlot.io.dates import DAY, EPOCH, FIRST_YEAR, DatePart, date_part, parse_moment, read_dates, to_seconds
@@ -33,7 +34,9 @@ class DateTransformer(Transformer):
         return True
 
     @classmethod
-    def learn(cls, table: Table, name: str, rows: Rows | None, values: pl.Series | None) -> Column:
+    def learn(
+        cls, table: Table, name: str, rows: Rows | None, values: pl.Series | None, observations: Observations
+    ) -> Column:
         assert values is not None
         has_times = np.any(to_seconds(clock_times(values).drop_nulls()) % DAY)
         # Of the whole column, as a fold must read the rows that it holds out. Format 1 stored times in UTC.

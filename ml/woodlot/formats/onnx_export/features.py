@@ -7,17 +7,12 @@ from onnx import TensorProto
 
 from woodlot.errors import InputError
 from woodlot.features.clock import Clock
-from woodlot.features.levels import UNSEEN
 from woodlot.features.schema import ZERO, Column, Schema
 from woodlot.features.target_encoding import ALONE, CODE_BITS, TargetEncoding
 from woodlot.formats.onnx_export.graph import ML, Graph, Value
 from woodlot.io.dates import DAY, DatePart
 from woodlot.io.numbers import marker_numbers
 from woodlot.io.zones import zone_rules
-
-
-def takes_text(column: Column) -> bool:
-    return column.levels is not None and all(isinstance(level, str) for level in column.levels)
 
 
 def encode(graph: Graph, schema: Schema, target_encoding: TargetEncoding) -> Value:
@@ -63,19 +58,20 @@ def _numbers(graph: Graph, column: Column, missing: tuple[str, ...]) -> Value:
 
 
 def _codes(graph: Graph, column: Column, missing: tuple[str, ...]) -> Value:
-    levels, is_text = column.levels or (), takes_text(column)
+    levels, is_text = column.levels or (), column.has_text_levels
     if not is_text and len(set(map(float, levels))) < len(levels):
         message = f"Column {column.name!r} has codes too long for an ONNX double. Upload it as categorical."
         raise InputError("unsupported_model", message)
     codes: dict[object, float] = dict.fromkeys(("", *missing) if is_text else marker_numbers(missing), nan)
     codes |= {level: float(code) for code, level in enumerate(levels)}
+    codes = codes or {0.0: column.unseen_code}  # The operator needs a key.
     keys = {"keys_strings": list(codes)} if is_text else {"keys_tensor": np.array(list(codes), np.float64)}
     value = graph(
         "LabelEncoder",
         column.name,
         domain=ML,
-        values_tensor=np.array(list(codes.values())),
-        default_tensor=np.array([nan if column.unseen_is_missing else UNSEEN]),
+        values_tensor=np.array(list(codes.values()), np.float64),
+        default_tensor=np.array([column.unseen_code], np.float64),
         **keys,
     )
     return value if is_text else graph("Where", graph("IsNaN", column.name), nan, value)

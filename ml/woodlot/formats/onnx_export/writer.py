@@ -9,7 +9,7 @@ from onnx import ModelProto, TensorProto, helper
 from woodlot.errors import InputError
 from woodlot.formats.onnx_export import wire
 from woodlot.formats.onnx_export.ensemble import sum_trees
-from woodlot.formats.onnx_export.features import encode, takes_text
+from woodlot.formats.onnx_export.features import encode
 from woodlot.formats.onnx_export.graph import ML, Graph, Value
 from woodlot.trees.model import TreeModel
 
@@ -56,7 +56,7 @@ def pieces(model: TreeModel) -> wire.Pieces:
         outputs.append(helper.make_tensor_value_info(name, kind, shape))
     inputs = [
         helper.make_tensor_value_info(
-            column.name, TensorProto.STRING if takes_text(column) else TensorProto.DOUBLE, ["N", 1]
+            column.name, TensorProto.STRING if column.has_text_levels else TensorProto.DOUBLE, ["N", 1]
         )
         for column in model.schema.columns
     ]

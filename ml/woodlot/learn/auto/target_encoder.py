@@ -1,6 +1,8 @@
 """Encode large categories by their targets, which trees use better than thousands of levels.
 
-A row that is learnt from never sees its own target: it gets the means of the other nine tenths of the rows.
+Every row is encoded as a request would be, from rows that it is no part of. A held-out row gets what the
+learning rows give. A learning row gets what the other nine tenths give or, with times, the earlier rows.
+A level or pair that those rows do not share gets the overall mean and a count of 0, as an unseen one does.
 """
 
 from dataclasses import replace
@@ -10,75 +12,79 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.compute.jit import Array
-from woodlot.compute.peers import Peers
 from woodlot.compute.threads import in_order
+from woodlot.features.rare import is_shared
 from woodlot.features.target_encoding import ALONE, CODE_BITS, LAST_KEY, TargetEncoding
 from woodlot.grow.binning import BinnedData, bin_features
 from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.folds import k_fold
+from woodlot.learn.held_out import bins_of, pooled_features
 from woodlot.trees.trees import Trees
 
 MIN_LEVELS = 65  # smaller categories lose more by being reduced to a mean than they gain
 MAX_OUTPUTS = 10
 MAX_PAIRED = 10  # categories, the largest first
 MAX_PAIR_ROWS = 2e7  # pairs × rows
-MAX_DISTINCT_SHARE = 0.9  # beyond it, keys hardly repeat
+MIN_SHARED_ROWS = 0.1  # the share that have a key which is kept; with fewer, keys hardly repeat
 MIN_ROWS_PER_LEVEL = 200  # on average, for the category itself to be split on as well
 PRIOR_ROWS = 2  # a mean is drawn towards the overall one as if by this many rows
 N_PARTS = 10
 MAX_BINS = 48  # finer bins would let trees tell the parts apart, and so read a row's own target
+WEIGHT, ROWS, SQUARES = -3, -2, -1  # the sums that follow those of the targets
 
 
 class Grouping(NamedTuple):
     """The rows, grouped by the levels of one category or of a pair."""
 
     sources: tuple[int, int]
-    keys: Array
-    entry_of_row: Array
-    counts: Array
+    keys: Array  # those that several observations share
+    entry_of_row: Array  # len(keys) for any other
+    whole: Array | None  # for each row, the weight that its observation has in that entry, if not its own
 
 
 class TargetEncoder:
     def __init__(self, data: Dataset, context: Context) -> None:
         self._data, self._peers, self._n_threads = data, context.peers, context.n_threads
-        binned, weight, n_outputs = data.binned, data.weight, data.task.n_outputs
-        sources = _choose_sources(binned, len(data)) if n_outputs <= MAX_OUTPUTS else []
-        wanted = sorted({index for own in sources for index in own} - {ALONE})
-        columns = {index: _of_all_rows(binned, index, self._peers) for index in wanted}
-        groupings = in_order(lambda own: _group(columns, own), sources, self._n_threads)
-        self.groupings = [
-            grouping for grouping in groupings if len(grouping.keys) <= MAX_DISTINCT_SHARE * len(data)
-        ]
+        weight, n_outputs = data.weight, data.task.n_outputs
+        sources = _choose_sources(data) if n_outputs <= MAX_OUTPUTS else []
         self.width = n_outputs + 1
-        if self.groupings:
+        if sources:
             self._weight = np.ones(len(data)) if weight is None else weight / np.median(weight)
             self._targets = np.array(
                 [data.target] if n_outputs == 1 else [data.target == k for k in range(n_outputs)],
                 float,
             )
+        wanted = sorted({index for own in sources for index in own} - {ALONE})
+        columns = {index: bins_of(data, index, self._peers) for index in wanted}
+        self.groupings = [
+            grouping
+            for grouping in in_order(lambda own: self._group(columns, own), sources, self._n_threads)
+            if np.mean(grouping.entry_of_row < len(grouping.keys)) >= MIN_SHARED_ROWS
+        ]
 
-    def extend(self, train_rows: Array, seed: int) -> Dataset:
+    def extend(self, data: Dataset, train_rows: Array, seed: int) -> Dataset:
         """With the target encodings as more features, for a booster that learns from these rows."""
-        folds = k_fold(replace(self._data.take(train_rows), time=None), N_PARTS, seed)
-        # Each part, and the rows that its means leave out: itself, and any copies of it in other groups.
+        if not self.groupings:
+            return data
+        folds, prior = k_fold(data.take(train_rows), N_PARTS, seed), self._prior(train_rows)
+        # Each part, and the rows that it may not see: itself, its copies, and any that are later.
         parts = [(train_rows[fold.test], np.delete(train_rows, fold.learn)) for fold in folds]
 
-        def encode(grouping: Grouping) -> list[Array]:
-            prior, sums = self._prior(train_rows), self._sums(grouping, train_rows)
-            means = _means(sums, prior).take(grouping.entry_of_row, axis=1)
-            for rows, left_out in parts or [(train_rows, train_rows)]:
-                means[:, rows] = _means(
-                    (sums - self._sums(grouping, left_out)).take(grouping.entry_of_row[rows], axis=1), prior
-                )
-            return [*means, grouping.counts[grouping.entry_of_row] - 1.0]  # as a new row would find it
+        def encode(grouping: Grouping) -> Array:
+            sums = self._sums(grouping, train_rows)
+            values = _values(sums, prior).take(grouping.entry_of_row, axis=1)
+            values[:, train_rows] = np.append(prior, 0)[:, None]  # With times, the earliest are in no part.
+            for rows, left_out in parts:
+                known = sums - self._sums(grouping, left_out)
+                values[:, rows] = _values(known.take(grouping.entry_of_row[rows], axis=1), prior)
+            return values
 
         columns = (column for own in in_order(encode, self.groupings, self._n_threads) for column in own)
         n_levels = [None] * (len(self.groupings) * self.width)
-        derived = bin_features(enumerate(columns), n_levels, len(self._data), MAX_BINS, self._n_threads)
+        derived = bin_features(enumerate(columns), n_levels, len(data), MAX_BINS, self._n_threads)
         own = derived.narrow[:, self._peers.share(derived.n_rows)]
-        binned = _beside(self._data.binned, derived._replace(narrow=own), derived.n_rows)
-        return replace(self._data, binned=binned)
+        return replace(data, binned=_beside(data, derived._replace(narrow=own)))
 
     def finish(self, trees: Trees) -> tuple[Trees, TargetEncoding]:
         """The groupings that these trees use, from all the rows; and the trees, numbered to match."""
@@ -90,62 +96,84 @@ class TargetEncoder:
             return trees, TargetEncoding()
         feature[is_derived] = n_given + place * self.width + measure
         groupings, prior = [self.groupings[index] for index in used], self._prior(rows)
-        values = [
-            np.vstack([_means(self._sums(grouping, rows), prior), grouping.counts]).T
-            for grouping in groupings
-        ]
+        values = [_values(self._sums(grouping, rows), prior) for grouping in groupings]
+        for index, column in enumerate((column for own in values for column in own), n_given):
+            column[:] = _coarsen(column, trees.threshold[feature == index])
         return trees._replace(feature=feature), TargetEncoding(
             sources=np.array([grouping.sources for grouping in groupings], np.int32),
             entry_start=np.cumsum([0] + [len(grouping.keys) + 1 for grouping in groupings]),
             keys=np.concatenate([np.append(grouping.keys, LAST_KEY) for grouping in groupings]),
-            values=np.ascontiguousarray(
-                np.concatenate([np.vstack([own, np.append(prior, 0)]) for own in values])
-            ),
+            values=np.ascontiguousarray(np.concatenate(values, axis=1).T),
         )
+
+    def _group(self, columns: dict[int, Array], sources: tuple[int, int]) -> Grouping:
+        data, first, second = self._data, *sources
+        keys, entries = np.unique(
+            columns[first].astype(np.int64) << CODE_BITS | columns.get(second, 0), return_inverse=True
+        )
+        is_kept = data.observations.share(entries, len(keys))
+        for index, codes in ((first, keys >> CODE_BITS), (second, keys & (1 << CODE_BITS) - 1)):
+            if index in pooled_features(data):  # The rare levels have a code in common, but no more.
+                is_kept &= codes < data.binned.features["n_bins"][index] - 1
+        entries = np.where(is_kept, np.cumsum(is_kept) - 1, is_kept.sum()).astype(np.int32)[entries]
+        whole = None
+        if data.observations.ids is not None:
+            whole = data.observations.terms(entries)[1] * self._weight.max()
+        return Grouping(sources, keys[is_kept], entries, whole)
 
     def _prior(self, rows: Array) -> Array:
         return np.asarray(np.average(self._targets[:, rows], axis=1, weights=self._weight[rows])[:, None])
 
     def _sums(self, grouping: Grouping, rows: Array) -> Array:
-        """[n_outputs + 1, n_keys]: the weighted targets, and last the weight."""
-        entries, weight = grouping.entry_of_row[rows], self._weight[rows]
-        return np.array(
-            [
-                np.bincount(entries, own, len(grouping.keys))
-                for own in (*self._targets[:, rows] * weight, weight)
-            ]
-        )
+        """[n_outputs + 3, n_keys + 1]: the weighted targets, WEIGHT, ROWS and SQUARES. The last are 0."""
+        entries, weight, size = grouping.entry_of_row[rows], self._weight[rows], len(grouping.keys) + 1
+        sums = np.empty((self.width + 2, size))
+        sums[:WEIGHT] = [np.bincount(entries, own, size) for own in self._targets[:, rows] * weight]
+        sums[WEIGHT:] = np.bincount(entries, minlength=size)
+        if self._data.weight is not None or grouping.whole is not None:
+            whole = weight if grouping.whole is None else grouping.whole[rows]
+            sums[[WEIGHT, SQUARES]] = [np.bincount(entries, own, size) for own in (weight, weight * whole)]
+        sums[:, -1] = 0
+        return sums
 
 
-def _means(sums: Array, prior: Array) -> Array:
-    return np.asarray((sums[:-1] + PRIOR_ROWS * prior) / (sums[-1] + PRIOR_ROWS))
+def _values(sums: Array, prior: Array) -> Array:
+    """[n_outputs + 1, n]: the means, and the number of rows."""
+    sums = sums * ((sums[ROWS] > 1) & is_shared(sums[WEIGHT], sums[SQUARES]))
+    return np.vstack([(sums[:WEIGHT] + PRIOR_ROWS * prior) / (sums[WEIGHT] + PRIOR_ROWS), sums[ROWS]])
 
 
-def _choose_sources(binned: BinnedData, n_rows: int) -> list[tuple[int, int]]:
-    n_levels = (binned.features["n_bins"] - 1) * binned.features["is_categorical"]
+def _coarsen(values: Array, thresholds: Array) -> Array:
+    """Keep of each value only which thresholds it reaches, and so every prediction.
+
+    Exact sums would give back a row's target: that of a level, less those of its pairs.
+    """
+    steps = np.unique(thresholds)
+    below = np.nextafter(steps[0], -np.inf) if len(steps) else 0.0
+    return np.asarray(np.append(below, steps)[np.searchsorted(steps, values, "right")])
+
+
+def _n_levels(data: Dataset) -> Array:
+    return np.array([len(feature.levels or ()) for feature in data.schema.features])
+
+
+def _large(data: Dataset) -> list[int]:
+    n_levels = _n_levels(data)
+    return [index for index in pooled_features(data) if n_levels[index] >= MIN_LEVELS]
+
+
+def _choose_sources(data: Dataset) -> list[tuple[int, int]]:
+    n_levels, large = _n_levels(data), _large(data)
     by_size = [index for index in np.argsort(-n_levels, kind="stable").tolist() if n_levels[index] > 1]
-    repeated = [index for index in by_size if n_levels[index] <= MAX_DISTINCT_SHARE * n_rows]
-    pairs = [pair for pair in combinations(repeated[:MAX_PAIRED], 2) if n_levels[pair[0]] >= MIN_LEVELS]
+    pairs = [pair for pair in combinations(by_size[:MAX_PAIRED], 2) if pair[0] in large or pair[1] in large]
     # The last pairs have the fewest keys, and so the most rows to each.
-    pairs = pairs[::-1][: int(MAX_PAIR_ROWS // n_rows)]
-    return [(index, ALONE) for index in repeated if n_levels[index] >= MIN_LEVELS] + pairs
+    pairs = pairs[::-1][: int(MAX_PAIR_ROWS // len(data))]
+    return [(index, ALONE) for index in by_size if index in large] + pairs
 
 
-def _of_all_rows(binned: BinnedData, index: int, peers: Peers) -> Array:
-    feature = binned.features[index]
-    return np.concatenate(
-        peers.gather((binned.wide if feature["is_wide"] else binned.narrow)[feature["column"]])
-    )
-
-
-def _group(columns: dict[int, Array], sources: tuple[int, int]) -> Grouping:
-    keys = columns[sources[0]].astype(np.int64) << CODE_BITS | columns.get(sources[1], 0)
-    distinct, entry_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return Grouping(sources, distinct, entry_of_row.astype(np.int32), counts)
-
-
-def _beside(given: BinnedData, derived: BinnedData, n_rows: int) -> BinnedData:
+def _beside(data: Dataset, derived: BinnedData) -> BinnedData:
     """Categories with too few rows to each level stay in their places, but as constants."""
+    given, n_levels = data.binned, _n_levels(data)
     features, narrow = (
         np.concatenate([given.features, derived.features]),
         np.concatenate([given.narrow, derived.narrow]),
@@ -153,12 +181,11 @@ def _beside(given: BinnedData, derived: BinnedData, n_rows: int) -> BinnedData:
     own = features[len(given.features) :]
     own["first_edge"] += len(given.edges)
     own["column"] += len(given.narrow)
-    n_levels = (features["n_bins"] - 1) * features["is_categorical"]
-    for index in np.flatnonzero((n_levels >= MIN_LEVELS) & (n_levels * MIN_ROWS_PER_LEVEL > n_rows)):
-        # Each feature that is not compressed has a row in `narrow`, even a wide one.
-        feature, place = features[index], np.count_nonzero(~features["is_compressed"][:index])
-        narrow[place], feature["column"], feature["n_bins"] = 1, place, 2
-        feature["is_wide"] = feature["has_missing"] = False
-    return given._replace(
-        features=features, narrow=narrow, edges=np.concatenate([given.edges, derived.edges])
-    )
+    for index in _large(data):
+        if n_levels[index] * MIN_ROWS_PER_LEVEL > len(data):
+            # Each feature that is not compressed has a row in `narrow`, even a wide one.
+            feature, place = features[index], np.count_nonzero(~features["is_compressed"][:index])
+            narrow[place], feature["column"], feature["n_bins"] = 1, place, 2
+            feature["is_wide"] = feature["has_missing"] = False
+    edges = np.concatenate([given.edges, derived.edges])
+    return given._replace(features=features, narrow=narrow, edges=edges)

@@ -13,6 +13,7 @@ from woodlot.learn.boost.losses import loss_for
 from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.folds import Fold
+from woodlot.learn.held_out import as_learnt_from, pooled_features
 from woodlot.learn.params import BoostingParams
 from woodlot.trees.model import TreeModel
 from woodlot.trees.trees import join
@@ -21,21 +22,22 @@ MAX_ROWS_BOOSTER_PER_THREAD = 40_000  # beyond it, the threads share each tree
 
 
 class Trainer:
-    """The folds share the table's bins, which know nothing of the target. Each encodes it for itself."""
+    """The folds share the bins of numbers, which know nothing of the target. Each has levels of its own."""
 
     def __init__(self, data: Dataset, params: BoostingParams, context: Context) -> None:
         self._data, self._params, self._context, self._n_made = data, params, context, 0
         is_small = len(data) <= MAX_ROWS_BOOSTER_PER_THREAD and context.peers.size == 1
         self._at_once = context.n_threads if is_small else 1
         self.loss, self._target_encoder = loss_for(params, data.task), TargetEncoder(data, context)
-        self._shared = None if self._target_encoder.groupings else make_problem(data, params, context)
+        self._shared = None if pooled_features(data) else make_problem(data, params, context)
 
     def problem(self, fold: Fold | None) -> Problem:
         """For boosters that learn from this fold's rows, or from all."""
         if self._shared:
             return self._shared
         train_rows = fold.learn if fold else np.arange(len(self._data))
-        extended = self._target_encoder.extend(train_rows, self._params.random_state)
+        data = as_learnt_from(self._data, train_rows, self._context.peers) if fold else self._data
+        extended = self._target_encoder.extend(data, train_rows, self._params.random_state)
         return make_problem(extended, self._params, self._context)
 
     def booster(

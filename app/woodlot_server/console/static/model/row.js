@@ -7,9 +7,9 @@ import { parseTyped, Written } from "../lib/json.js";
 const MAX_OPTIONS = 200;
 const MAX_SUGGESTIONS = 2000;
 
-function controlFor({ type, levels }, initial) {
+function controlFor({ type, levels, pools_rare }, initial) {
   const options = type === "boolean" ? [true, false] : levels;
-  if (options?.length <= MAX_OPTIONS) {
+  if (options?.length <= MAX_OPTIONS && !pools_rare) {
     const same =
       initial === null ? null : (options.find((level) => String(level) === String(initial)) ?? null);
     const control = select([...named(options), [null, "(missing)"]], same);
