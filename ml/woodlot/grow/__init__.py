@@ -6,8 +6,9 @@
 Rows
 ----
 Rows are divided among *shards*, about one to a thread. Each shard keeps a list of row numbers in which every
-leaf is one span (`partition.py`). A step of the loop is divided into *parts*, one to a thread, and a part
-takes either some shards or some features (`compute/workers.py`).
+leaf is one span (`partition.py`), or for a booster's small tree a label for each row (`labels.py`). A step of
+the loop is divided into *parts*, one to a thread, and a part takes either some shards or some features
+(`compute/workers.py`).
 
 Three ways to find a leaf's best split
 --------------------------------------
@@ -33,7 +34,7 @@ A histogram is int64[3, n_cells]. Its three *planes* hold the cells' counts, wei
 of few rows the first plane holds all three as bit fields (`dense.py`).
 
 Rows are not added to blocks directly. A *stack* is a run of blocks whose bins, in each lane, fit one byte
-together (`blocks.py`). A *pass* over the rows handles 4 stacks, and so reads 32 adjacent bytes of each row:
+together (`stacks.py`). A *pass* over the rows handles 4 stacks, and so reads 32 adjacent bytes of each row:
 
     Blocks.bins[pass, row]   │ stack 0: 8 bytes │ stack 1 │ stack 2 │ stack 3 │      uint8[32]
                                     │  one addition for each byte
@@ -42,4 +43,6 @@ together (`blocks.py`). A *pass* over the rows handles 4 stacks, and so reads 32
                                     │  after the rows: separate each stack into its blocks
                                     ▼
     Dense.pool[leaf]         int64[3 planes, n_cells]
+
+Features that are nearly always 0 have no bytes. A row lists the cells in which it is not 0 (`rare.py`).
 """

@@ -19,7 +19,6 @@ from woodlot.grow.dense import PACKED_ROWS, Histogram, combine, histogram, histo
 from woodlot.grow.partition import PREFETCH_ROWS, rows_of
 from woodlot.grow.state import LANES, STACK_CELLS, STACKS_PER_PASS, SUM, State
 
-PAIRS = LANES // 2
 REPLACE, ADD, ADD_TO_SUMS = range(3)  # what draining does to the histogram
 
 
@@ -43,7 +42,7 @@ def end_of_pass(state: State, stack: int) -> int:
 
 @inline
 def _first_rare_stack(state: State) -> int:
-    return (state.dense.blocks.n_bytes + LANES - 1) // LANES
+    return len(state.dense.blocks.n_lanes)
 
 
 @inner
@@ -121,27 +120,27 @@ def _add_rows(state: State, rows: Array, words: Array, stacks: tuple[int, int], 
     """buffer[stack, byte, lane] += words[row]"""
     blocks, first_lane = state.dense.blocks, stacks[0] % STACKS_PER_PASS * LANES
     bins = blocks.bins[stacks[0] // STACKS_PER_PASS]
-    n_pairs = (min(blocks.n_bytes, stacks[1] * LANES) - stacks[0] * LANES + 1) // 2
+    n_lanes = blocks.n_lanes[stacks[0] : stacks[1]]
+    first, second = n_lanes[0], n_lanes[1] if len(n_lanes) > 1 else 0
+    third, fourth = n_lanes[2] if len(n_lanes) > 2 else 0, n_lanes[3] if len(n_lanes) > 3 else 0
     for i in range(len(rows)):
         row, ahead = rows[i], rows[unsigned(i + PREFETCH_ROWS)]
         prefetch(bins, ahead * bins.shape[1] + first_lane)
         prefetch(words, ahead)
         own, word = bins[row], words[row]
         # Written out, so that every offset is a constant.
-        _add_to_stack(buffer, own, first_lane, 0, word, n_pairs)
-        if n_pairs > PAIRS:
-            _add_to_stack(buffer, own, first_lane, 1, word, n_pairs)
-        if n_pairs > 2 * PAIRS:
-            _add_to_stack(buffer, own, first_lane, 2, word, n_pairs)
-            _add_to_stack(buffer, own, first_lane, 3, word, n_pairs)
+        _add_to_stack(buffer, own, first_lane, 0, word, first)
+        if second:
+            _add_to_stack(buffer, own, first_lane, 1, word, second)
+            if third:
+                _add_to_stack(buffer, own, first_lane, 2, word, third)
+                _add_to_stack(buffer, own, first_lane, 3, word, fourth)
 
 
 @inline
-def _add_to_stack(buffer: Array, bins: Array, first_lane: int, stack: int, word: int, n_pairs: int) -> None:
-    for pair in range(PAIRS):
-        if stack * PAIRS + pair >= n_pairs:
-            return
-        for lane in range(2 * pair, 2 * pair + 2):
+def _add_to_stack(buffer: Array, bins: Array, first_lane: int, stack: int, word: int, n_lanes: int) -> None:
+    for lane in range(LANES):
+        if lane < n_lanes:
             byte = bins[unsigned(first_lane + stack * LANES + lane)]
             buffer[unsigned(stack * STACK_CELLS + byte * LANES + lane)] += word
 

@@ -99,8 +99,21 @@ def combine(
 @inline
 def totals_of(state: State, source: Histogram, block: int) -> tuple[int, int, int]:
     """The leaf's count, weight and sum, which any feature's cells add up to."""
-    counts = weights = sums = splat(0, LANES)
-    for cell in range(state.dense.blocks.first_cell[block], state.dense.blocks.first_cell[block + 1], LANES):
-        count, weight, total = read(source, cell)
-        counts, weights, sums = counts + count, weights + weight, sums + total
+    start, stop = state.dense.blocks.first_cell[block], state.dense.blocks.first_cell[block + 1]
+    if source.is_packed:
+        counts, weights, sums = unpack(_sum_cells(source.planes[0], start, stop), source)
+    else:
+        counts = _sum_cells(source.planes[COUNT], start, stop)
+        weights, sums = (
+            _sum_cells(source.planes[WEIGHT], start, stop),
+            _sum_cells(source.planes[SUM], start, stop),
+        )
     return lane(counts, 0), lane(weights, 0), lane(sums, 0)
+
+
+@inline
+def _sum_cells(plane: Array, start: int, stop: int) -> Vector:
+    total = splat(0, LANES)
+    for cell in range(start, stop, LANES):
+        total += load(plane, cell, LANES)
+    return total

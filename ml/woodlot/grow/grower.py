@@ -168,6 +168,7 @@ def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int, has_
         goes_left=np.empty(max_levels, np.uint8),
         leaf_of_row=np.zeros(n_rows, np.uint32),
         labels=row_labels,
+        moved=aligned_zeros((n_shards, GROUP), np.int64),
         column=np.empty(n_rows, np.uint8),
     )
 

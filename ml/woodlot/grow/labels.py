@@ -40,34 +40,45 @@ def deal_rows(state: State, shard: int) -> None:
 @inner
 def split_rows(state: State, shard: int) -> None:
     """Label the shard's rows of the smaller child. If it is to be summed, list them."""
-    labels, in_sample, listed = state.rows.labels, state.rows.in_sample, state.rows.lists[shard]
-    control, n_rows, n_listed = state.control[0], len(in_sample), 0
+    control, n_rows, n_listed = state.control[0], len(state.rows.in_sample), 0
+    listed, moved = state.rows.lists[shard], state.rows.moved[shard]
+    is_large = state.frontier.leaves[control.smaller].n_rows * GROUP > n_rows * FEW
+    for start in range(shard * CHUNK, n_rows, len(state.rows.spare) * CHUNK):
+        groups = _relabel(state, start, min(start + CHUNK, n_rows), moved)
+        while groups and control.summed != NONE:
+            group, groups = lowest_set_bit(groups), groups & (groups - 1)
+            if is_large:
+                n_listed = _list_many(moved[unsigned(group)], start + group * GROUP, listed, n_listed)
+            else:
+                n_listed = _list_few(moved[unsigned(group)], start + group * GROUP, listed, n_listed)
+    set_span(state.rows.spans, control.smaller, shard, 0, n_listed)
+
+
+@inner
+def _relabel(state: State, start: int, stop: int, moved: Array) -> int:
+    """Fill `moved` for a chunk's rows in the sample, and return a bit for each group that has any."""
+    control, labels, in_sample = state.control[0], state.rows.labels, state.rows.in_sample
     parent, smaller, split = control.parent, control.smaller, state.frontier.candidates[control.parent]
     feature, level_start = state.binned.features[split.feature], state.splits.level_start
-    bins, levels = (
-        byte_bins(state, feature),
-        state.splits.levels[level_start[smaller - 1] : level_start[smaller]],
+    bins, goes_left = byte_bins(state, feature), state.rows.goes_left
+    levels = state.splits.levels[level_start[smaller - 1] : level_start[smaller]]
+    rule, flip = (
+        (feature.is_categorical, split.missing_left, control.cut),
+        0 if control.smaller_is_left else -1,
     )
-    rule = feature.is_categorical, split.missing_left, control.cut
-    n_compared = n_rows // GROUP * GROUP if len(levels) <= MAX_COMPARED_LEVELS else 0
-    flip, lists = 0 if control.smaller_is_left else -1, control.summed != NONE
-    is_large = state.frontier.leaves[smaller].n_rows * GROUP * 2 > n_rows * FEW
-    for start in range(shard * CHUNK, n_rows, len(state.rows.spare) * CHUNK):
-        for first in range(start, min(start + CHUNK, n_rows), GROUP):
-            own = load(labels, first, GROUP)
-            in_parent = mask_bits(own == parent)
-            if first < n_compared:
-                moved = in_parent & (_compare(bins, first, rule, levels) ^ flip)
-            else:
-                moved = in_parent & (_look_up(bins, first, rule, state.rows.goes_left, in_parent) ^ flip)
-            store(labels, first, where(bits_mask(moved), smaller, own))
-            if lists:
-                moved &= mask_bits(load(in_sample, first, GROUP) > 0)
-                if is_large:
-                    n_listed = _list_many(moved, first, listed, n_listed)
-                else:
-                    n_listed = _list_few(moved, first, listed, n_listed)
-    set_span(state.rows.spans, smaller, shard, 0, n_listed)
+    n_compared, groups = (stop - start) // GROUP if len(levels) <= MAX_COMPARED_LEVELS else 0, 0
+    for group in range((stop - start + GROUP - 1) // GROUP):
+        first = start + group * GROUP
+        own = load(labels, first, GROUP)
+        in_parent = mask_bits(own == parent)
+        if group < n_compared:
+            bits = in_parent & (_compare(bins, first, rule, levels) ^ flip)
+        else:
+            bits = in_parent & (_look_up(bins, first, rule, goes_left, in_parent) ^ flip)
+        store(labels, first, where(bits_mask(bits), smaller, own))
+        bits &= mask_bits(load(in_sample, first, GROUP) > 0)
+        moved[unsigned(group)], groups = bits, groups | signed(bits != 0) << group
+    return groups
 
 
 @inline

@@ -7,11 +7,13 @@ after     … │ 3 6 │ 5 8 9 │ …    the left child's span, then the right
 
 from woodlot.compute.jit import Array, Record, inline, inner, view
 from woodlot.compute.machine import prefetch, signed, unsigned
-from woodlot.grow.state import State
+from woodlot.grow.state import GROUP, State
 
 SCATTERED = 16  # a leaf with under 1/16 of the rows is scattered
 PREFETCH_ROWS = 64  # the lists have this much room to spare
-CHUNK = 4096  # rows are dealt to shards this many at a time, so that a sorted table loads them evenly
+CHUNK = (
+    GROUP * GROUP
+)  # rows are dealt to shards this many at a time, so that a sorted table loads them evenly
 
 
 @inner

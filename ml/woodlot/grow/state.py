@@ -133,6 +133,7 @@ class RowPartition(NamedTuple):
     goes_left: Array  # uint8[most_bins], for the categorical split at hand
     leaf_of_row: Array  # uint32[n_rows]
     labels: Array  # uint8[n_rows, rounded up to GROUP]; empty unless rows are divided as in `labels.py`
+    moved: Array  # int64[n_shards, GROUP]: a bit for each row of a chunk that was just labelled anew
     column: Array  # uint8[n_rows]: the bins of the split at hand, if its feature is compressed
 
 
@@ -147,7 +148,7 @@ class Blocks(NamedTuple):
     first_block: Array  # int64[n_stacks + 1]
     level_bins: Array  # int64[n_blocks]: the most bins that one of the block's categories has, or 0
     bins: Array  # uint8[n_passes, n_rows, up to STACKS_PER_PASS * LANES]
-    n_bytes: int  # of each row, in all passes. The stacks after those that they hold are of rare features:
+    n_lanes: Array  # int64[n_byte_stacks]: how many a stack uses. Any later stacks are of rare features:
     zero_cell: Array  # int64[n_blocks * LANES]: the cell that no entry is kept for
     first_entry: Array  # int64[n_rare_stacks, n_rows + 1]
     entries: Array  # uint16: a row's cells, counted from its stack's first

@@ -78,7 +78,8 @@ def _grow_symmetric(state: State) -> None:
 @inner
 def _split(state: State, leaf: int) -> None:
     control, leaves = state.control[0], state.frontier.leaves
-    is_shared = len(state.rows.spare) > 1 and leaves[leaf].n_rows >= MIN_ROWS_SHARED
+    n_visited = len(state.rows.labels) if len(state.rows.labels) else leaves[leaf].n_rows
+    is_shared = len(state.rows.spare) > 1 and n_visited >= MIN_ROWS_SHARED
     frontier.split_leaf(state, leaf)
     feature = state.binned.features[state.frontier.candidates[leaf].feature]
     if feature.is_compressed:

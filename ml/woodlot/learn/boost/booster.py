@@ -31,9 +31,12 @@ def make_problem(
     # One side of any split lies outside the zero bin, and must fill a leaf.
     is_idle = n_nonzero < (limits.min_rows_leaf if has_fixed_limits else 1)
     is_rare = find_rare(binned.features, n_nonzero / len(data), is_dense & ~is_idle)
+    n_elsewhere = len(data) - binned.n_rows
     return Problem(
         binned=binned,
-        blocks=lay_out_blocks(binned, np.flatnonzero(is_dense), context.n_threads, is_idle, is_rare),
+        blocks=lay_out_blocks(
+            binned, np.flatnonzero(is_dense), context.n_threads, is_idle, is_rare, n_elsewhere
+        ),
         limits=limits,
         params=params,
         loss=loss_for(params, data.task),

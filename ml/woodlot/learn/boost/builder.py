@@ -13,7 +13,7 @@ from woodlot.grow.grower import Grower, TreeLimits
 from woodlot.grow.state import CELL, Blocks, Splits
 from woodlot.learn.boost import rounds
 from woodlot.learn.boost.losses import DERIVATIVES, Loss
-from woodlot.learn.boost.state import DIGIT_BITS, PLAN, Boosting, PerLeaf, PerRow, Selection
+from woodlot.learn.boost.state import COPIES, DIGIT_BITS, PLAN, Boosting, PerLeaf, PerRow, Selection
 from woodlot.learn.params import BoostingParams
 from woodlot.trees.trees import PER_SPLIT, Trees
 
@@ -107,7 +107,7 @@ class TreeBuilder:
             rows=PerRow(target, weight, is_training, raw_scores, scores, np.empty(n_rows), np.empty(n_rows)),
             tallies=aligned_zeros((n_shards, 16), np.int64),
             leaves=PerLeaf(
-                sums=aligned_zeros((n_shards, max_leaves + 2, CELL), np.int64),
+                sums=aligned_zeros((n_shards * COPIES, max_leaves + 2, CELL), np.int64),
                 value=np.empty(max_leaves),
                 hessian=np.empty(max_leaves),
                 order=np.empty((3, max_leaves), np.int32),

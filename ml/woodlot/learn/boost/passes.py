@@ -13,13 +13,13 @@ import numpy as np
 
 from woodlot.compute.draws import random_fraction
 from woodlot.compute.jit import Array, inline, inner
-from woodlot.compute.machine import float_to_bits, signed
+from woodlot.compute.machine import float_to_bits, signed, unsigned
 from woodlot.grow.dense import COUNT_BITS
 from woodlot.grow.partition import CHUNK
 from woodlot.grow.state import CELL, COUNT, SUM, WEIGHT
 from woodlot.grow.steps import N_STEPS
 from woodlot.learn.boost.losses import differentiate
-from woodlot.learn.boost.state import COVER, HESSIANS, MAX_GRADIENT, MAX_HESSIAN, SQUARES, Boosting
+from woodlot.learn.boost.state import COPIES, COVER, HESSIANS, MAX_GRADIENT, MAX_HESSIAN, SQUARES, Boosting
 from woodlot.predict.links import softmax_rows
 
 SOFTMAX, SAMPLE, DERIVE, PACK, TALLY, ADD = range(N_STEPS, N_STEPS + 6)
@@ -30,9 +30,11 @@ def pass_over(work: Boosting, shard: int) -> None:
     step, n_rows, n_shards = work.tree.control[0].step, len(work.rows.target), len(work.tallies)
     for tally in range(HESSIANS + 1):
         work.tallies[shard, tally] = 0
-    for leaf in range(work.tree.control[0].n_leaves if step == TALLY else 0):
-        for word in range(CELL):
-            work.leaves.sums[shard, leaf, word] = 0
+    sums = work.leaves.sums[shard * COPIES : (shard + 1) * COPIES]
+    for copy in range(COPIES if step == TALLY else 0):
+        for leaf in range(work.tree.control[0].n_leaves):
+            for word in range(CELL):
+                sums[copy, leaf, word] = 0
     for start in range(shard * CHUNK, n_rows, n_shards * CHUNK):
         stop = min(start + CHUNK, n_rows)
         if step == SOFTMAX:  # The gradients are spent, and serve as working space.
@@ -44,7 +46,7 @@ def pass_over(work: Boosting, shard: int) -> None:
         elif step == PACK:
             _pack(work, start, stop, work.tallies[shard])
         elif step == TALLY:
-            _tally(work, start, stop, work.leaves.sums[shard])
+            _tally(work, start, stop, sums)
         else:
             _add(work, start, stop)
 
@@ -133,7 +135,9 @@ def _tally(work: Boosting, start: int, stop: int, sums: Array) -> None:
 def _sum_by_leaf(work: Boosting, values: Array, start: int, scale: float, sums: Array, word: int) -> None:
     leaf_of_row, in_sample = work.tree.rows.leaf_of_row[start:], work.tree.rows.in_sample[start:]
     for i in range(len(values)):
-        sums[leaf_of_row[i], word] += signed(in_sample[i]) * signed(values[i] * scale)
+        sums[unsigned(i & (COPIES - 1)), leaf_of_row[i], word] += signed(in_sample[i]) * signed(
+            values[i] * scale
+        )
 
 
 @inner

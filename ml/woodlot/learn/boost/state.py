@@ -11,6 +11,7 @@ from woodlot.trees.trees import Trees
 COVER = 3  # the word of a leaf's sums that holds its weight
 MAX_GRADIENT, MAX_HESSIAN, SQUARES, HESSIANS = range(4)  # a shard's tallies
 DIGIT_BITS = 8
+COPIES = 4  # of a shard's sums by leaf. Rows take turns, or each would wait for the addition before it.
 
 PLAN = np.dtype(
     [
@@ -55,7 +56,7 @@ class PerRow(NamedTuple):
 
 
 class PerLeaf(NamedTuple):
-    sums: Array  # int64[n_shards, max_leaves, CELL]
+    sums: Array  # int64[n_shards * COPIES, max_leaves, CELL]
     value: Array  # float64[max_leaves]
     hessian: Array  # float64[max_leaves]: summed, with the L2 penalty
     order: Array  # int32[3, max_leaves], for `enforce_monotone`
