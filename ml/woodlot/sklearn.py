@@ -1,12 +1,14 @@
 """Woodlot's learners as scikit-learn estimators. Needs the extra `sklearn`."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from joblib import effective_n_jobs
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
@@ -22,6 +24,7 @@ from woodlot.features.encode import Encoded
 from woodlot.features.reading import Dataset, encode_table, read_dataset
 from woodlot.fitting import Training
 from woodlot.io.frames import is_pandas, to_arrow
+from woodlot.io.sparse import SparseTable
 from woodlot.io.table import Table, normalise
 from woodlot.learn.checks import LOSSES_OF
 from woodlot.learn.params import PARAMS, Algorithm
@@ -39,6 +42,7 @@ __all__ = [
 ]
 
 _NUMBERS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+_DENSE_CELLS = 2**21  # of a sparse matrix, that are predicted at a time
 
 
 # A dataclass's fields become the arguments of `__init__`, where scikit-learn looks for parameters.
@@ -64,8 +68,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     @fork_safe
     def _fit(self, rows: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
         """Returns the attributes, since after a fork it fits a copy in another process."""
-        columns, categories = self._training_columns(rows, y)
-        names, target = [column.name for column in columns], self._read_target(y)
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if is_sparse := issparse(rows):
+            rows = validate_data(self, rows, accept_sparse="csc", **_NUMBERS)
+        columns, categories = ([], []) if is_sparse else self._training_columns(rows)
+        names = _numbered(rows.shape[1]) if is_sparse else [column.name for column in columns]
+        target = self._read_target(y)
         check_consistent_length(rows, target)
         target_name = _unused(y.name if isinstance(getattr(y, "name", None), str) else "y", names)
         columns.append(pl.Series(target_name, target))
@@ -73,10 +82,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             request["weight"] = _unused("sample_weight", [*names, target_name])
             columns.append(pl.Series(request["weight"], _read_weights(sample_weight, len(target))))
-        dataset = Dataset(
-            Table.from_columns(list(map(normalise, columns)), {}, (), None, categories=categories),
-            sha256=None,
-        )
+        table = Table.from_columns(list(map(normalise, columns)), {}, (), None, categories=categories)
+        dataset = Dataset(SparseTable(rows, names, table) if is_sparse else table, sha256=None)
         training = Training(dataset, validated(Spec, request), Annotations().model_dump())
         self.model_ = self._finish(training.run(self._n_threads(), progress=False))
         return self.__dict__
@@ -90,7 +97,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -102,17 +109,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _finish(self, model: Model) -> Model:
         return model
 
-    def _training_columns(self, rows: Any, y: Any) -> tuple[list[pl.Series], list[str]]:
+    def _training_columns(self, rows: Any) -> tuple[list[pl.Series], list[str]]:
         """A data frame keeps its categories, text and dates. Anything else must hold numbers."""
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not _is_frame(rows):
             matrix = validate_data(self, rows, **_NUMBERS)
-            return [pl.Series(f"x{index}", column) for index, column in enumerate(matrix.T)], []
+            return list(map(pl.Series, _numbered(matrix.shape[1]), matrix.T)), []
         validate_data(self, rows, skip_check_array=True)
         arrow = to_arrow(rows)
         if not hasattr(self, "feature_names_in_"):
-            arrow = arrow.rename_columns([f"x{index}" for index in range(arrow.num_columns)])
+            arrow = arrow.rename_columns(_numbered(arrow.num_columns))
         table = read_dataset(arrow).table
         categories = [name for name, kind in table.types.items() if kind == "categorical"]
         return list(table.series(list(table.types))), categories
@@ -139,14 +144,25 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     @fork_safe
     def _predict(self, rows: Any) -> Predictions:
         check_is_fitted(self)
+        model, n_threads = self.model_, self._n_threads()
+        parts = [model.predict_encoded(encoded, None, n_threads) for encoded in self._encode(rows)]
+        messages = {(each.code, each.column): each for part in parts for each in part.messages}
+        warn(list(messages.values()), n_callers=3)
+        if len(parts) == 1:
+            return parts[0]
+        return replace(parts[0], scores=np.concatenate([part.scores for part in parts]))
+
+    def _encode(self, rows: Any) -> Iterator[Encoded]:
         model = self.model_
         if _is_frame(rows):
             validate_data(self, rows, reset=False, skip_check_array=True)
-            encoded = encode_table(to_arrow(rows).rename_columns(model.features), model.encoder)
+            yield encode_table(to_arrow(rows).rename_columns(model.features), model.encoder)
+        elif issparse(rows := validate_data(self, rows, reset=False, accept_sparse="csr", **_NUMBERS)):
+            step = max(1, _DENSE_CELLS // rows.shape[1])
+            for start in range(0, rows.shape[0], step):
+                yield _encode_matrix(model, rows[start : start + step].toarray(order="F"))
         else:
-            encoded = _encode_matrix(model, validate_data(self, rows, reset=False, **_NUMBERS))
-        warn(encoded.warnings, n_callers=3)
-        return model.predict_encoded(encoded, None, self._n_threads())
+            yield _encode_matrix(model, rows)
 
     def _n_threads(self) -> int:
         if self.n_jobs is not None:
@@ -292,6 +308,10 @@ class BoostingRegressor(_Regressor, _Boosting):
         request = super()._request(names)
         request["params"] |= {name: None for name, losses in LOSSES_OF.items() if self.loss not in losses}
         return request
+
+
+def _numbered(n_columns: int) -> list[str]:
+    return [f"x{index}" for index in range(n_columns)]
 
 
 def _is_frame(rows: Any) -> bool:

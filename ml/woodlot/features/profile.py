@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from woodlot.errors import WarningMessage
 from woodlot.features.schema import count_levels
 from woodlot.io.cells import ColumnType, Label
 from woodlot.io.dates import to_seconds
+from woodlot.io.sparse import SparseTable
 from woodlot.io.table import Rows, Table, column_type, json_values
 from woodlot.io.zones import clock_times, instants
 
@@ -98,6 +100,8 @@ def _histogram(ordered: pl.Series, n_bins: int) -> Histogram:
 def feature_warnings(table: Table, names: Sequence[str], rows: Rows | None = None) -> list[WarningMessage]:
     """Notices for training about features that are constant, or look like identifiers, within `rows`."""
     rows = np.arange(table.n_rows) if rows is None else rows
+    if isinstance(table, SparseTable):  # Its numbers are floats, so only a constant would be reported.
+        names = list(compress(names, np.isin(table.nonzero_shares(names, rows), (0, 1))))
     if len(rows) > _FIRST_ROWS:  # They clear most columns, which saves reading those whole.
         first = _comparable(table, names, rows[:_FIRST_ROWS])
         names = [series.name for series in first if _is_constant(series) or _has_few_repeats(series)]

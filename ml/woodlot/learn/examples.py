@@ -38,8 +38,8 @@ class Examples(Targets):
         return self._schemas[peers]
 
     def bin(self, params: Params, context: Context) -> Dataset:
-        schema, max_bins = self.schema(context.peers), None if params.max_bins == "exact" else params.max_bins
-        binned = bin_own_rows(self.table, schema, self.rows, max_bins, context.peers, context.n_threads)
+        schema = self.schema(context.peers)
+        binned = bin_own_rows(self.table, schema, self.rows, params, context.peers, context.n_threads)
         return Dataset(**vars(super().take(ALL)), schema=schema, binned=binned)
 
     def encode(self, schema: Schema) -> Array:
