@@ -154,12 +154,12 @@ class Training:
         )
         model = Model(trained.model, card, trained.findings.report)
         # scikit-learn's estimators have no file, and are scored by its own functions.
-        model.learnt = self._learnt_rows(model) if self.dataset.sha256 else None
+        model.learnt = self._learnt_rows(model, trained) if self.dataset.sha256 else None
         return model
 
-    def _learnt_rows(self, model: Model) -> LearntRows:
+    def _learnt_rows(self, model: Model, trained: Trained) -> LearntRows:
         examples = plan_training(self.dataset.table, self.spec, self.sources).examples
-        own = LearntRows.of(model.schema, examples.table, examples.rows, examples.target)
+        own = LearntRows.of(model.schema, examples.table, examples.rows, examples.target, trained.copies)
         return own.after(self.earlier_rows) if self.sources.init_model else own
 
 

@@ -14,11 +14,15 @@ from woodlot.features.schema import Column, Schema
 from woodlot.io.infer import blank_markers
 from woodlot.io.table import Table
 from woodlot.io.zones import as_text
-from woodlot.learn.copies import find_copies, find_learnt, fingerprints
+from woodlot.learn.copies import copies_among_equals, find_learnt, fingerprints
 
 # A block is so many runs of equal rows at least, and so long that a million tables would not match by chance.
 MIN_BLOCK_RUNS, CHANCE_BITS = 16, 20
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class FoundCopies(NamedTuple):
+    numbers: Array | None  # as `find_copies` gave them
 
 
 class LearntRows(NamedTuple):
@@ -29,11 +33,15 @@ class LearntRows(NamedTuple):
     is_complete: bool = True  # False if the model continues one whose rows are not known
 
     @classmethod
-    def of(cls, schema: Schema, table: Table, rows: Array, target: Array) -> Self:
+    def of(
+        cls, schema: Schema, table: Table, rows: Array, target: Array, found: FoundCopies | None = None
+    ) -> Self:
         own = row_fingerprints(schema, table, rows, target)
         if pl.Series(own).n_unique() == len(own):
             return cls(own)
-        return cls(own, find_copies(table, [column.name for column in schema.columns], rows, target))
+        if found:
+            return cls(own, found.numbers)
+        return cls(own, copies_among_equals(table, [column.name for column in schema.columns], rows, target))
 
     def after(self, earlier: Self | None) -> Self:
         """Those of a model that learnt these rows on top of the `earlier` ones."""

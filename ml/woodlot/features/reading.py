@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 import polars as pl
@@ -34,16 +34,40 @@ class Dataset(NamedTuple):
 
 def read_dataset(table: TableLike, options: ReadOptions = _GUESS_ALL) -> Dataset:
     """Rows to learn from, read just as an upload of them would be."""
-    with _as_file(table) as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        with open_source(file, options, NO_LIMITS) as source:
+    frame = to_arrow(table) if _is_frame(table) else None
+    with _as_file(table if frame is None else b"") as file:
+        sha256 = _sha256(file) if frame is None else _sha256_of_arrow(frame)
+        with open_source(file, options, NO_LIMITS, None if frame is None else "arrow") as source:
+            source.frame = frame
             return Dataset(_with_original(read_source(source), table), sha256, list(source.warnings.values()))
 
 
 def content_hash(table: TableLike) -> str:
     """The `sha256` that `read_dataset` would give."""
     with _as_file(table) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return _sha256(file)
+
+
+def _sha256(file: io.BufferedReader | io.BytesIO) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _sha256_of_arrow(arrow: pa.Table) -> str:
+    """That of its file, which is hashed as it is written and never kept."""
+    _write_arrow(arrow, hashing := _Hashing())
+    return hashing.digest.hexdigest()
+
+
+class _Hashing(io.RawIOBase):
+    def __init__(self) -> None:
+        self.digest = hashlib.sha256()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.digest.update(data)
+        return len(data)
 
 
 def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = _GUESS_ALL) -> Table:
@@ -104,8 +128,15 @@ def _as_file(table: TableLike) -> io.BufferedReader | io.BytesIO:
         return io.BytesIO(table)
     if isinstance(table, Sequence):
         return io.BytesIO(orjson.dumps(plain_records(table)))
-    arrow, file = to_arrow(table), io.BytesIO()
-    with pa.ipc.new_stream(file, arrow.schema) as writer:
-        writer.write_table(arrow)
+    _write_arrow(to_arrow(table), file := io.BytesIO())
     file.seek(0)
     return file
+
+
+def _is_frame(table: TableLike) -> bool:
+    return not isinstance(table, os.PathLike | Sequence)
+
+
+def _write_arrow(arrow: pa.Table, file: io.IOBase) -> None:
+    with pa.ipc.new_stream(file, arrow.schema) as writer:
+        writer.write_table(arrow)

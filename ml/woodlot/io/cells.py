@@ -27,6 +27,8 @@ PADDING = " \t\r\n\u00a0\u2009\u202f\u3000\u200b\ufeff"
 _SAMPLE_SIZE = 200
 _EXPECTED = {"numeric": "a number", "boolean": "true or false", "datetime": "a date such as 2024-12-31"}
 _VALUE = re.compile(r"[^\w]{0,4}\d[\d\W]*(?:[eETZ][\d\W]*){0,2}|true|false|True|False|TRUE|FALSE")
+_SHORT_ROWS = 50_000  # finding their distinct values costs little more than guessing how many there are
+_FEW_CELLS = 300  # Python checks so many sooner than a call to Polars returns.
 
 
 def looks_like_value(cell: str) -> bool:
@@ -60,13 +62,13 @@ def normalise_cell(cell: str) -> str:
 
 def normalise_text(text: pl.Series) -> pl.Series:
     """Each cell normalised, and null where nothing is left."""
-    cells = text.unique() if has_few_levels(text) else text
-    # Anchored at both ends, the pattern is matched in one pass.
-    doubtful = cells.filter(~cells.str.contains(r"^[!-~]([ -~]*[!-~])?$")).unique()
+    cells = text.unique() if len(text) <= _SHORT_ROWS or has_few_levels(text) else text
+    if len(cells) > _FEW_CELLS:  # Anchored at both ends, the pattern is matched in one pass.
+        cells = cells.filter(~cells.str.contains(r"^[!-~]([ -~]*[!-~])?$")).unique()
     changes = {
         cell: normalised or None
-        for cell in doubtful
-        if (normalised := normalise_cell(cell)) != cell or not cell
+        for cell in cells.to_list()
+        if cell is not None and ((normalised := normalise_cell(cell)) != cell or not cell)
     }
     return text.replace(changes) if changes else text
 

@@ -106,7 +106,7 @@ def _decoding(source: Source) -> Iterator[None]:
 def _convert(source: Source, tables: Iterator[Any], max_rows: int = 2**62) -> Iterator[_Part]:
     n_text_bytes = 0
     for table in tables:
-        table.validate(full=True)
+        table.validate(full=source.frame is None)
         names, n_rows = unique_names(table.column_names, source), len(table)
         for start in range(0, max(1, n_rows), max_rows):
             part = table.slice(start, max_rows) if n_rows > max_rows else table
@@ -155,6 +155,8 @@ def _read_parquet(source: Source, wanted: Collection[str], n_cells: int) -> Iter
 
 def _open_arrow(source: Source) -> tuple[Any, Iterator[Any]]:
     """The schema and the batches."""
+    if source.frame is not None:
+        return source.frame.schema, iter(source.frame.to_batches())
     data = source.view()
     if bytes(data[:6]) == b"ARROW1":
         file = pa.ipc.open_file(data)

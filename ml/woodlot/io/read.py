@@ -126,8 +126,7 @@ def _is_verbatim(typed: pl.Series, given: pl.Series, source: Source) -> bool:
     format = source.guesses.format
     if format in COLUMNAR:
         # Unless markers were blanked, normalising keeps every value of these types.
-        is_plain = typed.dtype == given.dtype != pl.String and not source.options.missing
-        return is_plain or typed is given
+        return typed is given or (typed.dtype == given.dtype != pl.String and not source.options.missing)
     is_flag = format == "json" and typed.dtype == pl.Boolean
     return is_flag or (typed is given and typed.dtype == pl.String and format != "xlsx")
 

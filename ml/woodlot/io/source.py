@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 from ftfy import guess_bytes
 
@@ -48,6 +48,7 @@ class Source:
     categories: set[str] = field(default_factory=set)  # the columns that the file itself calls categorical
     warnings: dict[tuple[str, str | None], WarningMessage] = field(default_factory=dict)
     mappings: list[mmap.mmap] = field(default_factory=list)
+    frame: Any = None  # an Arrow table in memory, which stands in for a file of that format
 
     def warn(self, code: str, message: str, column: str | None = None) -> None:
         """Only the first warning of a kind is kept for each column."""

@@ -32,6 +32,7 @@ _FEW_ROWS = 2**15  # Hashing this much text takes less time than opening the fil
 _TINY_CELLS = 2**17
 _ROW_GROUP_ROWS = 2**18  # at most; fewer in a wide table, where a group has `_GROUP_CELLS`
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # since 1970
+_PLAIN_TYPES = {pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -195,7 +196,7 @@ class Table:
             group = names[start : start + step]
             loaded = self._load(group, span)
             for name in group:
-                yield loaded[name] if indices is None else loaded[name].gather(indices)
+                yield loaded[name] if indices is None else loaded[name][indices]
 
     def coded(self, name: str, rows: Rows | None = None) -> Coded:
         """A column as indices into its distinct values. Parquet stores text so, which saves hashing it."""
@@ -290,12 +291,12 @@ def column_type(dtype: pl.DataType) -> ColumnType:
 def normalise(series: pl.Series) -> pl.Series:
     """A column of any Arrow type as one of the few types that a table holds."""
     dtype = series.dtype
+    if type(dtype) in _PLAIN_TYPES:
+        return series
     if dtype in (pl.Float32, pl.Float64):
         return series.fill_nan(None) if series.is_nan().any() else series
     if dtype in (pl.Int128, pl.UInt128, pl.Float16, pl.Null) or dtype.is_decimal():
         return normalise(series.cast(pl.Float64))
-    if dtype.is_integer() or dtype == pl.Boolean:
-        return series
     if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time):
         return normalise_text(series if dtype == pl.String else series.cast(pl.String))
     if isinstance(dtype, pl.Duration):

@@ -13,8 +13,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from woodlot.compute.jit import Array
+from woodlot.compute.jit import Array, kernel
+from woodlot.compute.machine import float_to_bits, unsigned
 from woodlot.io.table import Table
 from woodlot.io.zones import instants
 from woodlot.learn.folds import sample
@@ -25,6 +27,7 @@ MIN_NEIGHBOURS = 0.1  # for each row that has an equal, if rows repeat by nature
 DOUBT_ROWS, DOUBT_SHARE = 20, 0.1
 MIN_PEAK_SETS, STANDARD_ERRORS = 30, 4
 MAX_AMBIGUOUS = 0.01  # the share of distinct rows that differ only in target, if the features settle it
+NAN_BITS = 0x7FF8 << 48  # one of its many spellings
 
 
 def fingerprints(columns: Iterable[Array]) -> Array:
@@ -32,8 +35,10 @@ def fingerprints(columns: Iterable[Array]) -> Array:
 
     Numbers count to float32's precision, so that a row is known again after a trip through another format.
     """
-    with np.errstate(over="ignore"):
-        return np.asarray(sum(_hash(own.astype(np.float32), index) for index, own in enumerate(columns)))
+    keys = np.empty(0, np.uint64)
+    for index, values in enumerate(columns):
+        keys = _hash(values, index, keys if index else None, as_float32=True)
+    return keys
 
 
 def find_learnt(new: Array, learnt: Array, copies: Array | None) -> Array:
@@ -53,11 +58,15 @@ def find_copies(table: Table, features: Sequence[str], rows: Array, target: Arra
 
     Only the features and the target are compared, and of the features no identifier.
     """
-    if not (names := _compared(table, features, rows, target)):
-        return None
+    names = _compared(table, features, rows, target)
+    return copies_among_equals(table, names, rows, target) if names else None
+
+
+def copies_among_equals(table: Table, names: Sequence[str], rows: Array, target: Array) -> Array | None:
+    """As `find_copies`, once some rows are known to be equal in these features and the target."""
     of_features = np.zeros(len(rows), np.uint64)
     for index, values in enumerate(_columns(table, names, rows), 1):
-        of_features += _hash(values, index)
+        _hash(values, index, of_features)
     whole = of_features + _hash(target, 0)
     (sets, sizes), (alike, alike_sizes) = _number(whole), _number(of_features)
 
@@ -86,8 +95,8 @@ def _compared(table: Table, features: Sequence[str], rows: Array, target: Array)
         rows, keys, stop = rows[is_left], keys[is_left], 2 * start + 1
         batch = features[start:stop]
         for index, (name, values) in enumerate(zip(batch, _columns(table, batch, rows), strict=True), start):
-            if len(np.unique(values[:100])) < len(values[:100]) or not _is_identifier(table, name):
-                keys += _hash(values, index + 1)
+            if len(set(values[:100].tolist())) < len(values[:100]) or not _is_identifier(table, name):
+                _hash(values, index + 1, keys)
                 names.append(name)
         start = stop
     return []
@@ -112,26 +121,35 @@ def _columns(table: Table, names: Sequence[str], rows: Array) -> Iterator[Array]
             yield (values if values.dtype.is_numeric() else values.to_physical().cast(pl.Float64)).to_numpy()
 
 
-def _hash(values: Array, column: int) -> Array:
-    """A row's key is the sum of these, so that one cell can be exchanged. The mixing is SplitMix64's."""
-    numbers = np.add(values, 0.0, dtype=np.float64)  # −0 becomes 0
-    numbers[np.isnan(numbers)] = np.nan  # which has many spellings
-    bits = numbers.view(np.uint64)
-    bits += np.uint64((column + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    return bits
+def _hash(values: Array, column: int, keys: Array | None = None, as_float32: bool = False) -> Array:
+    """Add each cell's hash to `keys`. A row's key is the sum of these, so that one cell can be exchanged."""
+    keys = np.zeros(len(values), np.uint64) if keys is None else keys
+    numbers = np.ascontiguousarray(values, np.float64).view()
+    numbers.flags.writeable = False  # as some are anyway, so that the kernel is compiled only once
+    _add_hashes(numbers, column, as_float32, keys)
+    return keys
+
+
+@kernel
+def _add_hashes(numbers: Array, column: int, as_float32: bool, keys: Array) -> None:
+    """The mixing is SplitMix64's."""
+    offset = unsigned(column + 1) * unsigned(0x9E3779B97F4A7C15)
+    for row in range(len(numbers)):
+        number = (np.float64(np.float32(numbers[row])) if as_float32 else numbers[row]) + 0.0  # −0 becomes 0
+        bits = unsigned(float_to_bits(number) if number == number else NAN_BITS) + offset
+        bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+        keys[row] += bits ^ (bits >> unsigned(31))
 
 
 def _has_equal(keys: Array) -> Array:
-    return pl.Series(keys).is_duplicated().to_numpy()
+    sets, sizes = _number(keys)
+    return np.asarray(sizes[sets] > 1)
 
 
 def _number(keys: Array) -> tuple[Array, Array]:
     """Each row's set of equal keys, numbered in the order of their first rows; and the sets' sizes."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    sets = np.argsort(np.argsort(first))[inverse]
+    sets = pl.Series(pa.array(keys).dictionary_encode().indices).to_numpy().astype(np.intp)
     return sets, np.bincount(sets)
 
 

@@ -9,6 +9,7 @@ from woodlot.evaluate.calibration import calibrate, calibrate_later
 from woodlot.evaluate.intervals import Calibration
 from woodlot.evaluate.learner import Estimate, Fitted, Learner
 from woodlot.evaluate.metrics import Metrics, Outcomes, score
+from woodlot.evaluate.overlap import FoundCopies
 from woodlot.evaluate.validation import (
     HeldOutRows,
     count_turns,
@@ -37,6 +38,7 @@ class Trained:
     params: dict[str, Any]  # the values really used
     findings: Findings
     warnings: list[WarningMessage]
+    copies: FoundCopies | None = None  # among its rows, if it had to look for them
 
     @property
     def metrics(self) -> Metrics | None:
@@ -54,7 +56,9 @@ def train(
     budget = UNLIMITED.limited(getattr(spec.params, "time_limit", None), peers)
     plan, context = plan_training(table, spec, sources, peers), Context(n_threads, report, peers, budget)
     table.preload(plan.examples.columns)
-    plan = with_timeline(with_copies_marked(plan, peers), context)
+    marked = with_copies_marked(plan, peers)
+    copies = None if marked is plan else FoundCopies(marked.examples.copies)
+    plan = with_timeline(marked, context)
     examples, shuffled = plan.examples, None
     if plan.timeline:
         own = context.stage(0, SHUFFLED_SHARE).at_most(budget.seconds * SHUFFLED_SHARE)
@@ -76,7 +80,7 @@ def train(
             scored.metrics = scored.metrics.model_copy(update=scores)
         findings = replace(findings, report=scored, held_out=held_out)
         model = replace(model, extras=_calibrate(model, plan, estimate, held_out, shuffled, context).extras())
-    return Trained(model, fitted.params, findings, warnings + metrics_warnings(plan, estimate))
+    return Trained(model, fitted.params, findings, warnings + metrics_warnings(plan, estimate), copies)
 
 
 def _calibrate(

@@ -12,8 +12,6 @@ from woodlot.io.cells import require_read, row_number
 from woodlot.io.numbers import marker_numbers, read_numbers
 from woodlot.io.table import Rows, Table
 
-_NARROW_TYPES = {pl.Int8(), pl.Int16(), pl.UInt8(), pl.UInt16()}
-
 
 class NumberTransformer(Transformer):
     def __init__(self, column: Column, missing: Sequence[str]) -> None:
@@ -21,17 +19,16 @@ class NumberTransformer(Transformer):
         self._markers = marker_numbers(missing)
 
     def series(self, series: pl.Series) -> Floats:
-        if series.dtype == pl.Boolean:
-            return series.cast(pl.Float32).to_numpy()
-        if not series.dtype.is_numeric():
+        if not (dtype := series.dtype).is_numeric():
+            if dtype == pl.Boolean:
+                return series.cast(pl.Float32).to_numpy()
             text = self._text(series)
             # Outside a CSV file the decimal mark is a point, whatever the other rows hold.
             numbers = read_numbers(text, None, row_number, trust_points=True)
             series = require_read(text, numbers, "numeric", row_number)
         values = series.to_numpy()
-        if not series.dtype.is_float():
-            fits_float32 = series.dtype in _NARROW_TYPES
-            values = values.astype(np.float32 if fits_float32 else np.float64, copy=False)
+        if values.dtype.kind != "f":
+            values = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
         return np.where(np.isin(values, self._markers), nan, values) if self._markers else values
 
     def stored(self, table: Table, rows: Rows | None, values: pl.Series | None) -> Floats:
