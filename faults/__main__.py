@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from faults import aliases, kills, latency, soak
+from faults.interruption import STOP_SIGNALS
+from faults.overload import trial as overload
 from harness.stores import POSTGRES, S3
 
 SHOWN_FAULTS = 20
@@ -14,6 +16,7 @@ TRIALS = {
     "kills": lambda folder: kills.run(folder, arguments.kills, arguments.seed),
     "aliases": lambda folder: aliases.run(folder, arguments.moves, arguments.seed),
     "soak": lambda folder: soak.run(folder, 60 * arguments.minutes, arguments.seed),
+    "overload": lambda folder: overload.run(folder, arguments.seconds, arguments.seed, not arguments.untimed),
     "latency": lambda folder: latency.run(folder, arguments.seed),
 }
 
@@ -29,12 +32,16 @@ parser.add_argument("trials", nargs="*", help=f"any of {', '.join(TRIALS)}; by d
 parser.add_argument("--kills", type=positive, default=100)
 parser.add_argument("--moves", type=positive, default=50, help="of the alias")
 parser.add_argument("--minutes", type=positive, default=10, help="of the soak")
+parser.add_argument("--seconds", type=positive, default=120, help="of the overload")
+parser.add_argument(
+    "--untimed", action="store_true", help="print the overload's latency, and do not judge it"
+)
 parser.add_argument("--seed", type=int, default=0, help="fixes the tables, the victims and the delays")
 arguments = parser.parse_args()
 if set(arguments.trials) - set(TRIALS):
     parser.error(f"the trials are {', '.join(TRIALS)}")
 
-for number in (signal.SIGTERM, signal.SIGHUP):  # So that the servers are stopped too.
+for number in STOP_SIGNALS:  # So that the servers are stopped too.
     signal.signal(number, signal.default_int_handler)
 stores = f"{'Postgres' if POSTGRES else 'SQLite'} and {'S3' if S3 else 'a folder'}"
 failed = False

@@ -7,8 +7,11 @@ from threading import Event
 
 
 @contextmanager
-def repeating(*steps: Callable[[], object], pause: float = 0) -> Iterator[None]:
-    """Repeat each step in a thread of its own. At the end of the block each finishes the turn it is in."""
+def repeating(*steps: Callable[[], object], pause: float = 0) -> Iterator[Event]:
+    """Repeat each step in a thread of its own, until the event is set or the block ends.
+
+    Each then finishes the turn that it is in.
+    """
     stop = Event()
 
     def repeat(step: Callable[[], object]) -> None:
@@ -19,7 +22,7 @@ def repeating(*steps: Callable[[], object], pause: float = 0) -> Iterator[None]:
     with ThreadPoolExecutor(len(steps)) as pool:
         running = [pool.submit(repeat, step) for step in steps]
         try:
-            yield
+            yield stop
         finally:
             stop.set()
         for each in running:

@@ -1,6 +1,5 @@
 """An API process and a worker that share their stores, and that are started again when they are killed."""
 
-import multiprocessing
 import signal
 import socket
 from contextlib import suppress
@@ -10,27 +9,23 @@ from threading import Event
 from typing import Self
 
 import httpx
-import psutil
 
-from faults import template
-from harness.server import PATIENCE_SECONDS, Api, environment, eventually
+from faults import forks
+from harness.server import client_of, environment, eventually
 from harness.stores import stores
 
-# Short, so that recovery is quick and the sweeper works in the midst of the kills.
-SETTINGS = {"job_lease_seconds": 2, "orphan_seconds": 5}
-
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload([template.__name__])
+# A short lease makes recovery quick. Orphans are swept in the midst of the kills, but only at an age that no
+# live request reaches.
+SETTINGS = {"job_lease_seconds": 2, "orphan_seconds": 60}
 
 
 class Deployment:
     def __init__(self, folder: Path) -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        self.api = Api(
-            base_url=f"http://127.0.0.1:{port}/api/v1", timeout=2 * PATIENCE_SECONDS, trust_env=False
-        )
+        self.api = client_of(port)
         self.api_is_up = Event()
+        self.settings = stores(folder) | SETTINGS
         self._folder = folder
         self._commands = {"API": ["serve", "--no-worker", "--port", str(port)], "worker": ["worker"]}
         self._processes: dict[str, BaseProcess] = {}
@@ -51,11 +46,7 @@ class Deployment:
             process.join()
 
     def kill(self, victim: str) -> None:
-        """Also restarts it, as a supervisor would. The worker replaces its child by itself."""
-        if victim == "child":
-            children = psutil.Process(self._processes["worker"].pid).children()
-            next(each for each in children if "spawn_main" in str(each.cmdline())).kill()
-            return
+        """Also restarts it, as a supervisor would."""
         if victim == "API":
             self.api_is_up.clear()
         process = self._processes[victim]
@@ -68,11 +59,8 @@ class Deployment:
             self.api_is_up.set()
 
     def _start(self, name: str) -> None:
-        settings = environment(**stores(self._folder) | SETTINGS)
-        arguments = (self._commands[name], settings, self._folder / f"{name}.log")
-        process = FORKS.Process(target=template.woodlot, args=arguments)
-        process.start()
-        self._processes[name] = process
+        log = self._folder / f"{name}.log"
+        self._processes[name] = forks.start(self._commands[name], environment(**self.settings), log)
         eventually(self._is_ready)
         self.api_is_up.set()
 

@@ -2,100 +2,150 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from random import Random
-from threading import Event
-from typing import Any
 
-import httpx
+import psutil
 from sqlalchemy import select
 
+from faults import forks
+from faults.caller import Caller
 from faults.clients import repeating
 from faults.deployment import Deployment
+from faults.interruption import deferred_interruption
 from faults.ledger import Ledger
-from faults.leftovers import after_sweeping
+from faults.leftovers import after_sweeping, surviving
 from faults.outcome import Outcome
-from faults.tables import TRAINING, marked_table
-from harness.server import PATIENCE_SECONDS, ok
+from harness.server import PATIENCE_SECONDS, eventually
 from harness.stores import open_backend, stores
 from woodlot_server.jobs.orm import JobRow
-from woodlot_server.jobs.schemas import ACTIVE
 
-# Drawn without replacement, so that even a short run kills each.
-VICTIMS = ("API", "API", "API", "API", "worker", "child")
-N_TRAINERS = 3
-LONGEST_DELAY_SECONDS = 0.2
+FIRST, SECOND = "job process", "second job process"
+# Drawn without replacement, so that ten kills include each.
+VICTIMS = (*["API"] * 4, *["helper"] * 2, *[FIRST] * 2, SECOND, "worker")
+N_TRAINERS = 2
+LONGEST_DELAY_SECONDS = 0.15
+# Of the rounds in which no helper is killed, so that helpers also lose their server.
+SHARE_WITH_HELPER = 0.25
+KILLS_PER_LINE = 50
 
 
-class Caller:
-    """Does as the documentation advises: repeats what got no answer, with the same Idempotency-Key."""
+class Trial:
+    def __init__(self, deployment: Deployment, seed: int) -> None:
+        self.deployment, self.random, self.kills = deployment, Random(seed), Counter[str]()
+        # A job passes only those of other models.
+        self.caller, self.blocker = self.callers = [
+            Caller(deployment.api, deployment.api_is_up, Ledger(name, seed)) for name in ("killed", "passed")
+        ]
+        self.blocker.excuses = self.caller.excuses
 
-    def __init__(self, deployment: Deployment, ledger: Ledger) -> None:
-        self.job_accepted = Event()
-        self.cut_off: set[str] = set()
-        self._deployment = deployment
-        self._ledger = ledger
-        self._marks = count()
+    def kill(self, victim: str) -> None:
+        """It returns when all its jobs have ended, so the next kill meets a warm worker."""
+        caller, delay = self.caller, self.random.uniform(0, LONGEST_DELAY_SECONDS)
+        upload = partial(caller.upload, self.random.random() < SHARE_WITH_HELPER or victim == "helper")
+        with ExitStack() as callers, self._blocked() if victim == SECOND else ExitStack():
+            caller.job_accepted.clear()
+            trainers = callers.enter_context(repeating(*[caller.train] * N_TRAINERS))
+            assert caller.job_accepted.wait(PATIENCE_SECONDS)
+            if victim == SECOND:
+                eventually(lambda: len(forks.named(forks.JOB_PROCESS)) == 2 and self._n_running() == 2)
+            uploader = callers.enter_context(repeating(upload))
+            if victim == "helper":
+                eventually(lambda: forks.named(forks.HELPER))
+            time.sleep(delay)
+            trainers.set(), uploader.set()
+            self._strike(victim)
+            self.kills[victim] += 1
+        caller.excuses.acquire(blocking=False)
 
-    def upload(self) -> int:
-        mark, ledger = next(self._marks), self._ledger
-        table, name = marked_table(mark, ledger.seed).write_csv(), ledger.dataset_name(mark)
-        reply = self._insist(f"upload {mark}", "POST", "/datasets", content=table, params={"name": name})
-        ledger.datasets[mark] = ok(reply, 201)["id"]
-        return mark
+    def _strike(self, victim: str) -> None:
+        """The worker and the API replace their children by themselves."""
+        if victim == "helper":
+            self.caller.excuses.release()
+            forks.named(forks.HELPER)[-1].kill()
+        elif victim in (FIRST, SECOND):
+            eventually(lambda: forks.named(forks.JOB_PROCESS))[victim == SECOND].kill()
+        else:
+            self.deployment.kill(victim)
 
-    def train(self) -> None:
-        mark, ledger = self.upload(), self._ledger
-        spec = TRAINING | {"name": ledger.model, "dataset_id": ledger.datasets[mark]}
-        job = self._insist(f"submission {mark}", "POST", "/models", json=spec).raise_for_status().json()
-        ledger.jobs[mark] = job["id"]
-        self.job_accepted.set()
-        reply = self._insist(f"wait {mark}", "GET", f"/jobs/{job['id']}", params={"wait": PATIENCE_SECONDS})
-        assert ok(reply)["status"] not in ACTIVE, f"job {job['id']} was never finished"
+    @contextmanager
+    def _blocked(self) -> Iterator[None]:
+        """The first job process is frozen with a job, so that others pass it in a second."""
+        first, *lingering = eventually(lambda: forks.named(forks.JOB_PROCESS))
+        for process in lingering:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        first.suspend()
+        try:
+            mark = self.blocker.submit()
+            eventually(self._n_running)
+            yield
+        finally:
+            first.resume()
+        self.blocker.wait(mark)
 
-    def _insist(self, key: str, method: str, path: str, **request: Any) -> httpx.Response:
-        for _ in range(10):
-            assert self._deployment.api_is_up.wait(PATIENCE_SECONDS)
-            try:
-                headers = {"Idempotency-Key": key}
-                reply = self._deployment.api.request(method, path, headers=headers, **request)
-                # Orphans are swept within seconds here, so a slow store can lose its race. Callers retry.
-                if reply.status_code != 503:
-                    return reply
-                self.cut_off.add(key)
-            except httpx.TransportError:
-                self.cut_off.add(key)
-        raise AssertionError(f"{key} never got an answer")
+    def _n_running(self) -> int:
+        return len(self.deployment.api.pages("/jobs", status="running"))
+
+    def figures(self) -> dict[str, object]:
+        cut_off = Counter(key.split()[0] for caller in self.callers for key in caller.cut_off)
+        n_datasets = sum(len(caller.ledger.datasets) for caller in self.callers)
+        return {
+            "kills": f"{self.kills.total()}: {dict(self.kills)}",
+            "uploads": f"{n_datasets}, of which {cut_off['upload']} were cut off",
+            "submissions": f"{self.n_jobs()}, of which {cut_off['submission']} were cut off",
+        }
+
+    def n_jobs(self) -> int:
+        return sum(len(caller.ledger.jobs) for caller in self.callers)
+
+    def strays(self) -> list[str]:
+        return [fault for caller in self.callers for fault in caller.faults]
 
 
 def run(folder: Path, n_kills: int, seed: int) -> Outcome:
-    random, ledger = Random(seed), Ledger("killed", seed)
-    victims = list(
-        islice((victim for _ in count() for victim in random.sample(VICTIMS, len(VICTIMS))), n_kills)
-    )
+    """An interruption ends the kills, and what was done until then is audited. A second one ends that too."""
+    figures, faults = {}, []
     with Deployment(folder) as deployment:
-        caller = Caller(deployment, ledger)
-        caller.train()
-        for victim in victims:
-            caller.job_accepted.clear()
-            # The block ends when all its jobs have, so the next kill meets a warm worker.
-            with repeating(caller.upload, *[caller.train] * N_TRAINERS):
-                assert caller.job_accepted.wait(PATIENCE_SECONDS)
-                time.sleep(random.uniform(0, LONGEST_DELAY_SECONDS))
-                deployment.kill(victim)
-        faults = ledger.audit(deployment.api)
-        with open_backend(**stores(folder)) as backend:
-            faults += after_sweeping(backend)
-            with backend.database.read() as session:
-                attempts = session.scalars(select(JobRow.attempt)).all()
-    if len(attempts) != len(ledger.jobs):
-        faults.append(f"{len(ledger.jobs)} jobs were accepted, and {len(attempts)} exist")
-    cut_off = Counter(key.split()[0] for key in caller.cut_off)
-    figures = {
-        "kills": dict(Counter(victims)),
-        "uploads": f"{len(ledger.datasets)}, of which {cut_off['upload']} were cut off",
-        "submissions": f"{len(ledger.jobs)}, of which {cut_off['submission']} were cut off",
-        "jobs that had to be run again": sum(attempt > 1 for attempt in attempts),
-    }
-    return Outcome(figures, faults)
+        trial = Trial(deployment, seed)
+        victims = (victim for _ in count() for victim in trial.random.sample(VICTIMS, len(VICTIMS)))
+        try:
+            trial.caller.train()
+            started = time.monotonic()
+            with deferred_interruption() as interrupted:
+                for number, victim in enumerate(islice(victims, n_kills), 1):
+                    trial.kill(victim)
+                    figures["rate"] = f"{60 * number / (time.monotonic() - started):.0f} kills a minute"
+                    if interrupted.is_set() and number < n_kills:
+                        faults.append(
+                            f"it was interrupted after {number} of {n_kills} kills, which were audited"
+                        )
+                        break
+                    if not number % KILLS_PER_LINE:
+                        print(
+                            f"  {number} kills, {figures['rate']}, {len(trial.strays())} strays", flush=True
+                        )
+            _audit(folder, trial, figures, faults)
+        except (KeyboardInterrupt, Exception) as error:
+            faults.append(f"it stopped before the end of its audit: {error!r}")
+    faults += surviving(lambda: forks.named(forks.JOB_PROCESS) + forks.named(forks.HELPER))
+    return Outcome(trial.figures() | figures, trial.strays() + faults)
+
+
+def _audit(folder: Path, trial: Trial, figures: dict[str, object], faults: list[str]) -> None:
+    deployment = trial.deployment
+    deployment.settings["orphan_seconds"] = 1  # Nothing is being stored any more.
+    deployment.kill("worker")
+    for caller in trial.callers:
+        faults += caller.ledger.audit(deployment.api)
+    with open_backend(**stores(folder)) as backend:
+        faults += after_sweeping(backend)
+        with backend.database.read() as session:
+            attempts = session.scalars(select(JobRow.attempt)).all()
+    if len(attempts) != trial.n_jobs():
+        faults.append(f"{trial.n_jobs()} jobs were accepted, and {len(attempts)} exist")
+    figures["jobs that had to be run again"] = sum(attempt > 1 for attempt in attempts)

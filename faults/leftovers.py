@@ -1,8 +1,10 @@
 """Looks behind the API, for what a kill may leave that no route shows."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
+import psutil
 from obstore.store import S3Store
 from sqlalchemy import select
 
@@ -14,6 +16,7 @@ from woodlot_server.models.orm import VersionRow
 from woodlot_server.models.service import findings_key
 
 SWEEP_PATIENCE_SECONDS = 90
+EXIT_PATIENCE_SECONDS = 10
 
 
 def after_sweeping(backend: Backend) -> list[str]:
@@ -21,6 +24,16 @@ def after_sweeping(backend: Backend) -> list[str]:
     while (faults := leftovers(backend)) and time.monotonic() < deadline:
         time.sleep(1)
     return faults
+
+
+def surviving(find: Callable[[], list[psutil.Process]]) -> list[str]:
+    """Call it once their parents have been killed."""
+    deadline = time.monotonic() + EXIT_PATIENCE_SECONDS
+    while (processes := find()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for process in processes:
+        process.kill()
+    return [f"process {process.pid} outlived its parent" for process in processes]
 
 
 def leftovers(backend: Backend) -> list[str]:

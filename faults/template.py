@@ -1,20 +1,47 @@
-"""The process that servers and workers are forked from, which spares each restart seconds of imports."""
+"""The process that the kill trial's processes are forked from. It has every module and kernel loaded."""
 
+import gc
+import multiprocessing
 import os
+import sys
 from importlib import import_module
-from pathlib import Path
+from typing import Any
 
-from woodlot.predict.warm import warm_up
-from woodlot_server.cli.main import cli
+from numba.core.dispatcher import Dispatcher
 
-for _module in ("woodlot_server.main", "psycopg", "uvicorn"):
-    import_module(_module)
-warm_up()
+from woodlot.training.warm import warm_up
+
+MODULES = ("faults.forks", "woodlot_server.main", "psycopg", "uvicorn", "uvloop", "pyarrow.parquet")
 
 
-def woodlot(arguments: list[str], environment: dict[str, str], log: Path) -> None:
-    os.environ.clear()
-    os.environ.update(environment)
-    with log.open("a") as file:
-        os.dup2(file.fileno(), 2)
-    cli(arguments)
+def _kernels_used() -> list[tuple[str, str, Any]]:
+    warm_up()
+    return [
+        (module_name, name, signature)
+        for module_name, module in list(sys.modules.items())
+        if module_name.startswith("woodlot.")
+        for name, value in vars(module).items()
+        if isinstance(value, Dispatcher) and not value.targetoptions.get("no_cpython_wrapper")
+        for signature in value.signatures
+    ]
+
+
+def _load() -> None:
+    for module in MODULES:
+        import_module(module)
+    # To train here would start Polars' threads, without which a fork would hang.
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    if not (pid := os.fork()):
+        try:
+            writer.send(_kernels_used())
+        finally:
+            os._exit(0)
+    writer.close()
+    for module, name, signature in reader.recv():
+        getattr(import_module(module), name).compile(signature)
+    os.waitpid(pid, 0)
+    gc.freeze()
+
+
+os.setsid()  # Ctrl-C is for the trial, which then audits its servers before it stops them.
+_load()

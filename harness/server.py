@@ -93,6 +93,10 @@ class Api(httpx.Client):
         return page["items"] + rest
 
 
+def client_of(port):
+    return Api(base_url=f"http://127.0.0.1:{port}/api/v1", timeout=2 * PATIENCE_SECONDS, trust_env=False)
+
+
 class Server:
     def __init__(self, folder, *arguments, **settings):
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -123,7 +127,7 @@ class Server:
         self.process.wait(PATIENCE_SECONDS)
 
     def client(self):
-        return Api(base_url=f"{self.url}/api/v1", timeout=2 * PATIENCE_SECONDS, trust_env=False)
+        return client_of(self.port)
 
     def readiness(self):
         return self.api.get(f"{self.url}/health/ready").json()

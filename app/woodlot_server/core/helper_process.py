@@ -43,6 +43,11 @@ class HelperDiedError(Exception):
     """The text says how, as the end of a sentence."""
 
 
+def launch(far_end: socket.socket, log_level: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-c", START, str(far_end.fileno()), log_level, *sys.path]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[far_end.fileno()])
+
+
 class Helper:
     """The server's end. Used only from the event loop."""
 
@@ -50,8 +55,7 @@ class Helper:
         self._socket, far_end = socket.socketpair()
         self._socket.setblocking(False)
         with far_end:
-            command = [sys.executable, "-c", START, str(far_end.fileno()), settings.log_level, *sys.path]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[far_end.fileno()])
+            self._process = launch(far_end, settings.log_level)
         self._usage = psutil.Process(self._process.pid)
         # Predictions come first. It is done from here so that the imports and every thread are covered.
         self._usage.nice(min(19, self._usage.nice() + settings.job_niceness))

@@ -17,13 +17,14 @@ PREFIX = "WOODLOT_"
 YEAR = 365 * 86_400
 # What a server process and its job process take between them before any work.
 RESTING_BYTES = 800 * 2**20
+REQUESTS_SHARE, MODELS_SHARE = 1 / 2, 1 / 4  # Jobs get the rest.
 MIN_SHARE_BYTES = 256 * 2**20
 MAX_CACHE_BYTES = ByteSize(2 * 2**30)
 
 
-def share_of_memory(fraction: float, n_workers: int) -> ByteSize:
-    """Of what each server process has to spare. Requests get a half, models a quarter, and jobs the rest."""
-    return ByteSize(max(MIN_SHARE_BYTES, int(fraction * (available_memory() / n_workers - RESTING_BYTES))))
+def share_of_memory(fraction: float, n_bytes: float) -> ByteSize:
+    """Of what a server process has to spare, if it and its children may take `n_bytes`."""
+    return ByteSize(max(MIN_SHARE_BYTES, int(fraction * (n_bytes - RESTING_BYTES))))
 
 
 class SetupError(Exception):
@@ -53,10 +54,14 @@ class Settings(BaseSettings):
     temporary_seconds: float = Field(default=86_400, ge=1, le=YEAR)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     model_cache_bytes: ByteSize = Field(
-        default_factory=lambda known: min(MAX_CACHE_BYTES, share_of_memory(1 / 4, known["workers"])), gt=0
+        default_factory=lambda known: min(
+            MAX_CACHE_BYTES, share_of_memory(MODELS_SHARE, available_memory() / known["workers"])
+        ),
+        gt=0,
     )
     request_memory_bytes: ByteSize = Field(
-        default_factory=lambda known: share_of_memory(1 / 2, known["workers"]), gt=0
+        default_factory=lambda known: share_of_memory(REQUESTS_SHARE, available_memory() / known["workers"]),
+        gt=0,
     )
     max_upload_bytes: ByteSize = Field(default=ByteSize(8 * 2**30), gt=0)
     max_prediction_bytes: ByteSize = Field(default=ByteSize(512 * 2**20), gt=0)

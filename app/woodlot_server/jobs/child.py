@@ -20,6 +20,7 @@ from woodlot_server.jobs.queue import Claim, Publish, Queue
 from woodlot_server.jobs.report import Point
 from woodlot_server.jobs.report import Report as Report
 
+SPAWN = multiprocessing.get_context("spawn")  # A fork would inherit locks held by other threads.
 OUTAGES = ("database_unavailable", "storage_unavailable")
 PAUSE_SECONDS = 1
 # Jobs that follow each other more closely than this reuse each other's memory.
@@ -46,14 +47,13 @@ class Vitals(Structure):
 
 class Child:
     def __init__(self, settings: Settings, tasks: Tasks) -> None:
-        spawn = multiprocessing.get_context("spawn")  # A fork would inherit locks held by other threads.
-        self.progress = spawn.RawValue(c_double)
+        self.progress = SPAWN.RawValue(c_double)
         self.curve: list[Point] = []
-        self.pipe, far_end = spawn.Pipe()
-        self._vitals = spawn.RawValue(Vitals)
+        self.pipe, far_end = SPAWN.Pipe()
+        self._vitals = SPAWN.RawValue(Vitals)
         self._begun_at = 0.0
         arguments = (settings, tasks, far_end, self._vitals, self.progress)
-        self._process = spawn.Process(target=_serve, args=arguments, name="woodlot-jobs", daemon=True)
+        self._process = SPAWN.Process(target=_serve, args=arguments, name="woodlot-jobs", daemon=True)
         self._process.start()
         far_end.close()
 
