@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import entrants, tables
 from benchmarks.race import print_header
-from benchmarks.resident import resident_bytes
+from benchmarks.resident import highest_peak, resident_bytes
 
 BOOSTER = {"n_estimators": 20, "max_leaf_nodes": 63}
 
@@ -25,10 +25,10 @@ def main() -> None:
     ):
         problem, is_booster = tables.smooth(n_rows, n_features), algorithm == "boosting"
         with entrants.serving() as server:
-            dataset_id, pid = entrants.upload(server.api, problem), server.job_process().pid
-            before = _megabytes(pid, at_peak=False)
+            dataset_id = entrants.upload(server.api, problem)
+            before = _megabytes(server.job_process().pid, at_peak=False)
             entrants.submit(server.api, dataset_id, problem, algorithm, BOOSTER if is_booster else {})
-            ours = _megabytes(pid)
+            ours = highest_peak(server.job_processes()) // 10**6
         with (
             TemporaryDirectory() as folder,
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from sqlalchemy import insert, select
 
-from benchmarks.resident import resident_bytes
+from benchmarks.resident import highest_peak, reset_peaks
 from harness.server import PATIENCE_SECONDS, Server, bearer, eventually, ok
 from harness.stores import open_backend, stores
 from woodlot_server.models.orm import AliasRow, ModelRow, VersionRow
@@ -53,13 +53,12 @@ def milliseconds(server: Server, path: str) -> float:
 
 def batch(server: Server, model: str, dataset_id: str, format: str) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the job's process."""
-    pid = server.job_process().pid
-    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
+    reset_peaks(server.job_processes())
     start = time.perf_counter()
     body = {"dataset_id": dataset_id, "format": format, "keep": ["y"]}
     job = ok(server.api.post(f"/models/{model}/batch-predictions?wait={PATIENCE_SECONDS}", json=body))
     assert job["status"] == "succeeded", job
-    return time.perf_counter() - start, resident_bytes(pid) / 1e6
+    return time.perf_counter() - start, highest_peak(server.job_processes()) / 1e6
 
 
 def main() -> None:

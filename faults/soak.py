@@ -1,6 +1,7 @@
 """Steady mixed work, in which everything that is made is deleted again: memory must stay flat."""
 
 import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -9,12 +10,15 @@ import psutil
 
 from faults.clients import repeating
 from faults.outcome import Outcome
-from faults.tables import ROW, TRAINING, marked_table
+from faults.tables import ROW, marked_table
 from harness.server import PATIENCE_SECONDS, Server, ok
 
 ALLOWED_GROWTH = 0.02
 PREDICTION_PAUSE_SECONDS = 0.02
 RELEASE_PAUSE_SECONDS = 2
+# About 190,000 splits, or over 5 MB once loaded and explained. A few that are never freed fail the trial.
+N_ROWS = 10_000
+FOREST = {"algorithm": "random_forest", "params": {"n_estimators": 30, "min_samples_leaf": 1}}
 
 
 def levels(samples: list[float]) -> tuple[float, float]:
@@ -35,8 +39,8 @@ def run(folder: Path, seconds: int, seed: int) -> Outcome:
     def release() -> None:
         """The life of a version: trained, put live, explained, scored and replaced."""
         mark = next(marks)
-        dataset_id = api.upload(marked_table(mark, seed).write_csv())
-        reference = api.train(dataset_id, name="soaked", **TRAINING)
+        dataset_id = api.upload(marked_table(mark, seed, N_ROWS).write_csv())
+        reference = api.train(dataset_id, name="soaked", **FOREST)
         ok(api.put("/models/soaked/aliases/production", json={"version": mark}))
         ok(api.post(f"/models/{reference}/explain", json={"rows": [ROW]}))
         for work in ("evaluate", "batch-predictions"):
@@ -61,7 +65,9 @@ def run(folder: Path, seconds: int, seed: int) -> Outcome:
     with Server(folder) as server:
         api = server.api
         release()
-        processes = {"server": psutil.Process(server.process.pid), "job process": server.job_process()}
+        # A job process that has grown is replaced, so the one to measure is looked up each time.
+        processes = {"server": lambda: psutil.Process(server.process.pid), "job process": server.job_process}
+        job_pids = set()
         megabytes: dict[str, list[float]] = {name: [] for name in processes}
         descriptors: dict[str, list[float]] = {name: [] for name in processes}
         with (
@@ -70,14 +76,17 @@ def run(folder: Path, seconds: int, seed: int) -> Outcome:
         ):
             for _ in range(seconds):
                 time.sleep(1)
-                for name, process in processes.items():
-                    # Without mapped files, whose pages come and go with the machine's other work.
-                    memory = process.memory_info()
-                    megabytes[name].append((memory.rss - memory.shared) / 1e6)
-                    descriptors[name].append(process.num_fds())
+                job_pids.update(process.pid for process in server.job_processes())
+                for name, find in processes.items():
+                    with suppress(psutil.NoSuchProcess):
+                        # Without mapped files, whose pages come and go with the machine's other work.
+                        memory = (process := find()).memory_info()
+                        megabytes[name].append((memory.rss - memory.shared) / 1e6)
+                        descriptors[name].append(process.num_fds())
 
     figures: dict[str, object] = {"predictions": next(predictions), "versions": next(marks) - 1}
-    faults = []
+    # One is enough for this work. Replacing it would hide a leak.
+    faults = [f"{len(job_pids)} job processes were used"] if len(job_pids) > 1 else []
     for name in processes:
         few, many = levels(descriptors[name])
         figures[f"memory of the {name}"] = "{:.1f} MB early, {:.1f} MB late".format(*levels(megabytes[name]))
