@@ -11,7 +11,7 @@ import orjson
 
 from woodlot.arguments import validated
 from woodlot.card import ModelCard
-from woodlot.compute.forks import fork_safe
+from woodlot.compute.forks import Resident, fork_safe
 from woodlot.compute.resources import available_threads
 from woodlot.errors import InputError, WarningMessage, warn
 from woodlot.evaluate.evaluation import (
@@ -54,8 +54,10 @@ CARD = "details"  # the extra array of a model's file that holds its card, as JS
 Options = dict[str, Any]
 
 
-class Model:
+class Model(Resident):
     """Made by `woodlot.train` and `woodlot.load`. Any number of threads may use it at once."""
+
+    unpickled = ("learnt", "n_threads")
 
     def __init__(self, tree_model: TreeModel, card: ModelCard, report: Report | None = None) -> None:
         self.tree_model, self.card, self._report = tree_model, card, report

@@ -2,6 +2,7 @@
 
 import multiprocessing
 from itertools import count
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -55,9 +56,16 @@ def test_a_child_reads_trains_and_predicts_after_its_parent_has_used_polars(mode
     of_forest = forest.fit(few[["x", "shop"]], few.y).predict(few[["x", "shop"]])
 
     def check():
-        for table in tables:
-            assert model.predict(table).to_pandas().equals(expected)
+        with mock.patch.object(
+            woodlot.Model, "__bytes__", autospec=True, side_effect=woodlot.Model.__bytes__
+        ) as copy:
+            for table in tables:
+                assert model.predict(table).to_pandas().equals(expected)
+        assert copy.call_count == 1
         again = woodlot.train(frame, "y", **PLAIN)
+        for own in (model, again):
+            with pytest.warns(WoodlotWarning):
+                assert own.evaluate(few)["n_training_rows"] == 100
         assert again.predict(frame).to_pandas().equals(expected)
         assert again.validation == model.validation
         assert again.explain(few).to_pandas().shape == (100, 2)
@@ -67,6 +75,7 @@ def test_a_child_reads_trains_and_predicts_after_its_parent_has_used_polars(mode
             model.predict([{"x": 0, "shop": "west"}])
         with pytest.raises(InputError, match="shop"):
             model.predict(frame[["x"]])
+        assert model.predict(frame).to_pandas().equals(expected)
 
     assert passes_in_a_fork(check)
 

@@ -17,7 +17,8 @@ from functools import wraps
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from threading import Lock
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
+from weakref import WeakSet
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -40,21 +41,31 @@ def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return safe
 
 
+class Resident:
+    """An object that is costly to copy, and which the fresh process therefore keeps between calls."""
+
+    unpickled: ClassVar[tuple[str, ...]] = ()  # attributes that its pickle lacks, but that process needs
+
+
 class _Delegate:
     """The fresh process. It starts at the first call, and ends when this process does."""
 
     def __init__(self) -> None:
         self._lock = Lock()
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._sent: WeakSet[Resident] = WeakSet()
 
     def call(self, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
-        request = io.BytesIO()
-        _Pickler(request, pickle.HIGHEST_PROTOCOL).dump((Path.cwd(), function, args, keywords))
         with self._lock:
+            # Taken over only if the call succeeds, for otherwise they may not have arrived.
+            sent, self._sent = self._sent, WeakSet()
+            request = _dumps((Path.cwd(), function, args, keywords), sent)
             process, connection = self._running = self._running or _start()
             try:
-                connection.send_bytes(request.getbuffer())
+                connection.send(set(map(id, sent)))
+                connection.send_bytes(request)
                 result, error, warned = connection.recv()
+                self._sent = self._sent if error else sent
             except BaseException as interruption:
                 self._running = None
                 connection.close()
@@ -71,13 +82,38 @@ class _Delegate:
         return result
 
 
+def _dumps(value: object, sent: WeakSet[Resident] | None = None) -> memoryview:
+    """`sent` are the objects that the receiver keeps. It gains those that are pickled."""
+    file = io.BytesIO()
+    pickler = _Pickler(file, pickle.HIGHEST_PROTOCOL)
+    pickler.sent = sent
+    pickler.dump(value)
+    return file.getbuffer()
+
+
 class _Pickler(pickle.Pickler):
+    sent: WeakSet[Resident] | None
+
     def reducer_override(self, value: Any) -> Any:
         import polars as pl  # Not at the top, since `import woodlot` must leave Polars unloaded.
         import pyarrow as pa
 
+        if isinstance(value, Resident):
+            state = {name: getattr(value, name) for name in value.unpickled}
+            if self.sent is None:
+                return *value.__reduce__(), state
+            if value in self.sent:
+                return _resident, (id(value),)
+            self.sent.add(value)
+            return _resident, (id(value), pickle.dumps(value)), state
         # Polars' own pickling needs its threads, and its Arrow stream does not.
         return (pl.from_arrow, (pa.table(value),)) if isinstance(value, pl.DataFrame) else NotImplemented
+
+
+def _resident(key: int, pickled: bytes | None = None) -> Resident:
+    if pickled:
+        _residents[key] = pickle.loads(pickled)
+    return _residents[key]
 
 
 def _start() -> tuple[subprocess.Popen[bytes], Connection]:
@@ -92,6 +128,8 @@ def serve(descriptor: int) -> None:
     """The main loop of the fresh process."""
     with Connection(descriptor) as connection, suppress(EOFError, ConnectionError):
         while True:
+            for key in _residents.keys() - connection.recv():
+                del _residents[key]
             request, result, error = connection.recv_bytes(), None, None
             with warnings.catch_warnings(record=True, action="always") as warned:
                 try:
@@ -100,7 +138,7 @@ def serve(descriptor: int) -> None:
                     result = function(*args, **keywords)
                 except Exception as raised:
                     error = raised
-            connection.send((result, error, [each.message for each in warned]))
+            connection.send_bytes(_dumps((result, error, [each.message for each in warned])))
 
 
 def _has_polars_threads() -> bool:
@@ -122,6 +160,7 @@ def _after_fork() -> None:
     _delegate = _Delegate() if _child_needs_delegate else None
 
 
+_residents: dict[int, Resident] = {}  # in the fresh process, by their ids in the forked one
 _delegate: _Delegate | None = None
 _child_needs_delegate = False
 os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
