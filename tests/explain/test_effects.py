@@ -82,7 +82,7 @@ def test_training_rows_are_left_out_even_in_another_upload():
     assert (reply.metric, reply.n_rows, reply.n_training_rows) == ("brier", 100, 50)
     assert [warning.code for warning in reply.warnings] == ["training_rows"]
     wrong = (predict(model, x[300:])[:, 1] > 0.5) != (np.array(y[300:]) == "c1")
-    assert reply.baseline == pytest.approx(2 * wrong.mean())
+    assert reply.baseline == pytest.approx(wrong.mean())
     assert [warning.code for warning in permute(model, frame, None).warnings] == ["maybe_training_rows"]
 
 

@@ -9,6 +9,7 @@ from woodlot.compute.jit import Array
 from woodlot.compute.threads import in_order
 from woodlot.errors import InputError, WarningMessage
 from woodlot.evaluate.evaluation import N_TRAINING_ROWS, Truth, Unseen
+from woodlot.evaluate.metrics import METRICS, Outcomes
 from woodlot.explain.sample import columns_of_features, credit_columns, draw, encode, players, sample_size
 from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
@@ -88,19 +89,21 @@ def permutation_importance(
     )
     random = np.random.default_rng(options.random_state)
     table, rows, truth, weights, warnings = measured.only(draw(len(measured.rows), n_rows, random))
-    matrix, share = encode(model.schema, table, rows), weights / weights.sum()
+    matrix = encode(model.schema, table, rows)
     if measured is labelled:
         warnings = [*warnings, _on_training_rows(unseen.n_training_rows or 0, n_rows)]
     # Every column meets the same shuffles, which makes their differences less noisy.
     seeds, column_of = random.integers(2**63, size=n_repeats), columns_of_features(model.schema)
-    baseline = _error(predictor.predict(matrix, n_threads), truth, share)
+    # Squared, for classes too: one wrong pure leaf would swamp a log loss.
+    error = METRICS["squared_error" if model.classes is None else "brier"]
+    baseline = error(Outcomes(truth, predictor.predict(matrix, n_threads), weights))
 
     def shuffle(column: int) -> list[float]:
         shuffled, errors = matrix.copy("F"), []
         own = matrix[:, column_of == column]
         for seed in seeds:
             shuffled[:, column_of == column] = np.random.default_rng(seed).permutation(own)
-            errors.append(_error(predictor.predict(shuffled), truth, share) - baseline)
+            errors.append(error(Outcomes(truth, predictor.predict(shuffled), weights)) - baseline)
         return errors
 
     rises = np.zeros((len(model.schema.columns), n_repeats))
@@ -134,14 +137,6 @@ def _sum_by_column(model: TreeModel, by_feature: Array, share_of_pair: float) ->
     sums = np.zeros(len(model.schema.columns) + len(pairs), by_feature.dtype)
     np.add.at(sums, player_of, by_feature)
     return credit_columns(sums, pairs, share_of_pair)
-
-
-def _error(predictions: Array, truth: Array, share: Array) -> float:
-    """Squared, for classes too: one wrong pure leaf would swamp a log loss."""
-    if predictions.ndim == 1:
-        return float((share * (predictions - truth) ** 2).sum())
-    predictions[np.arange(len(truth)), truth.astype(np.intp)] -= 1
-    return float(np.einsum("r,rk,rk->", share, predictions, predictions))
 
 
 def _on_training_rows(n_training_rows: int, n_rows: int) -> WarningMessage:
