@@ -1,6 +1,6 @@
 """Text files in which a hasty guess gives wrong values. Each is read right, or refused with a remedy."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -135,7 +135,7 @@ def test_years_of_four_digits_are_never_moved(upload):
         *((cell, date(2021, 1, 15)) for cell in ("15.1.2021.", "2021年1月15日", "2021년 1월 15일")),
         ("05JAN2021:10:30:00", datetime(2021, 1, 5, 10, 30)),
         ("2021.01.15. 10:30", datetime(2021, 1, 15, 10, 30)),
-        ("05/Jan/2021:10:30:00 +0000", datetime(2021, 1, 5, 10, 30)),
+        ("05/Jan/2021:10:30:00 +0000", datetime(2021, 1, 5, 10, 30, tzinfo=UTC)),
     ],
 )
 def test_dates_of_other_programs_and_countries(upload, cell, value, n_rows):
@@ -253,3 +253,10 @@ def test_short_rows_below_a_preamble_are_refused_by_their_own_line(upload):
     ):
         upload(content)
     assert upload(content.replace("shop", "shop,,")).columns["Text"] == ["CARD", "shop"] * 6
+
+
+@pytest.mark.parametrize("cells", [("5%", "10%", "exempt"), ("$5", "€5", "free"), ('"1,234"', "7", "many")])
+def test_a_column_that_stays_text_is_not_judged_as_numbers(upload, cells):
+    uploaded = upload("rate,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells * 2)))
+    assert uploaded.columns["rate"] == [cell.strip('"') for cell in cells * 2]
+    assert not {"unit_dropped", "thousands_guessed"} & uploaded.warnings.keys()

@@ -16,7 +16,7 @@ def tree(table, params=None, **fields):
 
 def test_categorical_sees_the_spellings():
     codes = [*(f"{n}.2" for n in range(30)), "250.1", "250.10", "NA"]
-    rows = "".join(f"{code},{n}.5\n" for n, code in enumerate(codes)) * 2
+    rows = "".join(f"{code},{n}.{part}\n" for part in (25, 75) for n, code in enumerate(codes))
     content = f"code,y\n{rows}".encode()
     assert tree(content).predict(b"code\n250.1\n250.10\n").predictions == [31, 31]
     model = tree(content, categorical=["code"])

@@ -167,7 +167,9 @@ class TypeInference:
             usual = None if expects_commas else "."
         known = self.source.options.decimal or self._own_mark(text)
         numbers = read_numbers(text, known or usual, self.locate, trust_points=not expects_commas)
-        if not self.source.options.decimal and first_unread(text, numbers) is None:
+        if first_unread(text, numbers) is not None:  # It is refused or stays text, signs and all.
+            return numbers
+        if not self.source.options.decimal:
             self._require_proof(text)
         read = blank(text, numbers.is_null())
         thousands = "." if usual == "," else ","
