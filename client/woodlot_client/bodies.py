@@ -32,6 +32,8 @@ PIECE_BYTES = 2**18
 # Up to here JSON is faster: Arrow has a cost for each column, at both ends.
 FEW_CELLS = 500
 PLAIN = (float, str, int, type(None))
+# The metadata of an Arrow field of text whose type the server is to infer.
+UNTYPED = {b"woodlot": b"untyped"}
 
 
 class Frame(Protocol):
@@ -104,9 +106,11 @@ def rows_body(table: Table) -> Body:
     is_polars = is_frame_of("polars", table)
     if (is_polars or is_frame_of("pandas", table)) and math.prod(frame.shape) <= FEW_CELLS:
         rows = frame.rows() if is_polars else frame.to_numpy(object).tolist()
-        if all(isinstance(cell, PLAIN) for row in rows for cell in row):
-            cells = [list(map(_cell, row)) for row in rows]
-            return json_body({"columns": _column_names(frame), "rows": cells})
+        names = _column_names(frame)
+        # Only the reader of files renames a column that is blank or like ^a$, as it did in training.
+        are_kept = all(name and name[0] != "^" for name in names)
+        if are_kept and all(isinstance(cell, PLAIN) for row in rows for cell in row):
+            return json_body({"columns": names, "rows": [list(map(_cell, row)) for row in rows]})
     return table_body(table, "rows")
 
 
@@ -121,17 +125,17 @@ def table_body(table: Table, rows_key: str | None = None) -> Body:
         return Body(ARROW, buffer.getbuffer())
     if is_frame_of("pandas", table):
         names = _column_names(rows)
-        with suppress(ImportError, ValueError, TypeError, NotImplementedError, OverflowError):
+        with suppress(ImportError):
             return _arrow_body(_pandas_as_arrow(rows, names))
-        # There is no pyarrow, or a column mixes types or time zones.
         rows = rows.set_axis(names, axis="columns").to_dict("records")
-    elif hasattr(table, "__arrow_c_stream__"):
+    elif hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):  # A series has both.
         import pyarrow
 
         return _arrow_body(pyarrow.table(table))
     if not isinstance(rows, Sequence) or not all(isinstance(row, Mapping) for row in rows):
         kinds = "a pandas or Polars DataFrame, an Arrow table, a list of dicts, a path or a file's bytes"
-        raise TypeError(f"A table is {kinds}. This {type(table).__name__} is none of those.")
+        hint = " Call its collect() first." if hasattr(table, "collect") else ""
+        raise TypeError(f"A table is {kinds}. This {type(table).__name__} is none of those.{hint}")
     records = [{name: _cell(value) for name, value in row.items()} for row in rows]
     return json_body({rows_key: records} if rows_key else records)
 
@@ -153,16 +157,27 @@ def _pandas_as_arrow(frame: Any, names: list[str]) -> Any:
     """`Table.from_pandas` also describes every column for pandas, which takes longer than a small request."""
     import pyarrow
 
-    arrays = [pyarrow.array(cells, from_pandas=True) for _, cells in frame.items()]
-    for place, array in enumerate(arrays):
-        if pyarrow.types.is_timestamp(array.type) and (cells := frame.iloc[:, place]).dtype == object:
-            _require_one_zone(cells)
-    return pyarrow.table(arrays, names)
+    columns = [_arrow_column(name, cells) for name, (_, cells) in zip(names, frame.items(), strict=True)]
+    return pyarrow.table([array for _, array in columns], schema=pyarrow.schema(own for own, _ in columns))
 
 
-def _require_one_zone(cells: Any) -> None:
-    if len({str(getattr(cell, "tzinfo", None)) for cell in cells.dropna()}) > 1:
-        raise ValueError("Arrow would give every cell the zone of the first.")
+def _arrow_column(name: str, cells: Any) -> tuple[Any, Any]:
+    """Its field and array. The library has the same rules, so that a frame trains the same model there."""
+    import pyarrow
+
+    if cells.dtype.name.startswith("Sparse"):
+        cells = cells.sparse.to_dense()
+    with suppress(pyarrow.ArrowException, OverflowError, TypeError):  # It mixes types, as 1 and "a" do.
+        array = pyarrow.array(cells, from_pandas=True)
+        if not (cells.dtype == object and pyarrow.types.is_temporal(array.type) and _mixes_times(cells)):
+            return pyarrow.field(name, array.type), array
+    text = pyarrow.array([None if cell is None else str(cell) for cell in map(_cell, cells)], "string")
+    return pyarrow.field(name, text.type, metadata=None if cells.dtype == "category" else UNTYPED), text
+
+
+def _mixes_times(cells: Any) -> bool:
+    """Arrow would give every cell the zone of the first, or after a plain date no time of day."""
+    return len({str(getattr(cell, "tzinfo", "date")) for cell in cells.dropna()}) > 1
 
 
 def _arrow_body(table: Any) -> Body:
@@ -188,6 +203,8 @@ def _plain(value: Any) -> Any:
     """The JSON form of a value that `json` does not know."""
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None
+    if pandas and isinstance(value, pandas.Index):
+        return value.tolist()
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):

@@ -60,8 +60,8 @@ PAGE_ITEMS = 1000
 Destination = str | os.PathLike[str]
 
 
-def warn(notice: WarningMessage) -> None:
-    warnings.warn(notice["message"], WoodlotWarning, stacklevel=1)
+def warn(warning: WarningMessage) -> None:
+    warnings.warn(warning["message"], WoodlotWarning, stacklevel=1)
 
 
 def _index_of(table: Any) -> Any:
@@ -161,7 +161,7 @@ class Calls:
         self, /, dataset: Dataset | str, target: str, *, name: str, **fields: Any
     ) -> Job:
         """Like `train`, for a stored dataset, without waiting."""
-        return await self._start("/models", dataset, name=name, target=target, **fields)
+        return await self._start("/models", dataset, name=name, target=str(target), **fields)
 
     async def evaluate(
         self,
@@ -387,9 +387,9 @@ class Calls:
             query["cursor"] = page["next"]
         return items
 
-    def _report(self, notices: list[WarningMessage]) -> None:
-        for notice in notices:
-            self._on_warning(notice)
+    def _report(self, messages: list[WarningMessage]) -> None:
+        for message in messages:
+            self._on_warning(message)
 
 
 def _segment(part: Model | Dataset | Job | str) -> str:

@@ -1,5 +1,6 @@
 """Checks what a caller gave, and puts pydantic's errors into plain sentences."""
 
+import json
 import reprlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -33,6 +34,16 @@ def validated(kind: object, given: object, name: str | None = None) -> Any:
         errors = [each | {"loc": (*place, *each["loc"])} for each in error.errors()]
         message = describe_errors(errors, {name: given} if name else given, kind)
         raise InputError("invalid_request", message) from None
+
+
+def as_json(value: Any) -> Any:
+    """As a client would send it: with no NumPy or pandas objects, and with text for keys, such as classes."""
+    if isinstance(value, Mapping):
+        keys = (key if isinstance(key, str) else json.dumps(key) for key in map(as_json, value))
+        return dict(zip(keys, map(as_json, value.values()), strict=True))
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return list(map(as_json, value)) if isinstance(value, list | tuple | range) else value
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from woodlot.arguments import validated
+from woodlot.arguments import as_json, validated
 from woodlot.card import Annotations, ModelCard
 from woodlot.compute.cache import is_cached
 from woodlot.compute.forks import fork_safe
@@ -64,8 +64,9 @@ def train(
     guessed about a file.
     """
     # They only tell a server where the table is and where the model goes.
-    fields = {name: value for name, value in fields.items() if name not in ("name", "dataset_id", "force")}
-    spec: Spec = validated(Spec, {"algorithm": "boosting", "target": target} | fields)
+    ignored = ("name", "dataset_id", "force")
+    fields = {name: value for name, value in fields.items() if value is not None and name not in ignored}
+    spec: Spec = validated(Spec, {"algorithm": "boosting", "target": str(target)} | as_json(fields))
     annotations = validated(Annotations, {"description": description, "tags": dict(tags or {})})
     options = validated(ReadOptions, dict(read_options or {}))
     n_threads = validated(PositiveInt, available_threads() if n_threads is None else n_threads, "n_threads")

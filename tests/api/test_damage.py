@@ -158,7 +158,7 @@ def test_a_file_that_was_unreadable_before_it_had_a_checksum_is_damaged(backend,
         assert code_of(lambda: datasets.open_table(backend, dataset_id)) == "object_damaged"
 
 
-@pytest.mark.parametrize("read", [lambda table: table.rows(0, 1), lambda table: table.parquet()])
+@pytest.mark.parametrize("read", [lambda table: next(table.row_pieces(0, 1)), lambda table: table.parquet()])
 def test_a_dataset_that_is_deleted_once_it_is_open_is_a_conflict(backend, dataset_id, read):
     def race():
         with backend.objects.using():

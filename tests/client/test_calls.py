@@ -5,13 +5,14 @@ import inspect
 import io
 import pickle
 import sys
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+import woodlot as library
 import woodlot_client as woodlot
 from harness.server import FULL_TREE, eventually, new_name, ok
 from tests.client.conftest import KEY, QUICK
@@ -108,14 +109,46 @@ def test_awkward_cells_mean_the_same_as_arrow_and_as_json(has_pyarrow, client, m
     assert client.predict(numbers, frame[[0]]).predictions == pytest.approx([0, 1, 2, 3])
 
 
-def test_a_column_of_mixed_types_is_still_sent(client):
-    dataset = client.upload(pd.DataFrame({"code": [1, "a", 2.5], "y": [1, 2, 3]}))
-    assert [column["type"] for column in dataset.columns] == ["categorical", "numeric"]
+@pytest.mark.filterwarnings("ignore::woodlot.WoodlotWarning")
+def test_a_frame_with_mixed_columns_is_typed_as_the_library_types_it(client):
+    frame = pd.DataFrame(
+        {
+            "": ["p", "q", "p", "q"],
+            "code": [1, "a", 2.5, "?"],
+            "size": [1, "2", 2.5, "?"],
+            "when": [date(2024, 1, 2), datetime(2024, 1, 2, 5), None, date(2024, 3, 1)],
+            "zone": pd.Categorical([7, 8, 9, 7]),
+            "rare": pd.arrays.SparseArray([0.0, 0.0, 1.5, 0.0], fill_value=0),
+            0: [1, 2, 4, 8],
+        }
+    )
+    served, own = client.train(frame, 0, name=new_name(), **FULL_TREE), library.train(frame, 0, **FULL_TREE)
+    types = ["categorical", "categorical", "numeric", "datetime", "categorical", "numeric"]
+    assert [column.type for column in own.schema.columns] == types
+    assert "hour" in own.schema.columns[3].date_parts
+    assert served.dataset_sha256 == own.card.dataset_sha256
+    assert [column["type"] for column in client.dataset(served.dataset_id).columns] == [*types, "numeric"]
+    assert client.predict(served, frame).predictions == own.predict(frame).predictions == [1, 2, 4, 8]
+
+
+@pytest.mark.filterwarnings("ignore::woodlot.WoodlotWarning")
+def test_mixed_columns_are_read_by_the_model_and_not_by_their_own_cells(client):
+    frame = pd.DataFrame({"^code$": [1, "a", "?", None], "y": [1.0, 2.0, 4.0, 8.0]})
+    served, own = (
+        client.train(frame, "y", name=new_name(), **FULL_TREE),
+        library.train(frame, "y", **FULL_TREE),
+    )
+    assert client.predict(served, frame).predictions == own.predict(frame).predictions == [1, 2, 4, 8]
+    rows = pd.DataFrame({"^code$": [1, "?", "?"], "y": [2, "5", "?"]})
+    results = own.evaluate(rows), client.evaluate(served, rows), client.evaluate(served, client.upload(rows))
+    assert [(each["metrics"]["n_rows"], each["metrics"]["rmse"]) for each in results] == [(2, 1)] * 3
 
 
 def test_what_is_no_table_is_named(client, species, tmp_path):
     with pytest.raises(TypeError, match="This ndarray is none"):
         client.predict(species, np.zeros((2, 2)))
+    with pytest.raises(TypeError, match="This Series is none"):
+        client.predict(species, pd.Series([1, 2]))
     with pytest.raises(woodlot.InvalidInputError, match="'a' more than once"):
         client.upload(pd.DataFrame([[1, 2]], columns=["a", "a"]))
     with pytest.raises(woodlot.InvalidInputError, match="more than once"):

@@ -48,6 +48,28 @@ def test_every_kind_of_table_trains_and_predicts_alike(frame, tmp_path):
         assert woodlot.train(table, "y", **PLAIN).predict(frame, interval=0.8).to_dict() == expected
 
 
+def test_a_request_may_hold_what_numpy_and_pandas_give(frame):
+    labelled, fixed = (
+        frame.assign(y=(frame.y > 0).astype(int)),
+        {"algorithm": "tree", "validation": {"method": "none"}},
+    )
+    params = {"max_depth": np.int64(2), "class_weight": {np.int64(1): np.float32(3)}}
+    model = woodlot.train(labelled, "y", features=frame.columns[:1], ignore=None, params=params, **fixed)
+    assert model.features == ["x"]
+    assert (model.params["max_depth"], model.params["class_weight"]) == (2, {"1": 3})
+
+
+def test_odd_tables_get_the_answers_of_the_service(frame, model):
+    row = {"x": 1, "n": 2, "shop": "east"}
+    assert model.predict([row | {"items": [1, 2]}]).predictions == model.predict([row]).predictions
+    with pytest.raises(InputError, match="'x' more than once"):
+        model.predict(frame.set_axis(["x", "n", "shop", "x"], axis="columns"))
+    with pytest.raises(TypeError, match="This Series is none"):
+        model.predict(frame.x)
+    with pytest.raises(TypeError, match="collect"):
+        model.predict(pl.LazyFrame(row))
+
+
 def test_results_join_the_frame_that_was_given(frame, model):
     predicted, explained = model.predict(frame, interval=0.9).to_pandas(), model.explain(frame)
     assert list(predicted) == ["prediction", "lower", "upper"]

@@ -23,3 +23,7 @@ def workbook(corner=(0, 0), **sheets):
             for index, row in enumerate(rows):
                 sheet.write_row(corner[0] + index, corner[1], row)
     return buffer.getvalue()
+
+
+def rows_of(table, offset, limit):
+    return [row for piece in table.row_pieces(offset, limit) for row in piece]

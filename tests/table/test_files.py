@@ -8,7 +8,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from tests.table.files import arrow, parquet, workbook
+from tests.table.files import arrow, parquet, rows_of, workbook
 from woodlot.errors import InputError
 
 COLUMNS = {
@@ -242,11 +242,11 @@ def test_typed_formats_keep_their_types(upload):
     )
     table = upload(parquet(frame)).table
     assert table.column("single").dtype == pl.Float32
-    assert table.rows(0, 5) == [
+    assert rows_of(table, 0, 5) == [
         {"code": "1", "single": 0.1, "price": 1.25, "wait": 60, "at": "2024-01-01T01:00:00+01:00"},
         {"code": "NA", "single": "inf", "price": None, "wait": None, "at": None},
     ]
-    assert table.rows(2**40, 5) == []
+    assert rows_of(table, 2**40, 5) == []
 
 
 def test_a_workbook_keeps_every_digit(upload):

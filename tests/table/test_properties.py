@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from tests.table.files import arrow, parquet, workbook
+from tests.table.files import arrow, parquet, rows_of, workbook
 from woodlot.errors import InputError
 from woodlot.features.encode import Encoder
 from woodlot.features.profile import profile
@@ -71,7 +71,10 @@ def encoded_table(table):
 @pytest.mark.usefixtures("small_blocks")
 def test_a_table_survives_being_saved_as_text(upload, frame, dialect, encoding):
     expected = encoded_table(Table.from_frame(frame.select(c for c in frame if c.count())))[1]
-    for text in (as_csv(frame, dialect), json.dumps(Table.from_frame(frame).rows(0, 99), ensure_ascii=False)):
+    for text in (
+        as_csv(frame, dialect),
+        json.dumps(rows_of(Table.from_frame(frame), 0, 99), ensure_ascii=False),
+    ):
         table = upload(text.encode(encoding), decimal=".").table
         assert list(table.types) == frame.columns
         read = table.read([column.name for column in frame if column.count()])
@@ -85,7 +88,7 @@ def test_a_row_means_the_same_in_every_request_format(frame, dialect, random):
     table = Table.from_frame(frame)
     encoder, expected = encoded_table(table)
     names = random.sample(frame.columns, frame.width)
-    records, shuffled = table.rows(0, 99), frame.select(names)
+    records, shuffled = rows_of(table, 0, 99), frame.select(names)
     bodies = {
         "csv": as_csv(shuffled, dialect | {"delimiter": ","}).encode(),
         "parquet": parquet(shuffled),
@@ -127,7 +130,7 @@ JSON_VALUES = st.none() | st.booleans() | st.integers() | st.floats() | SCRAPS |
 def test_any_text_is_read_or_refused(upload, start, scraps):
     with suppress(InputError):
         table = upload(start + scraps).table
-        assert len(table.rows(0, 99)) == len(encoded_table(table)[1]) == table.n_rows
+        assert len(rows_of(table, 0, 99)) == len(encoded_table(table)[1]) == table.n_rows
         assert len(profile(table)) == len(table.types)
     with suppress(InputError):
         encoded = encode_request((start + scraps).encode(), "csv", ENCODER)
@@ -150,4 +153,4 @@ def test_a_damaged_file_is_read_or_refused(upload, content, data):
     damaged[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     with suppress(InputError):
         table = upload(bytes(damaged)).table
-        assert len(table.rows(0, 99)) == table.n_rows
+        assert len(rows_of(table, 0, 99)) == table.n_rows

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+from tests.table.files import rows_of
 from woodlot.errors import InputError
 from woodlot.features.profile import profile
 from woodlot.io.read import Limits
@@ -51,7 +52,7 @@ def test_rarer_arrow_types(upload, write):
         }
     )
     uploaded = upload(write(table))
-    columns, (first, _) = uploaded.columns, uploaded.table.rows(0, 2)
+    columns, (first, _) = uploaded.columns, rows_of(uploaded.table, 0, 2)
     assert first["zoned"] == first["named"] == "1970-01-01T05:30:00+05:30"
     assert columns.pop("zoned")[1] is columns.pop("named")[1] is None
     assert columns == {"wide": [0.3, None], "flag": [True, None], "key": [str(key), None]}

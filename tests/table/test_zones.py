@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import woodlot
+from tests.table.files import rows_of
 from woodlot.errors import InputError
 from woodlot.features.encode import Encoder
 from woodlot.features.profile import profile
@@ -74,7 +75,7 @@ def test_training_sees_the_clock_as_written_and_the_table_shows_it(kind, tmp_pat
     stored = Table.open(tmp_path / "table")
     *_, weekday, hour = (values.tolist() for _, values in encoder.features(stored))
     assert (weekday, hour) == ([own.isoweekday() for own in PLAIN], [own.hour for own in PLAIN])
-    rows = stored.rows(0, 60)
+    rows = rows_of(stored, 0, 60)
     assert [row["at"][:19] for row in rows] == [own.isoformat() for own in PLAIN]
     assert encoder.records(rows).matrix[:, -1].tolist() == hour
     assert encode_table(TRAINING[kind], encoder).matrix[:, -1].tolist() == hour

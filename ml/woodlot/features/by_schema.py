@@ -64,7 +64,7 @@ def read_by_schema(source: Source, schema: Schema, only_data: bool = False, only
     With `only_data`, empty rows and totals are left out as they are from any upload.
     """
     if source.guesses.format in COLUMNAR:
-        table = read_source(source)
+        table = read_source(source, [own.name for own in schema.columns if own.type == "numeric"])
         _require(schema, table.types)
         return table
     cells = None

@@ -120,8 +120,9 @@ def _needs_rereading(table: Table, schema: Schema, every_row: bool = False) -> b
     reading = table.header.reading
     if reading is None or table.original is None:
         return False
-    if reading.guesses.format in COLUMNAR:  # Only the caller can have changed a type.
-        given = reading.options.column_types()
+    if reading.guesses.format in COLUMNAR:  # A type is the file's, unless it gave none or the caller another.
+        guessed = {name: table.types[name] for name in reading.untyped}
+        given = guessed | reading.options.column_types()
         return any(given.get(column.name, column.type) != column.type for column in schema.columns)
     if reading.by_schema:
         return reading.by_schema != schema.reading_digest or every_row != reading.has_every_row
@@ -216,7 +217,8 @@ def _as_stored(table: Table, name: str) -> Column:
 def _as_value(table: Table, schema: Schema, column: Column) -> Column:
     """What an upload has found to be no number stays as it is, to be refused in terms of its role."""
     reading = table.header.reading
-    is_settled = column.name in table.types and not (reading and reading.by_schema) and not schema.missing
+    is_unread = reading and (reading.by_schema or column.name in reading.untyped)
+    is_settled = column.name in table.types and not is_unread and not schema.missing
     return _as_stored(table, column.name) if is_settled else column
 
 

@@ -98,7 +98,7 @@ def _histogram(ordered: pl.Series, n_bins: int) -> Histogram:
 
 
 def feature_warnings(table: Table, names: Sequence[str], rows: Rows | None = None) -> list[WarningMessage]:
-    """Notices for training about features that are constant, or look like identifiers, within `rows`."""
+    """Warnings for training about features that are constant, or look like identifiers, within `rows`."""
     rows = np.arange(table.n_rows) if rows is None else rows
     if isinstance(table, SparseTable):  # Its numbers are floats, so only a constant would be reported.
         names = list(compress(names, np.isin(table.nonzero_shares(names, rows), (0, 1))))

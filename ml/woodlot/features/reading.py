@@ -83,20 +83,23 @@ def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = _GUE
 def encode_table(table: TableLike, encoder: Encoder, options: ReadOptions = _GUESS_ALL) -> Encoded:
     """Rows to predict."""
     schema = encoder.schema
-    if isinstance(table, str | os.PathLike | bytes):
-        with (
-            _as_file(table) as file,
-            open_source(file, options, NO_LIMITS, None, None, schema.encoding) as source,
-        ):
-            return _encode_read(read_frame(source, schema, is_file=True), source, encoder)
-    if options != _GUESS_ALL:
-        raise InputError("invalid_request", "Options for reading a file apply only to files.")
-    if isinstance(table, Sequence):
-        return encoder.records(plain_records(table))
-    if isinstance(table, pl.DataFrame):
-        return encoder.frame(table)
-    wanted = {column.name for column in schema.columns}
-    return encoder.frame(pl.DataFrame(to_arrow(with_named_index(table), wanted)))
+    if not isinstance(table, str | os.PathLike | bytes):
+        if options != _GUESS_ALL:
+            raise InputError("invalid_request", "Options for reading a file apply only to files.")
+        wanted = {column.name for column in schema.columns}
+        if isinstance(table, Sequence):
+            return encoder.records(plain_records(table, wanted))
+        if isinstance(table, pl.DataFrame) and wanted.issubset(table.columns):
+            return encoder.frame(table)
+        table = arrow = to_arrow(with_named_index(table), wanted)
+        if all(arrow.schema.get_field_index(name) >= 0 for name in wanted):
+            return encoder.frame(pl.DataFrame(arrow.select(list(wanted))))
+        # The reader of files renames a blank column as it did in training, and refuses a repeated one.
+    with (
+        _as_file(table) as file,
+        open_source(file, options, NO_LIMITS, None, None, schema.encoding) as source,
+    ):
+        return _encode_read(read_frame(source, schema, is_file=True), source, encoder)
 
 
 def encode_request(

@@ -10,6 +10,9 @@ import pyarrow as pa
 
 from woodlot.io.zones import with_offsets, written_offset
 
+# The metadata of a field that holds a frame's cells of mixed types as text, whose type is yet to be inferred.
+UNTYPED = {b"woodlot": b"untyped"}
+
 _INTERVAL = "pandas.interval"
 _BRACKETS = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
 _WITH_OFFSET = pa.struct({"utc": pa.timestamp("us"), "offset": pa.int16()})
@@ -87,6 +90,10 @@ def category_names(schema: Any) -> set[str]:
         notes = _pandas_notes(schema)["columns"]
         names.update(column["field_name"] for column in notes if column["pandas_type"] == "categorical")
     return names
+
+
+def untyped_names(schema: Any) -> set[str]:
+    return {field.name for field in schema if field.metadata == UNTYPED and field.type == pa.string()}
 
 
 def range_indexes(schema: Any, n_rows: int) -> list[pl.Series]:

@@ -15,7 +15,14 @@ import pyarrow.parquet as pq
 from polars.exceptions import PanicException, PolarsError
 
 from woodlot.errors import InputError
-from woodlot.io.arrow_types import category_names, is_supported, is_unnamed_index, range_indexes, to_series
+from woodlot.io.arrow_types import (
+    category_names,
+    is_supported,
+    is_unnamed_index,
+    range_indexes,
+    to_series,
+    untyped_names,
+)
 from woodlot.io.header import unique_names
 from woodlot.io.source import Source
 from woodlot.io.table import unsupported_column
@@ -49,7 +56,9 @@ def read_columnar(source: Source, wanted: Collection[str] = ()) -> list[pl.Serie
             block = source.spill.keep(part.columns)
             columns = list(map(pl.Series.append, columns, block)) if columns else block
         if columns:
-            source.categories = category_names(part.schema)
+            names = dict(zip(part.schema.names, (series.name for series in columns), strict=True))
+            source.categories = {names[name] for name in category_names(part.schema) & names.keys()}
+            source.untyped = {names[name] for name in untyped_names(part.schema)}
             columns += range_indexes(part.schema, len(columns[0]))
     return columns
 

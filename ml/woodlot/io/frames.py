@@ -4,18 +4,16 @@ import math
 import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any, Protocol
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from woodlot.errors import InputError
-from woodlot.io.arrow_types import with_plain_types
-from woodlot.io.dates import parse_dates
-from woodlot.io.zones import with_written_offsets
+from woodlot.io.arrow_types import UNTYPED, with_plain_types
 
 
 class Frame(Protocol):
@@ -48,38 +46,49 @@ def index_of(table: Any) -> Any:
 def to_arrow(frame: Any, wanted: Collection[str] = ()) -> pa.Table:
     """A pandas frame gives only its `wanted` columns if it has them all, and never its index."""
     if not is_pandas(frame):
-        if hasattr(frame, "__arrow_c_stream__"):
+        # A series has that method too.
+        if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
             return with_plain_types(pa.table(frame))
         kinds = "a pandas or Polars DataFrame, an Arrow table, a list of dicts, a path or a file's bytes"
-        raise TypeError(f"A table is {kinds}. This {type(frame).__name__} is none of those.")
+        hint = " Call its collect() first." if hasattr(frame, "collect") else ""
+        raise TypeError(f"A table is {kinds}. This {type(frame).__name__} is none of those.{hint}")
     names = list(map(str, frame.columns))
     if wanted and set(wanted) < set(names):
         frame, names = frame.loc[:, [name in wanted for name in names]], [n for n in names if n in wanted]
-    return with_plain_types(pa.table([_from_pandas(cells) for _, cells in frame.items()], names))
+    columns = [_from_pandas(name, cells) for name, (_, cells) in zip(names, frame.items(), strict=True)]
+    schema = pa.schema(field for field, _ in columns)
+    return with_plain_types(pa.table([array for _, array in columns], schema=schema))
 
 
-def _from_pandas(cells: Any) -> pa.Array:
-    try:
+def _from_pandas(name: str, cells: Any) -> tuple[pa.Field, pa.Array]:
+    """The client has the same rules, so that a frame trains the same model on a server."""
+    if cells.dtype.name.startswith("Sparse"):
+        cells = cells.sparse.to_dense()
+    with suppress(pa.ArrowException, OverflowError, TypeError):  # It mixes types, as 1 and "a" do.
         array = pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # It mixes types, as 1 and "a" do.
-        values = (plain_value(cell, cells.name) for cell in cells)
-        return pa.array([None if value is None else str(value) for value in values], pa.string())
-    # Arrow gives every cell the zone of the first.
-    if cells.dtype == object and pa.types.is_timestamp(array.type) and _has_several_zones(cells):
-        text = pl.Series([plain_value(cell, cells.name) for cell in cells], dtype=pl.String)
-        return with_written_offsets(parse_dates(text, "ymd"), text).to_arrow()
-    return array
+        if not (cells.dtype == object and pa.types.is_temporal(array.type) and _mixes_times(cells)):
+            return pa.field(name, array.type), array
+    values = (plain_value(cell, name) for cell in cells)
+    text = pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.field(name, text.type, metadata=None if cells.dtype == "category" else UNTYPED), text
 
 
-def _has_several_zones(cells: Any) -> bool:
-    return len({str(getattr(cell, "tzinfo", None)) for cell in cells.dropna()}) > 1
+def _mixes_times(cells: Any) -> bool:
+    """Arrow would give every cell the zone of the first, or after a plain date no time of day."""
+    return len({str(getattr(cell, "tzinfo", "date")) for cell in cells.dropna()}) > 1
 
 
-def plain_records(records: Sequence[Any]) -> list[dict[str, Any]]:
-    """With the values that JSON would hold."""
+def plain_records(records: Sequence[Any], wanted: Collection[str] = ()) -> list[dict[str, Any]]:
+    """With the values that JSON would hold. If some columns are `wanted`, the others may hold anything."""
     if not all(isinstance(record, Mapping) for record in records):
         raise TypeError("Each row of a list must be a dict from column names to values.")
-    return [{str(name): plain_value(value, name) for name, value in row.items()} for row in records]
+    return [
+        {
+            str(name): plain_value(value, name) if not wanted or str(name) in wanted else None
+            for name, value in row.items()
+        }
+        for row in records
+    ]
 
 
 def plain_value(value: Any, column: str) -> Any:

@@ -1,6 +1,6 @@
 """Reads an uploaded file."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,14 +37,18 @@ class TableInfo:
     needs_original: bool  # whether the file says more than the table does
 
 
-def read_source(source: Source) -> Table:
-    """Guess the types of the columns, and leave out the rows that are no data."""
+def read_source(source: Source, inferred: Collection[str] | None = None) -> Table:
+    """Guess the types of the columns, and leave out the rows that are no data.
+
+    Of the untyped columns of an Arrow file, all are inferred, or else only those that are named.
+    """
     types, missing = source.options.column_types(), source.options.missing
     has_every_row = True
     if source.guesses.format in COLUMNAR:
         inference = TypeInference(source, row_number, types, missing)
         given = read_columnar(source)
-        columns = [_retype(series, inference) for series in given]
+        untyped = source.untyped if inferred is None else source.untyped.intersection(inferred)
+        columns = [_retype(series, inference, series.name in untyped) for series in given]
     elif source.guesses.format == "json":
         given, quoted = read_records(source)
         inference = TypeInference(source, record_number, types, missing, quoted=quoted)
@@ -94,12 +98,13 @@ def to_table(
         raise InputError("empty_file", "The file has no rows of data.")
     source, before = inference.source, {series.name: series for series in given}
     verbatim = tuple(series.name for series in typed if _is_verbatim(series, before[series.name], source))
-    is_whole = source.guesses.format in COLUMNAR and len(verbatim) == len(typed)
+    is_whole = source.guesses.format in COLUMNAR and len(verbatim) == len(typed) and not source.untyped
     reading = Reading(
         options=ReadOptions(**source.options.model_dump(include=set(ReadOptions.model_fields))),
         guesses=source.guesses,
         has_every_row=has_every_row,
         verbatim=verbatim,
+        untyped=tuple(sorted(source.untyped)),
         first_years={name: year for name, year in inference.first_years.items() if year != FIRST_YEAR},
         by_schema=by_schema,
     )
@@ -144,11 +149,11 @@ class _RowCounter:
             yield block
 
 
-def _retype(series: pl.Series, inference: TypeInference) -> pl.Series:
+def _retype(series: pl.Series, inference: TypeInference, is_untyped: bool) -> pl.Series:
     """A typed column keeps its type unless the caller gave another."""
     normal = normalise(series)
     kind = column_type(normal.dtype)
-    if inference.types.get(series.name, kind) == kind:
+    if inference.types.get(series.name, kind) == kind and not is_untyped:
         return inference.source.spill.replace(series, blank_markers(normal, inference.missing))
     return inference.type_columns([as_text(normal)])[0]
 

@@ -46,6 +46,7 @@ class Source:
     spill: Spill
     usual_encoding: str | None = None  # for a file that is not Unicode
     categories: set[str] = field(default_factory=set)  # the columns that the file itself calls categorical
+    untyped: set[str] = field(default_factory=set)  # the columns of text to which it gives no type
     warnings: dict[tuple[str, str | None], WarningMessage] = field(default_factory=dict)
     mappings: list[mmap.mmap] = field(default_factory=list)
     frame: Any = None  # an Arrow table in memory, which stands in for a file of that format

@@ -50,6 +50,7 @@ class Reading(BaseModel, frozen=True):
     guesses: Dialect
     has_every_row: bool = True
     verbatim: tuple[str, ...] = ()  # the columns that are just as the file has them
+    untyped: tuple[str, ...] = ()  # the columns of an Arrow file to which it gives no type
     first_years: dict[str, int] = {}  # where years of two digits were not counted from the usual one
     by_schema: str | None = None  # if a model gave the types, a digest of its rules for reading
 
@@ -219,12 +220,11 @@ class Table:
         """The file of a saved table."""
         return pq.ParquetFile(self._path, **options)
 
-    def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
-        """Rows as JSON values. Dates are ISO 8601 text; infinities, which JSON lacks, "inf" and "-inf"."""
-        return [row for piece in self.row_pieces(offset, limit) for row in piece]
-
     def row_pieces(self, offset: int, limit: int) -> Iterator[list[dict[str, Any]]]:
-        """As `rows`, some at a time, since Python's objects take many times the memory of the columns."""
+        """Rows as JSON values, some at a time, since Python's objects take many times the columns' memory.
+
+        Dates are ISO 8601 text; infinities, which JSON lacks, "inf" and "-inf".
+        """
         source = self._scan() if self._path else self.read(list(self.types)).lazy()
         page = source.slice(min(offset, self.n_rows), min(limit, self.n_rows)).collect()
         for piece in page.iter_slices(max(1, SHOWN_CELLS // page.width)):
