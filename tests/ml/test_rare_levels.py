@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import woodlot
+from woodlot.features.levels import Levels
 from woodlot.features.rare import Observations, is_known
 from woodlot.features.target_encoding import CODE_BITS
 
@@ -195,6 +196,31 @@ def test_a_continued_model_learns_new_levels_as_unseen_ones():
     model = woodlot.load(bytes(train(later, LEARNERS["plain"], continue_from=first)))
     assert model.schema == first.schema
     assert scores(model, title=["newest", "t0", None]) == pytest.approx([-4, 0, 5], abs=0.1)
+
+
+@pytest.mark.parametrize("levels", [(), ("a", "7", "0", "True", "é"), ("7.0", "1e2", "007"), ("-0", "1.10")])
+@pytest.mark.parametrize("missing", [(), ("NA", "-200.0")])
+def test_many_values_are_found_among_the_levels_as_one_is(levels, missing):
+    values = [
+        "a",
+        " a",
+        "b",
+        "7",
+        "7.00",
+        "007",
+        "100",
+        "-0",
+        "0",
+        "TRUE",
+        "e\u0301",
+        "1.1",
+        "1.10",
+        "",
+        None,
+    ]
+    values += ["NA", "-200", "-200.0", "8"]
+    finder = Levels(levels, missing)
+    np.testing.assert_array_equal(finder.codes(pl.Series(values * 60)), list(map(finder.code, values)) * 60)
 
 
 def test_leaving_an_observation_out_is_learning_from_the_others():

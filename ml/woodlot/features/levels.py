@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from woodlot.io.cells import BOOLEANS, MARKERS, Label, normalise_cell
+from woodlot.io.cells import BOOLEANS, MARKERS, NORMAL, Label, normalise_cell
 from woodlot.io.numbers import marker_numbers
 from woodlot.io.table import json_values
 
 UNSEEN = -1.0
 
 # Up to here Python finds the levels sooner than a call to Polars returns.
-_FEW_ROWS = 1_000
+_FEW_ROWS, _FEW_NEW_ROWS = 1_000, 100
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -73,22 +73,50 @@ class Levels:
             return self.exact.get(BOOLEANS.get(value.lower(), value), UNSEEN)
         return self.code(_number(value)) if _NUMBER.fullmatch(value) else UNSEEN
 
+    def code_each(self, values: Sequence[Label | None]) -> list[float]:
+        exact = self.exact
+        return [exact[value] if value in exact else self.code(value) for value in values]
+
     def codes(self, series: pl.Series) -> NDArray[np.float64]:
         if series.dtype == pl.String and len(series) <= _FEW_ROWS:
             with suppress(KeyError):
                 return np.array(list(map(self.exact.__getitem__, series.to_list())), np.float64)
+            if len(series) <= _FEW_NEW_ROWS:
+                return np.array(self.code_each(series.to_list()), np.float64)
         if self._is_text and series.dtype == pl.String:
-            with suppress(pl.exceptions.InvalidOperationError):  # some value is not exactly a level
-                return series.cast(self._enum).to_physical().to_numpy().astype(np.float64)
+            return self._text_codes(series)
         if series.dtype == pl.Boolean and not series.has_nulls():
             return np.where(series.to_numpy(), self.code(True), self.code(False)).astype(
                 np.float64, copy=False
             )
+        return self._codes_by_value(series)
+
+    def _text_codes(self, series: pl.Series) -> NDArray[np.float64]:
+        """A large category meets many values that it does not list. Few could be a level, spelt otherwise."""
+        found = series.cast(self._enum, strict=False)
+        codes = found.to_physical().to_numpy().astype(np.float64)
+        if found.null_count() > series.null_count():
+            rows = (found.is_null() & series.is_not_null()).arg_true().to_numpy()
+            text, codes[rows] = series.gather(rows), UNSEEN
+            is_doubtful = text.str.contains(self._respelt) | ~text.str.contains(NORMAL)
+            is_doubtful |= text.is_in(list(self._missing))
+            if is_doubtful.any():
+                codes[rows[is_doubtful.to_numpy()]] = self._codes_by_value(text.filter(is_doubtful))
+        return codes
+
+    def _codes_by_value(self, series: pl.Series) -> NDArray[np.float64]:
         distinct = series.unique()
-        codes = [self.code(value) for value in json_values(distinct)]
+        codes = self.code_each(json_values(distinct))
         if not codes:
             return np.empty(0)
         return series.replace_strict(distinct, codes, return_dtype=pl.Float64).to_numpy(writable=True)
+
+    @cached_property
+    def _respelt(self) -> str:
+        """A pattern for the text that `_by_meaning` may know. Plain digits need an odd level."""
+        keys = pl.Series([*self._levels, *self._missing], dtype=pl.String)
+        is_odd = keys.str.contains(f"^{_NUMBER.pattern}$") & ~keys.str.contains("^(0|-?[1-9][0-9]*)$")
+        return r"(?i)^(true|false|-0|-?[0-9]+(\.0+)" + ("?)$" if is_odd.any() else ")$")
 
     @cached_property
     def _enum(self) -> pl.Enum:

@@ -64,5 +64,5 @@ def is_known(codes: Array, observations: Observations, learn: Array | None, pool
         return np.asarray(is_seen & is_shared(rest, squares) if pools_rare else is_seen)
     n_codes = int(codes.max()) + 1
     if pools_rare:
-        return np.asarray(observations.take(learn).share(codes[learn], n_codes)[codes])
-    return np.asarray((np.bincount(codes[learn], minlength=n_codes) > 0)[codes])
+        return np.asarray(observations.take(learn).share(codes.take(learn), n_codes).take(codes))
+    return np.asarray((np.bincount(codes.take(learn), minlength=n_codes) > 0).take(codes))

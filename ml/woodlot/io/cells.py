@@ -55,6 +55,10 @@ def any_match(text: pl.Series, pattern: str) -> bool:
     return len(text) > 64 and text.str.contains(pattern).any()
 
 
+# Text that is surely normalised. Anchored at both ends, the pattern is matched in one pass.
+NORMAL = r"^[!-~]([ -~]*[!-~])?$"
+
+
 def normalise_cell(cell: str) -> str:
     """The text without differences that nobody can see: padding, no-break spaces, composed accents."""
     return unicodedata.normalize("NFC", cell.strip(PADDING)).replace("\u00a0", " ")
@@ -63,8 +67,8 @@ def normalise_cell(cell: str) -> str:
 def normalise_text(text: pl.Series) -> pl.Series:
     """Each cell normalised, and null where nothing is left."""
     cells = text.unique() if len(text) <= _SHORT_ROWS or has_few_levels(text) else text
-    if len(cells) > _FEW_CELLS:  # Anchored at both ends, the pattern is matched in one pass.
-        cells = cells.filter(~cells.str.contains(r"^[!-~]([ -~]*[!-~])?$")).unique()
+    if len(cells) > _FEW_CELLS:
+        cells = cells.filter(~cells.str.contains(NORMAL)).unique()
     changes = {
         cell: normalised or None
         for cell in cells.to_list()

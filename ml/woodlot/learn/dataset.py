@@ -39,8 +39,9 @@ class Targets:
         """The rows that are held out together vouch for a level only once."""
         if self.group is None or self.copies is None:
             return Observations(self.weight, self.copies if self.group is None else self.group)
-        _, first, inverse = np.unique(self.copies, return_index=True, return_inverse=True)
-        return Observations(self.weight, self.group[first][inverse])  # Copies may lie in different groups.
+        group_of_copies = np.zeros(self.copies.max() + 1, np.int64)  # They may lie in different groups.
+        np.maximum.at(group_of_copies, self.copies, self.group)
+        return Observations(self.weight, group_of_copies[self.copies])
 
     def take(self, which: Array | slice) -> "Targets":
         optional = self.weight, self.group, self.time, self.copies

@@ -28,7 +28,7 @@ def as_learnt_from(data: Dataset, learn: Array, peers: Peers = ALONE) -> Dataset
         name = "wide" if feature["is_wide"] else "narrow"
         if name not in copies:
             copies[name] = getattr(binned, name).copy()
-        copies[name][feature["column"], is_lost[peers.share(len(data))]] = feature["n_bins"] - 1
+        copies[name][feature["column"]][is_lost[peers.share(len(data))]] = feature["n_bins"] - 1
     return replace(data, binned=binned._replace(**copies)) if copies else data
 
 

@@ -34,7 +34,7 @@ class _LookUp(Transformer):
         return self._levels.codes(series)
 
     def _look_up(self, values: list[Any]) -> list[float]:
-        return list(map(self._levels.code, values))
+        return self._levels.code_each(values)
 
 
 class CategoryTransformer(_LookUp):
@@ -82,7 +82,8 @@ class CategoryTransformer(_LookUp):
     def _of_table(self, table: Table, rows: Rows | None) -> tuple[Array, Array]:
         """The number for each distinct value, and each row's index into those."""
         distinct, codes = table.coded(self.column.name, rows)
-        return np.array([*self.values(json_values(distinct)), nan]), codes
+        is_text = distinct.dtype == pl.String
+        return np.append(self.series(distinct) if is_text else self.values(json_values(distinct)), nan), codes
 
 
 class BooleanTransformer(_LookUp):
