@@ -37,7 +37,7 @@ CASES = {
     ),
     "exact bins": (500, 2, {"params": SAMPLED | {"max_bins": "exact"}}),
     "fewer rows than machines": (2, 0, {"params": {"n_estimators": 2, "min_samples_leaf": 1}} | NONE),
-    "ensemble": (600, 2, {"params": {"learning_rate": 1.0}}),
+    "ensemble": (2500, 2, {"params": {"learning_rate": 1.0}}),
     "boosting trials": (
         500,
         0,
