@@ -83,13 +83,16 @@ def show_model(model: "Model") -> None:
         say(f"Classes: {_some(model.classes)}")
     if metrics := model.metrics:
         say("")
+        columns = {"Model": metrics, "Baseline": metrics["baseline"]}
+        if shuffled := metrics.get("shuffled"):
+            columns["Shuffled folds"] = shuffled
         scores = [
-            (label, metrics[name], metrics["baseline"][name])
+            (label, *(own[name] for own in columns.values()))
             for name, label in SCORES.items()
             if name in metrics
         ]
         rows = f"On {metrics['n_rows']:,} {METHODS.get(metrics['method'], 'unseen')} rows"
-        show_table([rows, "Model", "Baseline"], scores)
+        show_table([rows, *columns], scores)
 
 
 def _some(names: Sequence[Any]) -> str:

@@ -22,10 +22,14 @@ export function scoreCards(metrics) {
   const method = metrics.method === "dataset" ? "Measured on" : `Measured by ${word(metrics.method)}, on`;
   const guess = task === "regression" ? "the same number" : "the shares of the classes";
   const spread = metrics.spread ? " ± is the standard deviation across folds." : "";
+  const names = [...SCORES[task], ...(typeof metrics.loss === "number" ? ["loss"] : [])];
+  const shuffled = (name) => `${word(name)} ${score(name, metrics.shuffled[name])}`;
   return h(
     "section.stack.snug",
     { "aria-label": "Scores" },
-    h("div.stats", [...SCORES[task], ...(typeof metrics.loss === "number" ? ["loss"] : [])].map(one)),
+    h("div.stats", names.map(one)),
     h("p.help", `${method} ${count(metrics.n_rows, "row")}. The baseline always predicts ${guess}.${spread}`),
+    metrics.shuffled &&
+      h("p.help", `Within the training dates, shuffled folds give ${names.map(shuffled).join(", ")}.`),
   );
 }

@@ -97,7 +97,7 @@ function outcome({ id, kind, status, result, error }, errors) {
       h("p", `Version ${result.version} of ${result.model} is ready.`),
       h("div.row", link(page, "See the model", "button primary"), link(`${page}/try`, "Try it", "button")),
     ],
-    evaluation: () => scoreCards(result.metrics),
+    evaluation: () => result.metrics && scoreCards(result.metrics),
     batch_prediction: () => [
       h("p", `${count(result.n_rows, "row")} scored by version ${result.version}.`),
       h(
