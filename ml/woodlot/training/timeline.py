@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
+import polars as pl
 
 from woodlot.compute.jit import Array
 from woodlot.evaluate.learner import Estimate
 from woodlot.evaluate.validation import cross_predict
+from woodlot.io.dates import to_seconds
 from woodlot.io.zones import instants
 from woodlot.learn.context import Context, no_progress
 from woodlot.learn.dataset import truncated
@@ -29,6 +32,8 @@ CLEARLY_WORSE, STANDARD_ERRORS = 1.1, 3
 ENOUGH_SHUFFLED = 1000  # held-out rows
 PROBE_SHARE, SHUFFLED_SHARE = 0.1, 0.3  # of the work, and of a time limit
 # A trend in age or seniority looks just like a trend in time, but new rows will not all be younger.
+GENERATION = timedelta(days=20 * 365)
+MOSTLY = 0.75
 START_OF_AGE = re.compile(r"birth|(?<!s)hir(e|ing)|(?<![a-z])(dob|born)(?![a-z])", re.IGNORECASE)
 
 
@@ -63,31 +68,47 @@ def shuffled_estimate(plan: Plan, context: Context) -> Estimate | None:
 def _hardest_date(examples: Examples, names: list[str], context: Context) -> str | None:
     n_rows = MAX_PROBE_CELLS // (len(examples.columns) * examples.task.n_outputs)
     some = examples.take(sample(len(examples), min(MAX_PROBE_ROWS, max(n_rows, MAX_PROBE_ROWS // 10))))
-    ranks = {name: _ranks(some, name) for name in names}
-    ranks = {name: own for name, own in ranks.items() if _may_be_timeline(name, own)}
+    ranks = {name: _ranks(some, name) for name in names if _may_be_timeline(_dates(examples, name))}
+    ranks = {name: own for name, own in ranks.items() if own.max() > N_FORWARD}
     if not ranks:
         return None
     shuffled, ratios = _errors(some, k_fold(some, N_PROBED, seed=0), context), {}
-    for name in sorted(ranks, key=lambda name: not _is_in_order(ranks[name]))[:MAX_DATES]:
+    for name in sorted(ranks, key=lambda name: not _is_in_order(ranks[name][ranks[name] > 0]))[:MAX_DATES]:
         forward = _errors(some, forward_folds(replace(some, time=ranks[name]))[-N_PROBED:], context)
         ratios[name] = _ratio(forward, shuffled, some)
     hardest = max(ratios, key=ratios.__getitem__)
     return hardest if ratios[hardest] > CLEARLY_WORSE else None
 
 
+def _dates(examples: Examples, name: str) -> pl.Series:
+    return instants(next(examples.table.series([name], examples.rows)))
+
+
 def _ranks(examples: Examples, name: str) -> Array:
     """Rows without a date come first, so that they are only ever learnt from."""
-    dates = instants(next(examples.table.series([name], examples.rows)))
-    return dates.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    return _dates(examples, name).rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
-def _may_be_timeline(name: str, ranks: Array) -> bool:
-    is_dated = ranks.max() > N_FORWARD and (ranks == 0).mean() < MAX_UNDATED
-    return bool(is_dated and (_is_in_order(ranks) or not START_OF_AGE.search(name)))
+def _may_be_timeline(dates: pl.Series) -> bool:
+    """Births and hirings come in no order and at no fixed interval, and mostly over decades."""
+    seconds = to_seconds(dates.drop_nulls())
+    distinct, counts = np.unique(seconds, return_counts=True)
+    if len(distinct) < 2 or dates.null_count() >= MAX_UNDATED * len(dates):
+        return False
+    is_regular = _are_alike(np.diff(distinct)) and _are_alike(counts)
+    is_lifelong = np.ptp(distinct) >= GENERATION.total_seconds() and not is_regular
+    return _is_in_order(seconds) or not (is_lifelong or START_OF_AGE.search(dates.name))
 
 
-def _is_in_order(ranks: Array) -> bool:
-    return bool((np.diff(ranks[ranks > 0]) >= 0).all())
+def _is_in_order(times: Array) -> bool:
+    """Either way, and perhaps starting again for each shop or city."""
+    steps = np.sign(np.diff(times))
+    return bool(abs(steps.sum()) >= MOSTLY * np.count_nonzero(steps))
+
+
+def _are_alike(values: Array) -> bool:
+    """To a tenth, as the lengths of months are."""
+    return bool(np.isclose(values, np.median(values), rtol=0.1).mean() >= MOSTLY)
 
 
 def _errors(examples: Examples, folds: list[Fold], context: Context) -> Array:
