@@ -56,6 +56,11 @@ class Column(BaseModel, frozen=True, extra="forbid"):
         return self
 
     @property
+    def is_identifier(self) -> bool:
+        """Whether every level was rare, so that a new one is what the model expects."""
+        return self.pools_rare and not self.levels
+
+    @property
     def date_clock(self) -> Clock:
         return self.clock or UTC_CLOCK
 

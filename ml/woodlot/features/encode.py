@@ -198,7 +198,8 @@ class Encoder:
                 if (column := self.schema.columns[index]).levels is not None:
                     rows = np.flatnonzero(unseen[:, index])
                     matrix[rows, index] = column.unseen_code
-                    warnings.append(_unseen_level(column, cell(int(rows[0]), index), len(rows)))
+                    if not column.is_identifier:
+                        warnings.append(_unseen_level(column, cell(int(rows[0]), index), len(rows)))
         if self._expanding:
             numbers, matrix = matrix, matrix[:, self._sources]
             for index, first, transformer in self._expanding:

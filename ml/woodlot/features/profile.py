@@ -24,7 +24,9 @@ _N_TOP_LEVELS = 20
 _MIN_IDENTIFIER_ROWS = 20
 _MIN_DISTINCT_SHARE = 0.95
 _FIRST_ROWS = 10_000
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid))$|[a-z]I[dD]$")
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid)|^unnamed: 0|^rownames)$|[a-z]I[dD]$")
+# These may also name a quantity, such as a price index.
+_COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(index|idx|row|obs|no|nr|num|number)\.?$")
 
 
 class LevelCount(BaseModel):
@@ -97,7 +99,23 @@ def _histogram(ordered: pl.Series, n_bins: int) -> Histogram:
     return Histogram(edges=edges.tolist(), counts=counts)
 
 
-def feature_warnings(table: Table, names: Sequence[str], rows: Rows | None = None) -> list[WarningMessage]:
+def numeric_keys(table: Table, names: Sequence[str]) -> list[str]:
+    """Whole numbers that only name their rows, as their headers and their lack of repeats both show."""
+    # pandas and R write their row labels under an empty header.
+    labels = None if "column_2" in table.types else "column_1"
+
+    def is_key(name: str) -> bool:
+        is_named = name == labels or _KEY_NAME.search(name)
+        if not (is_named or _COUNTER_NAME.search(name)) or not _has_few_repeats(series := table.column(name)):
+            return False
+        return series.count() > _MIN_IDENTIFIER_ROWS and bool(is_named or _counts_rows(series))
+
+    return [name for name in names if table.types[name] == "numeric" and is_key(name)]
+
+
+def feature_warnings(
+    table: Table, names: Sequence[str], rows: Rows | None = None, categorical: Sequence[str] = ()
+) -> list[WarningMessage]:
     """Warnings for training about features that are constant, or look like identifiers, within `rows`."""
     rows = np.arange(table.n_rows) if rows is None else rows
     if isinstance(table, SparseTable):  # Its numbers are floats, so only a constant would be reported.
@@ -111,10 +129,15 @@ def feature_warnings(table: Table, names: Sequence[str], rows: Rows | None = Non
         if _is_constant(series):
             message = f"Column {name!r} is the same in every row, so nothing can be learnt from it."
             warnings[name] = WarningMessage("constant_column", message, name)
-        elif _has_few_repeats(series) and _is_key(series, table.types[name]):
+        elif _has_few_repeats(series) and series.count() >= _MIN_IDENTIFIER_ROWS:
+            if table.types[name] == "categorical" or name in categorical:
+                advice = "Such values are not learnt. Name it in `ignore`, and requests need not send it."
+            elif _KEY_NAME.search(name) or _counts_rows(series):
+                advice = "It is learnt as a quantity. If it is none, name it in `ignore`."
+            else:
+                continue
             message = (
-                f"Column {name!r} looks like an identifier: nearly every row has its own value. "
-                "A model can memorise it but learns nothing for new rows. Consider naming it in `ignore`."
+                f"Column {name!r} looks like an identifier: nearly every row has its own value. {advice}"
             )
             warnings[name] = WarningMessage("identifier_column", message, name)
     return [warnings[name] for name in names if name in warnings]
@@ -144,11 +167,8 @@ def _has_few_repeats(series: pl.Series) -> bool:
     return _n_in_range(series) >= n_wanted and series.n_unique() >= n_wanted
 
 
-def _is_key(series: pl.Series, kind: ColumnType) -> bool:
-    """Text, or whole numbers that count the rows or are named as a key."""
-    n_present = len(series) - series.null_count()
-    is_named = kind == "categorical" or bool(_IDENTIFIER_NAME.search(series.name))
-    return n_present >= _MIN_IDENTIFIER_ROWS and (is_named or _n_in_range(series) <= 1.5 * n_present)
+def _counts_rows(whole_numbers: pl.Series) -> bool:
+    return _n_in_range(whole_numbers) <= 1.5 * whole_numbers.count()
 
 
 def _n_in_range(whole_numbers: pl.Series) -> int:

@@ -14,6 +14,7 @@ from woodlot.evaluate.evaluation import read_truth
 from woodlot.evaluate.metrics import check_magnitudes
 from woodlot.evaluate.tuning import check_tune
 from woodlot.features.conform import with_spellings
+from woodlot.features.profile import numeric_keys
 from woodlot.features.target import Target, read_target, read_weights
 from woodlot.io.table import Table
 from woodlot.io.zones import instants
@@ -65,10 +66,11 @@ def plan_training(table: Table, spec: Spec, sources: Sources = NO_SOURCES, peers
         target = Target(start.task, start.classes, truth.rows, truth.target, truth.warnings)
     else:
         target = read_target(table, spec.target, spec.task, None if weights is None else weights > 0)
+    columns = [column.name for column in start.schema.columns] if start else _choose_columns(table, spec)
     examples = Examples(
         table=table,
-        columns=[column.name for column in start.schema.columns] if start else _choose_columns(table, spec),
-        categorical=spec.categorical,
+        columns=columns,
+        categorical=spec.categorical if start else _categorical(table, spec, columns),
         task=task_of(target.classes),
         rows=target.rows,
         target=np.require(target.values, np.float64, ["C", "W"]),
@@ -142,6 +144,13 @@ def _choose_columns(table: Table, spec: Spec) -> list[str]:
             message = f"Column {name!r} holds dates. To use them as categories, upload it as categorical."
             raise InputError("bad_column_type", message)
     return columns
+
+
+def _categorical(table: Table, spec: Spec, columns: list[str]) -> list[str]:
+    """As a number, a key would tell held-out rows the targets of their neighbours in a sorted file."""
+    asked = {*spec.categorical, *(spec.features or ()), *(spec.params.monotonic_cst or ())}
+    left_open = [name for name in columns if name not in asked and name != spec.validation.time]
+    return [*spec.categorical, *numeric_keys(table, left_open)]
 
 
 def _times(table: Table, spec: Spec, rows: Array) -> Array | None:

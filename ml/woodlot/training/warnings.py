@@ -22,7 +22,8 @@ MAX_UNEXPLAINED = 0.01
 
 def model_warnings(model: TreeModel, examples: Examples, peers: Peers) -> list[WarningMessage]:
     warnings = peers.divide(
-        lambda own: feature_warnings(examples.table, own, examples.rows), examples.columns
+        lambda own: feature_warnings(examples.table, own, examples.rows, examples.categorical),
+        examples.columns,
     )
     if not model.trees.n_splits:
         message = (
