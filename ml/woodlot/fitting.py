@@ -22,7 +22,7 @@ from woodlot.learn.params import MAX_TREES
 from woodlot.model import Model, load
 from woodlot.progress import progress_bar
 from woodlot.training.continuing import InitModel
-from woodlot.training.plan import NO_SOURCES, Sources, plan_training
+from woodlot.training.plan import NO_SOURCES, Sources
 from woodlot.training.spec import Spec
 from woodlot.training.train import Trained
 from woodlot.training.train import train as train_trees
@@ -129,8 +129,11 @@ class Training:
         if not is_cached("training"):
             with progress_bar("Compiling for this CPU, once", progress, at_once=True):
                 warm_up()
+        # scikit-learn's estimators have no file, and are scored by its own functions.
+        table, has_file = self.dataset.table, bool(self.dataset.sha256)
         with progress_bar("Training", progress) as report:
-            model = self.finish(train_trees(self.dataset.table, self.spec, n_threads, report, self.sources))
+            trained = train_trees(table, self.spec, n_threads, report, self.sources, remembers_rows=has_file)
+        model = self.finish(trained)
         model.n_threads = n_threads
         return model
 
@@ -154,14 +157,9 @@ class Training:
             dataset_sha256=self.dataset.sha256,
         )
         model = Model(trained.model, card, trained.findings.report)
-        # scikit-learn's estimators have no file, and are scored by its own functions.
-        model.learnt = self._learnt_rows(model, trained) if self.dataset.sha256 else None
+        if learnt := trained.learnt:
+            model.learnt = learnt.after(self.earlier_rows) if self.sources.init_model else learnt
         return model
-
-    def _learnt_rows(self, model: Model, trained: Trained) -> LearntRows:
-        examples = plan_training(self.dataset.table, self.spec, self.sources).examples
-        own = LearntRows.of(model.schema, examples.table, examples.rows, examples.target, trained.copies)
-        return own.after(self.earlier_rows) if self.sources.init_model else own
 
 
 def _check_init_model(spec: Spec, card: ModelCard, sha256: str | None) -> None:

@@ -42,3 +42,9 @@ def test_only_weights_above_the_root_of_n_times_the_mean_are_lowered():
     lowered = truncated(np.r_[1e9, 1e4, usual[2:]])
     assert lowered[:2] == pytest.approx(30 * lowered.mean())
     assert (lowered[2:] == usual[2:]).all()
+
+
+def test_one_heavy_row_does_not_stand_for_all_in_the_metrics():
+    even, heavy = (trained(table(0, heaviest), weight="w").metrics for heaviest in (1, 1e6))
+    assert heavy.rmse == pytest.approx(even.rmse, rel=0.2)
+    assert heavy.baseline.rmse == pytest.approx(even.baseline.rmse, rel=0.1)

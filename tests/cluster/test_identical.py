@@ -9,8 +9,11 @@ import pytest
 
 from harness.peers import together
 from tests.ml.engine import SPEC, mixed_table
+from woodlot.features.clock import Clock
+from woodlot.features.reading import read_dataset
 from woodlot.formats import native
 from woodlot.io import table as tables
+from woodlot.io.options import ReadOptions
 from woodlot.io.table import Table
 from woodlot.learn import cart
 from woodlot.learn.boost import builder
@@ -99,6 +102,22 @@ def test_copies_and_a_trend_are_found_alike():
     table = Table.from_frame(pl.DataFrame({"day": pl.Series(day).cast(pl.Date), "target": day / 20 + noise}))
     request = {"algorithm": "bagging", "params": {"n_estimators": 5}}
     assert check(lambda: table, request, [3]).metrics.method == "time"
+
+
+@pytest.mark.parametrize("spelling", ["%F %T%:z", None], ids=["offsets", "zone"])
+def test_times_keep_their_zone(spelling, tmp_path):
+    hour = np.arange(0, 6000, 20)
+    moment = pl.Series("at", hour * 3_600_000_000 + 17 * 10**14).cast(pl.Datetime("us", "Europe/Berlin"))
+    frame = pl.DataFrame({"at": moment, "id": np.arange(300), "target": hour / 500 + moment.dt.hour() // 12})
+    read_dataset(
+        frame.write_csv(datetime_format=spelling).encode() if spelling else frame, ReadOptions()
+    ).table.save(path := tmp_path / "table.parquet")
+    request = {"algorithm": "bagging", "params": {"n_estimators": 5}}
+    trained = check(lambda: Table.open(path), request, [3])
+    assert trained.metrics.method == "time"
+    assert trained.model.schema.columns[0].clock == (
+        Clock(offsets=(60, 120)) if spelling else Clock(zone="Europe/Berlin")
+    )
 
 
 def test_a_continued_booster_stops_at_the_same_round():

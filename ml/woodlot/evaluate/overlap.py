@@ -21,10 +21,6 @@ MIN_BLOCK_RUNS, CHANCE_BITS = 16, 20
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class FoundCopies(NamedTuple):
-    numbers: Array | None  # as `find_copies` gave them
-
-
 class LearntRows(NamedTuple):
     """It tells whether a person's row was in training, so it must never enter a model's file."""
 
@@ -33,14 +29,10 @@ class LearntRows(NamedTuple):
     is_complete: bool = True  # False if the model continues one whose rows are not known
 
     @classmethod
-    def of(
-        cls, schema: Schema, table: Table, rows: Array, target: Array, found: FoundCopies | None = None
-    ) -> Self:
+    def of(cls, schema: Schema, table: Table, rows: Array, target: Array) -> Self:
         own = row_fingerprints(schema, table, rows, target)
         if pl.Series(own).n_unique() == len(own):
             return cls(own)
-        if found:
-            return cls(own, found.numbers)
         return cls(own, copies_among_equals(table, [column.name for column in schema.columns], rows, target))
 
     def after(self, earlier: Self | None) -> Self:
@@ -61,7 +53,7 @@ class LearntRows(NamedTuple):
         observations = self._observations()
         known, counts = np.unique(observations, return_counts=True)
         if len(known) == len(observations):  # Rows do not repeat by nature.
-            return _is_in(new, known)
+            return _is_in(new, self.fingerprints)
         is_learnt = _in_blocks(new, self.fingerprints)
         rest = new[~is_learnt]
         if len(rest) and find_learnt(rest, self.fingerprints, self.copies).any():
@@ -95,6 +87,8 @@ def row_fingerprints(schema: Schema, table: Table, rows: Array, target: Array) -
 
 def _level_numbers(column: Column, levels: pl.Series) -> Array:
     """For each level, and then for a missing value."""
+    if column.is_identifier:  # which another file may number anew
+        return np.append(np.where(levels.is_null().to_numpy(), nan, 0), nan)
     if column.has_numeric_levels:
         return np.append(levels.cast(pl.Float64, strict=False).to_numpy(), nan)
     spelt = as_text(levels).to_list()

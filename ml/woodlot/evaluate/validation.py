@@ -113,12 +113,13 @@ def outcomes_of(examples: Examples, held_out: list[HeldOut], weight: Array | Non
 
 
 def report_estimate(examples: Examples, estimate: Estimate, objective: Objective | None = None) -> Report:
+    """One row's error is no estimate of fresh rows', and would tell its target, so heavy weights are cut."""
     method: Method = "cv" if len(estimate.held_out) > 1 else "holdout"
     method = "oob" if estimate.is_out_of_bag else method if examples.time is None else "time"
     method, tested = ("early_stopping", estimate.eval_set) if estimate.eval_set else (method, examples)
-    folds = outcomes_of(tested, estimate.held_out, tested.weight)
-    constants = _predict_constants(examples, estimate, objective)
-    baseline = Outcomes.join(outcomes_of(tested, constants, tested.weight))
+    folds = outcomes_of(tested, estimate.held_out, weight := tested.truncated_weight)
+    constants = _predict_constants(replace(examples, weight=examples.truncated_weight), estimate, objective)
+    baseline = Outcomes.join(outcomes_of(tested, constants, weight))
     return make_report(method, folds, baseline, examples.task.classes, estimate.loss_curve, objective)
 
 

@@ -49,10 +49,13 @@ class Targets:
             self.task, self.target[which], *(own if own is None else own[which] for own in optional)
         )
 
+    @property
+    def truncated_weight(self) -> Array | None:
+        return None if self.weight is None else truncated(self.weight)
+
     def scoring_weight(self, params: Params) -> Array | None:
         """What choices go by: the fitting weights, but so that no one row decides alone."""
-        weight = None if self.weight is None else truncated(self.weight)
-        return Targets(self.task, self.target, weight).fitting_weight(params)
+        return Targets(self.task, self.target, self.truncated_weight).fitting_weight(params)
 
     def fitting_weight(self, params: Params) -> Array | None:
         """The rows' own weights times their classes'. None means all 1."""

@@ -9,7 +9,7 @@ from woodlot.evaluate.calibration import calibrate, calibrate_later
 from woodlot.evaluate.intervals import Calibration
 from woodlot.evaluate.learner import Estimate, Fitted, Learner
 from woodlot.evaluate.metrics import Metrics, Outcomes, score
-from woodlot.evaluate.overlap import FoundCopies
+from woodlot.evaluate.overlap import LearntRows
 from woodlot.evaluate.validation import (
     HeldOutRows,
     count_turns,
@@ -23,7 +23,7 @@ from woodlot.learn.budget import UNLIMITED
 from woodlot.learn.context import Context, Progress, no_progress
 from woodlot.training.findings import Findings
 from woodlot.training.plan import NO_SOURCES, Plan, Sources, plan_training
-from woodlot.training.repeats import with_copies_marked
+from woodlot.training.repeats import learnt_rows, with_copies_marked
 from woodlot.training.spec import Spec
 from woodlot.training.splits import choose_folds, estimates_itself
 from woodlot.training.timeline import SHUFFLED_SHARE, date_features, shuffled_estimate, with_timeline
@@ -38,7 +38,7 @@ class Trained:
     params: dict[str, Any]  # the values really used
     findings: Findings
     warnings: list[WarningMessage]
-    copies: FoundCopies | None = None  # among its rows, if it had to look for them
+    learnt: LearntRows | None = None  # without those of a model that it continues
 
     @property
     def metrics(self) -> Metrics | None:
@@ -52,13 +52,12 @@ def train(
     report: Progress = no_progress,
     sources: Sources = NO_SOURCES,
     peers: Peers = ALONE,
+    remembers_rows: bool = True,
 ) -> Trained:
     budget = UNLIMITED.limited(getattr(spec.params, "time_limit", None), peers)
     plan, context = plan_training(table, spec, sources, peers), Context(n_threads, report, peers, budget)
     table.preload(plan.examples.columns)
-    marked = with_copies_marked(plan, peers)
-    copies = None if marked is plan else FoundCopies(marked.examples.copies)
-    plan = with_timeline(marked, context)
+    plan = with_timeline(with_copies_marked(plan, peers), context)
     examples, shuffled = plan.examples, None
     if plan.timeline:
         own = context.stage(0, SHUFFLED_SHARE).at_most(budget.seconds * SHUFFLED_SHARE)
@@ -75,12 +74,13 @@ def train(
         held_out = keep_held_out(model, examples, estimate, peers)
         scored = report_estimate(examples, estimate, plan.learner.objective)
         if shuffled:
-            outcomes = Outcomes.join(outcomes_of(examples, shuffled.held_out, examples.weight))
+            outcomes = Outcomes.join(outcomes_of(examples, shuffled.held_out, examples.truncated_weight))
             scores = {"shuffled": score(outcomes, plan.learner.objective)}
             scored.metrics = scored.metrics.model_copy(update=scores)
         findings = replace(findings, report=scored, held_out=held_out)
         model = replace(model, extras=_calibrate(model, plan, estimate, held_out, shuffled, context).extras())
-    return Trained(model, fitted.params, findings, warnings + metrics_warnings(plan, estimate), copies)
+    learnt = peers.once(lambda: learnt_rows(plan, model.schema)) if remembers_rows else None
+    return Trained(model, fitted.params, findings, warnings + metrics_warnings(plan, estimate), learnt)
 
 
 def _calibrate(
