@@ -145,3 +145,24 @@ def test_a_damaged_calibration_is_refused(model, name, damage):
     extras |= {f"calibration/{name}": damage(array)} if damage else {}
     with pytest.raises(InputError, match=r"damaged|Upgrade"):
         answer(replace(model, extras=extras), table(5, 1))
+
+
+@pytest.mark.parametrize("validation", [{}, {"method": "time"}], ids=["rounding", "priors"])
+@pytest.mark.parametrize("n_trees", [10, 20, 40])
+def test_a_class_that_often_gets_no_vote_is_covered(validation, n_trees):
+    x, noise = np.random.default_rng(1).normal(size=(2, 4000))
+    is_bad = x + noise > np.where(np.arange(4000) < 700, 1.9, 2.3)
+    frame, params = pl.DataFrame({"x": x, "y": is_bad}), {"n_estimators": n_trees}
+    model = trained(frame[:1000], algorithm="bagging", params=params, validation=validation).model
+    assert answer(model, frame[1000:].filter("y"))[:, 1].mean() > 0.85
+
+
+def test_neither_the_calibration_nor_the_report_gives_an_amount_back():
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(8, size=20).round(2)
+    frame = pl.DataFrame({"x": rng.random(90), "y": rng.permutation(np.r_[amounts, np.zeros(70)])})
+    result = trained(frame, algorithm="boosting", params={"n_estimators": 1, "loss": "absolute_error"})
+    told = np.r_[
+        result.model.extras["calibration/scores"], np.sum(result.findings.report.residuals.sample, 1)
+    ]
+    assert np.abs(told[:, None] - amounts).min() > 0.005

@@ -29,7 +29,9 @@ def test_regression_scores_match_scikit_learn(weight):
     assert [report.metrics.rmse, report.metrics.mae, report.metrics.r2] == pytest.approx(expected)
     assert report.residuals.mean == pytest.approx(np.average(noise, weights=weight))
     assert report.residuals.std**2 == pytest.approx(np.cov(noise, aweights=weight, ddof=0))
-    assert all(np.isclose(noise, residual).any() for _, residual in report.residuals.sample)
+    assert all(
+        np.isclose(noise, residual, atol=np.ptp(noise) / 256).any() for _, residual in report.residuals.sample
+    )
     assert len(report.residuals.sample) == min(len(noise), 1000)
     assert report.residuals.quantiles["1"] == pytest.approx(noise.max())
     below = np.average(noise <= report.residuals.quantiles["0.25"], weights=weight)

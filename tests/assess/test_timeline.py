@@ -92,3 +92,28 @@ def test_a_damaged_horizon_is_refused(rising, horizon):
     extras = {**rising.model.extras, "calibration/later/horizon": np.array(horizon)}
     with pytest.raises(InputError, match="damaged"):
         answer(replace(rising.model, extras=extras), RISING)
+
+
+DECADES = np.random.default_rng(0).integers(0, 15_000, 600)
+
+
+@pytest.mark.parametrize(
+    ("day", "method"),
+    [
+        (DECADES, "cv"),
+        (np.sort(DECADES)[::-1], "time"),
+        (np.sort(DECADES.reshape(4, -1)).ravel(), "time"),
+        (np.random.default_rng(0).permutation(600) // 2 * 30, "time"),
+    ],
+    ids=["births", "newest first", "by city", "shuffled series"],
+)
+def test_scattered_dates_over_decades_are_ages_under_any_name(day, method):
+    assert trained(days(day, slope=0.001).rename({"date": "Datum"})).metrics.method == method
+
+
+def test_intervals_keep_up_with_errors_that_rise_from_period_to_period():
+    frame = days(np.arange(1000)).with_columns(y=(pl.col("y") / 8).exp())
+    later = frame[850:]
+    low, high = answer(trained(frame[:850]).model, later).T
+    assert ((low <= later["y"].to_numpy()) & (later["y"].to_numpy() <= high)).mean() > 0.8
+    assert np.mean(high - low) < 2 * later["y"].mean()

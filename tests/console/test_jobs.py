@@ -65,3 +65,14 @@ def test_a_new_server_has_no_sign_in_and_says_what_to_do_first(open_tab, tmp_pat
     tab.click("Models")
     expect(tab.page.get_by_role("alert")).to_contain_text("Woodlot does not answer")
     tab.faults = [fault for fault in tab.faults if "ERR_CONNECTION_REFUSED" not in fault]
+
+
+def test_a_forecast_shows_its_shuffled_scores_and_its_training_rows_have_none(tab, api):
+    day = np.arange(200)
+    table = pl.DataFrame({"date": pl.Series(day).cast(pl.Date), "y": day / 9 + np.sin(day**2)})
+    model = api.train(dataset := api.upload(table.write_csv()), algorithm="tree")
+    tab.open_model(model)
+    expect(tab.page.get_by_text("shuffled folds give RMSE")).to_be_visible()
+    job = ok(api.post(f"/models/{model}/evaluate?wait={PATIENCE_SECONDS}", json={"dataset_id": dataset}))
+    tab.open(f"jobs/{job['id']}")
+    expect(tab.page.get_by_text("All 200 rows are training rows")).to_be_visible()

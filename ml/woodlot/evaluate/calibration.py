@@ -20,6 +20,7 @@ from woodlot.learn.boost.losses import TINY, Gamma
 from woodlot.learn.dataset import Targets, truncated
 from woodlot.learn.examples import Examples
 from woodlot.learn.folds import Fold, k_fold, periods
+from woodlot.learn.forest import PRIOR_SHARE
 from woodlot.learn.params import BoostingParams
 from woodlot.predict.predictor import Predictor
 from woodlot.trees.model import TreeModel
@@ -29,6 +30,7 @@ MAX_SCORES, N_TOP_SCORES = 1000, 50  # evenly spaced; and beside them the greate
 MIN_CLASS_SCORES = 100  # where many classes share MAX_SCORES
 MIN_STRATUM_ROWS = 20  # held out; classes and periods with fewer are not calibrated on their own
 GROWTHS = (0, 0.25, 0.5, 1, 2, 4, 8, 16)  # of the errors over the longest distance that was tested
+MIN_RISING_PERIODS, RISE_STANDARD_ERRORS = 4, 2.35  # one-sided 5% of Student's t, for five periods
 MIN_NOISE_ROWS = 100  # fewer cannot tell where the noise is
 SMALLEST_ERROR = 0.05  # of the mean error; it is added to each, so that no place is taken to have no noise
 # The gamma loss of an error's size is the likelihood of Laplace noise.
@@ -47,6 +49,8 @@ def calibrate(
     if model.classes:
         outcomes = Outcomes.join(outcomes_of(tested, estimate.held_out, tested.weight))
         rows = np.concatenate([own.examples for own in estimate.held_out])
+        if model.averaged:
+            outcomes = _below_any_prior(outcomes)
         return Calibration(_class_quantiles(outcomes, period[rows]))
     return _calibrate_errors(model, tested, period, kept, np.abs(kept.target - kept.predictions), n_threads)
 
@@ -77,6 +81,7 @@ def calibrate_later(
     is_of_period = [own.date_part in ("time", "month") for own in schema.features]
     undated = kept._replace(features=np.where(is_of_period, 0, kept.features), predictions=0 * errors)
     errors /= 1 + growth * distance[places]
+    errors *= _rise_to_next(errors, period[places], truncated(kept.weight))
     return horizon._replace(growth=growth), _calibrate_errors(
         model, examples, period, undated, errors, n_threads
     )
@@ -101,6 +106,25 @@ def _growth(errors: Array, distance: Array, period: Array, weight: Array) -> flo
 
     best = min((growth / distance.max() for growth in GROWTHS), key=loss)
     return float(best) if errors.any() and loss(best) < loss(0) - MIN_IMPROVEMENT else 0.0
+
+
+def _rise_to_next(errors: Array, period: Array, weight: Array) -> Array:
+    """For each error, how much larger it would be in the next period, if they have clearly been rising.
+
+    Where the target grows by a share of itself, even the worst period so far is easier than the next.
+    """
+    seen, place = np.unique(period, return_inverse=True)
+    sizes, rate = np.bincount(place, weight * errors) / np.bincount(place, weight), 0.0
+    if len(seen) >= MIN_RISING_PERIODS and sizes.all():
+        (slope, _), covariance = np.polyfit(seen, np.log(sizes), 1, cov=True)
+        rate = slope if slope > RISE_STANDARD_ERRORS * np.sqrt(covariance[0, 0]) else 0.0
+    return np.asarray(np.exp(rate * (seen[-1] + 1 - period)))
+
+
+def _below_any_prior(outcomes: Outcomes) -> Outcomes:
+    """Rows that got no vote for their class tie at a forest's prior, which differs a little in each fold."""
+    shares = np.average(outcomes.predictions, axis=0, weights=outcomes.weight)
+    return outcomes._replace(predictions=outcomes.predictions - 2 * PRIOR_SHARE * shares)
 
 
 def _class_quantiles(outcomes: Outcomes, period: Array) -> Quantiles:
@@ -130,9 +154,15 @@ def _calibrate_errors(
             model, kept._replace(weight=truncated(kept.weight)), errors, folds, n_threads
         )
         noise, errors = Predictor(noise_model(model.schema, trees)) if trees else None, errors / expected
-    scores, levels = _levels(errors, kept.weight, period[places], MAX_SCORES)
+    scores, levels = _levels(_rounded_up(errors), kept.weight, period[places], MAX_SCORES)
     first = np.zeros(1, np.int64)
     return Calibration(Quantiles(scores, levels, first, first, levels[-1:]), noise)
+
+
+def _rounded_up(errors: Array) -> Array:
+    """By under 1%. Where the prediction is 0, an exact error would be its row's target."""
+    fraction, exponent = np.frexp(errors)
+    return np.asarray(np.ldexp(np.ceil(fraction * 256) / 256, exponent))
 
 
 def _levels(scores: Array, weight: Array, period: Array, n_scores: int) -> tuple[Array, Array]:

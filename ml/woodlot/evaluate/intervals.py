@@ -22,6 +22,7 @@ from woodlot.trees.validate import validate
 
 FORMAT_VERSION = 2  # Format 1 has one stratum, and nothing for later rows.
 PREFIX, LATER_PREFIX, NOISE = "calibration/", "calibration/later/", "noise/"
+ROUNDING = 1e-12  # Many rows may share a probability, which sums in another order must not take them below.
 
 
 Interval = Annotated[
@@ -96,7 +97,9 @@ def bounds(model: TreeModel, coverage: float, matrix: Array, predictions: Array,
         if len(rows := np.flatnonzero(matrix[:, feature] > end)):
             limits[rows] = limits_of(later, rows) * (1 + growth * (matrix[rows, feature, None] - end))
     if model.classes:  # An empty set would be right less often, and of no use.
-        return np.asarray(predictions >= np.minimum(-limits, predictions.max(axis=1, keepdims=True)))
+        return np.asarray(
+            predictions >= np.minimum(-limits - ROUNDING, predictions.max(axis=1, keepdims=True))
+        )
     low, high = predictions - limits[:, 0], predictions + limits[:, 0]
     return np.stack([np.maximum(low, 0) if model.link == "exp" else low, high], axis=1)
 

@@ -14,7 +14,7 @@ from woodlot.learn.folds import sample
 
 MAX_LISTED_CLASSES = 100  # the confusion matrix grows with their square
 ROC_POINTS, MIN_ROC_POINTS = 200, 20  # shared by all the curves; but at least this many each
-RESIDUAL_POINTS = 1_000
+RESIDUAL_POINTS, GRID_STEPS = 1_000, 256
 QUANTILES = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
 
 LISTED_HELP = f"Null for regression, and beyond {MAX_LISTED_CLASSES} classes."
@@ -34,7 +34,7 @@ class Residuals(BaseModel):
     std: float
     quantiles: dict[str, float] = Field(description='From "0", the least, to "1", the greatest.')
     sample: list[tuple[float, float]] = Field(
-        description=f"`[prediction, residual]` for up to {RESIDUAL_POINTS:,} rows drawn at random, to plot."
+        description=f"`[prediction, residual]` for up to {RESIDUAL_POINTS:,} random rows, rounded for a plot."
     )
 
 
@@ -95,8 +95,15 @@ def _summarise_residuals(outcomes: Outcomes) -> Residuals:
         mean=mean,
         std=outcomes.mean((residuals - mean) ** 2) ** 0.5,
         quantiles=dict(zip(map(str, QUANTILES), quantiles.tolist(), strict=True)),
-        sample=list(zip(outcomes.predictions[drawn].tolist(), residuals[drawn].tolist(), strict=True)),
+        sample=sorted(zip(_on_grid(outcomes.predictions[drawn]), _on_grid(residuals[drawn]), strict=True)),
     )
+
+
+def _on_grid(values: Array) -> list[float]:
+    """Fine enough for a plot. Exact pairs would add up to their rows' targets."""
+    scale = np.ptp(values) or np.abs(values).max() or 1.0
+    step = 2.0 ** np.ceil(np.log2(scale / GRID_STEPS))
+    return list((np.round(values / step) * step).tolist())
 
 
 def _confusion_matrix(outcomes: Outcomes) -> list[list[int | float]]:
