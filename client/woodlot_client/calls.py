@@ -6,7 +6,7 @@ import time
 import warnings
 from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, SupportsBytes
 from urllib.parse import quote
@@ -149,9 +149,17 @@ class Calls:
         """Add the next version of `name`, and wait for it. An interrupt cancels the job.
 
         `fields` are the others of `POST /models`, such as `ignore`, `validation`, `tune` and `force`.
+        As in the library, `early_stopping` may be a table, or `{"table": table, "patience": 50}`.
         """
-        async with self._stored(table, read_options, stays=True) as dataset:
+        async with self._stored(table, read_options, stays=True) as dataset, AsyncExitStack() as stack:
             given = {"algorithm": algorithm, "task": task, "params": params and dict(params)} | fields
+            if (stopping := fields.get("early_stopping")) is not None:
+                stopping = dict(stopping) if isinstance(stopping, Mapping) else {"table": stopping}
+                if (rows := stopping.pop("table", None)) is not None:
+                    options = None if isinstance(rows, Dataset) else read_options
+                    stored = await stack.enter_async_context(self._stored(rows, options, stays=True))
+                    stopping["dataset_id"] = stored.id
+                given["early_stopping"] = stopping
             result = await self._finish(await self.start_training(dataset, target, name=name, **given))
         model = await self.model("{model}@{version}".format_map(result))
         self._report(model.warnings)
@@ -161,6 +169,8 @@ class Calls:
         self, /, dataset: Dataset | str, target: str, *, name: str, **fields: Any
     ) -> Job:
         """Like `train`, for a stored dataset, without waiting."""
+        if isinstance(parent := fields.get("continue_from"), Model):
+            fields["continue_from"] = parent.reference
         return await self._start("/models", dataset, name=name, target=str(target), **fields)
 
     async def evaluate(
@@ -326,7 +336,7 @@ class Calls:
 
     async def _start(self, path: str, dataset: Dataset | str, /, **fields: Any) -> Job:
         given = {name: value for name, value in fields.items() if value is not None}
-        body = json_body({"dataset_id": _segment(dataset)} | given)
+        body = json_body(given | {"dataset_id": _segment(dataset)})  # A version's request names its old one.
         return Job(**await self._session.json("POST", path, body))
 
     async def _finish(self, job: Job) -> dict[str, Any]:

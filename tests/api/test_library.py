@@ -40,7 +40,9 @@ def test_both_train_the_same_model_and_the_request_repeats_it(api, client, mixed
     assert model.request == {k: v for k, v in version.request.items() if k not in ("name", "dataset_id")}
 
     imported, rows = client.import_model(new_name(), model), frame.head(20)
-    assert (imported.metrics, imported.request) == (model.metrics, model.request)
+    assert (imported.metrics, imported.request) == (model.metrics, model.request | {"name": imported.name})
+    moved = client.import_model(new_name(), api.get(f"/models/{again}/export").content)
+    assert moved.request == version.request | {"name": moved.name}
     served, local = client.predict(imported, rows, interval=0.8), model.predict(rows, interval=0.8)
     assert served.to_dict() == local.to_dict() | {"model": imported.name, "version": 1}
     assert served.to_pandas().equals(local.to_pandas())

@@ -144,6 +144,18 @@ def test_mixed_columns_are_read_by_the_model_and_not_by_their_own_cells(client):
     assert [(each["metrics"]["n_rows"], each["metrics"]["rmse"]) for each in results] == [(2, 1)] * 3
 
 
+def test_a_request_is_repeated_on_the_table_that_is_given(client, penguins):
+    first = client.train(penguins[::3], "species", name=new_name(), params={"n_estimators": 2})
+    other = client.upload(penguins[1::3])
+    assert client.train(other, **first.request).dataset_id == other.id
+    stopping = {"table": penguins[2::3], "patience": 3}
+    more = client.train(other, **first.request | {"continue_from": first, "early_stopping": stopping})
+    assert more.request["continue_from"] == first.reference
+    assert more.request["early_stopping"]["patience"] == 3
+    eval_set = client.dataset(more.request["early_stopping"]["dataset_id"])
+    assert (eval_set.n_rows, eval_set.expires_at) == (len(stopping["table"]), None)
+
+
 def test_what_is_no_table_is_named(client, species, tmp_path):
     with pytest.raises(TypeError, match="This ndarray is none"):
         client.predict(species, np.zeros((2, 2)))

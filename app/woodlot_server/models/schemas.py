@@ -67,6 +67,13 @@ class VersionName(BaseModel):
 class Version(Details, VersionName):
     """One version of a model. Only its description and tags can change."""
 
+    @model_validator(mode="after")
+    def _request_own_name(self) -> Self:
+        """An imported request would otherwise add a version to the model that it was exported from."""
+        if self.request is not None:
+            self.request = self.request | {"name": self.name}
+        return self
+
 
 class ModelSummary(BaseModel):
     name: str
