@@ -7,12 +7,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from joblib import effective_n_jobs
-from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+try:
+    from joblib import effective_n_jobs
+    from scipy.sparse import issparse
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import Tags, check_array, check_consistent_length
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ModuleNotFoundError as error:
+    error.add_note("woodlot.sklearn needs scikit-learn, which comes with woodlot[sklearn].")
+    raise
 
 from woodlot.arguments import validated
 from woodlot.card import Annotations
@@ -23,7 +28,7 @@ from woodlot.errors import warn
 from woodlot.features.encode import Encoded
 from woodlot.features.reading import Dataset, encode_table, read_dataset
 from woodlot.fitting import Training
-from woodlot.io.frames import is_pandas, to_arrow
+from woodlot.io.frames import is_frame, to_arrow
 from woodlot.io.sparse import SparseTable
 from woodlot.io.table import Table, normalise
 from woodlot.learn.checks import LOSSES_OF
@@ -111,7 +116,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _training_columns(self, rows: Any) -> tuple[list[pl.Series], list[str]]:
         """A data frame keeps its categories, text and dates. Anything else must hold numbers."""
-        if not _is_frame(rows):
+        if not is_frame(rows):
             matrix = validate_data(self, rows, **_NUMBERS)
             return list(map(pl.Series, _numbered(matrix.shape[1]), matrix.T)), []
         validate_data(self, rows, skip_check_array=True)
@@ -154,7 +159,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _encode(self, rows: Any) -> Iterator[Encoded]:
         model = self.model_
-        if _is_frame(rows):
+        if is_frame(rows):
             validate_data(self, rows, reset=False, skip_check_array=True)
             yield encode_table(to_arrow(rows).rename_columns(model.features), model.encoder)
         elif issparse(rows := validate_data(self, rows, reset=False, accept_sparse="csr", **_NUMBERS)):
@@ -312,10 +317,6 @@ class BoostingRegressor(_Regressor, _Boosting):
 
 def _numbered(n_columns: int) -> list[str]:
     return [f"x{index}" for index in range(n_columns)]
-
-
-def _is_frame(rows: Any) -> bool:
-    return is_pandas(rows) or hasattr(rows, "__arrow_c_stream__")
 
 
 def _encode_matrix(model: Model, matrix: Array) -> Encoded:

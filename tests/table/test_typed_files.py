@@ -58,6 +58,11 @@ def test_rarer_arrow_types(upload, write):
     assert columns == {"wide": [0.3, None], "flag": [True, None], "key": [str(key), None]}
 
 
+def test_the_zone_z_is_utc(upload):
+    table = pa.table({"at": pa.array([60], pa.timestamp("s", "Z"))})
+    assert rows_of(upload(as_arrow(table)).table, 0, 1) == [{"at": "1970-01-01T00:01:00+00:00"}]
+
+
 @both_formats
 def test_pandas_intervals_are_categories(upload, write):
     bands = pd.cut([1, 5, 50], [0, 2.5, 10], right=False)

@@ -22,7 +22,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, OverflowError)
 def is_supported(field: Any) -> bool:
     dtype = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
     dtype = getattr(dtype, "storage_type", dtype)
-    is_cell = not pa.types.is_nested(dtype) and "binary" not in str(dtype)
+    is_cell = not pa.types.is_nested(dtype) and "binary" not in str(dtype) and not pa.types.is_interval(dtype)
     return is_cell or dtype == _WITH_OFFSET or _extension(field)[0] in (_INTERVAL, "arrow.uuid")
 
 
@@ -43,7 +43,8 @@ def with_plain_types(table: Any) -> Any:
 
 
 def _has_offset(dtype: Any) -> bool:
-    return bool(pa.types.is_timestamp(dtype) and (dtype.tz or "").startswith(("+", "-")))
+    """Java writes the offset 0 as Z."""
+    return bool(pa.types.is_timestamp(dtype) and re.match("[+-]|Z$", dtype.tz or ""))
 
 
 def _convert(field: Any, values: Any) -> pl.Series:

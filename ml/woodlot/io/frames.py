@@ -31,6 +31,11 @@ def is_pandas(table: object) -> bool:
     return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
 
 
+def is_frame(table: object) -> bool:
+    is_series = hasattr(table, "dtype")  # which has an Arrow stream too
+    return is_pandas(table) or (hasattr(table, "__arrow_c_stream__") and not is_series)
+
+
 def with_named_index(table: Any) -> Any:
     """As its Parquet file would have it. For rows that are given to a model, which picks its own columns."""
     if not is_pandas(table):
@@ -46,8 +51,7 @@ def index_of(table: Any) -> Any:
 def to_arrow(frame: Any, wanted: Collection[str] = ()) -> pa.Table:
     """A pandas frame gives only its `wanted` columns if it has them all, and never its index."""
     if not is_pandas(frame):
-        # A series has that method too.
-        if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
+        if is_frame(frame):
             return with_plain_types(pa.table(frame))
         kinds = "a pandas or Polars DataFrame, an Arrow table, a list of dicts, a path or a file's bytes"
         hint = " Call its collect() first." if hasattr(frame, "collect") else ""
