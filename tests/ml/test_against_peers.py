@@ -11,10 +11,9 @@ from tests.ml.engine import fit, frame_of, predict, run
 from woodlot.io.table import Table
 from woodlot.learn.context import Context
 from woodlot.learn.examples import Examples
-from woodlot.learn.folds import k_fold
+from woodlot.learn.folds import PRUNING_FOLDS, k_fold
 from woodlot.learn.params import TreeParams
 from woodlot.learn.tasks import task_of
-from woodlot.learn.tree import PRUNING_FOLDS
 from woodlot.training.learners import TreeLearner
 
 

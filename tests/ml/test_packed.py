@@ -5,6 +5,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from tests.ml.engine import encode, fit, mixed_table
@@ -67,7 +68,9 @@ def test_a_stored_and_a_predicting_forest_take_at_most_24_bytes_a_split(n_classe
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(*mixed_table(500, n_classes=3), "random_forest", n_estimators=2)
+    x, y = mixed_table(500, n_classes=3)
+    many = pl.Series("many", [f"m{row % 100}" for row in range(500)])  # more levels than a mask holds
+    return fit(x.with_columns(many), y, "random_forest", n_estimators=2, max_features=2)
 
 
 def refused(model, trees):

@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from woodlot.compute.jit import inline
+from woodlot.compute.jit import Array, inline
 from woodlot.compute.machine import signed, unsigned
 
 
 def stream_key(*names: int) -> int:
     """The key of the stream that belongs to these numbers."""
-    return int(np.random.SeedSequence(names).generate_state(1, np.uint64).view(np.int64)[0])
+    return int(stream_keys(1, *names)[0])
+
+
+def stream_keys(n_keys: int, *names: int) -> Array:
+    """int64: the keys of so many streams. Asking for more leaves the first ones as they were."""
+    return np.random.SeedSequence(names).generate_state(n_keys, np.uint64).view(np.int64)
 
 
 @inline

@@ -202,6 +202,34 @@ def as_float(_: Any, vector: Any) -> Any:
 
 
 @instruction
+def bits_of(_: Any, vector: Any) -> Any:
+    """The bits of float64 lanes, as int64."""
+    kind = Lanes(types.int64, vector.count)
+    return kind(vector), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(kind)
+    )
+
+
+@instruction
+def greatest(_: Any, vector: Any) -> Any:
+    """Of float64 lanes, none of which is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = call(builder, f"llvm.vector.reduce.fmax.v{vector.count}f64", ir.DoubleType(), args[0])
+        result.fastmath.add("nnan")
+        return result
+
+    return types.float64(vector), emit
+
+
+@instruction
+def least(_: Any, vector: Any) -> Any:
+    """Of int64 lanes."""
+    name = f"llvm.vector.reduce.smin.v{vector.count}i64"
+    return types.int64(vector), lambda _, builder, __, args: call(builder, name, INT64, args[0])
+
+
+@instruction
 def mask_bits(_: Any, mask: Any) -> Any:
     """A comparison of up to 64 lanes as the bits of an integer, the first lane lowest."""
 

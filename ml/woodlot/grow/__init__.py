@@ -16,7 +16,8 @@ dense   Boosting. One histogram of all the one-byte features; the larger child's
         smaller child's (`accumulate.py`, `scan.py`).
 sparse  Forests, exact splits and features with over 256 bins. A histogram for each drawn feature, of which
         only the occupied bins are visited (`sparse.py`, `cuts.py`, `levels.py`).
-small   Leaves of up to 28 rows that would be searched the sparse way. No histogram (`small.py`).
+small   CART, for leaves of up to 32 rows and for features of up to 16 bins. Every cut is compared with every
+        row or bin (`small.py`). Such a leaf's whole subtree is grown at once (`subtree.py`).
 
 The dense histogram
 -------------------

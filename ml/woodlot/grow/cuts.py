@@ -1,7 +1,18 @@
 """Find the best cut through a feature's occupied sparse cells, in the order that `scratch.order` lists."""
 
 from woodlot.compute.jit import Array, inline, inner
-from woodlot.compute.lanes import as_float, lane, lane_numbers, load, load_words, splat, store, where
+from woodlot.compute.lanes import (
+    as_float,
+    greatest,
+    lane,
+    lane_numbers,
+    least,
+    load,
+    load_words,
+    splat,
+    store,
+    where,
+)
 from woodlot.compute.machine import unsigned
 from woodlot.grow.classes import cell_width, class_totals
 from woodlot.grow.criterion import (
@@ -20,10 +31,12 @@ from woodlot.grow.state import CELL, COUNT, FIRST_CLASS, LANES, LEFT, NONE, RUN,
 
 @inner
 def search_numbers(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
-    """Put the best cut in `scratch.best[part, side]` if it beats what is there, and clear the cells."""
+    """Put the best cut in `scratch.best[part, side]` if it beats what is there, and clear the cells.
+
+    The caller has put their totals in `scratch.sums`.
+    """
     order, best = state.scratch.order[part], state.scratch.best[part, side]
     if n_used > 1:
-        sum_cells(state, part, cells, n_used)
         n_rows, has_missing = state.scratch.sums[part, TOTAL, COUNT], order[0] == 0
         rank = state.frontier.rank[side, index]
         # Missing values come first in the order. A second pass starts after them, which sends them right.
@@ -82,13 +95,9 @@ def best_cut(state: State, part: int, index: int, cells: Array, order: Array) ->
             better = (own > scores) & (n_cuts > place)
             scores, places = where(better, own, scores), where(better, place, places)
             counts = where(better, count, counts)
-    best_score, best_place, best_count = -1.0, NONE, 0
-    for i in range(LANES):
-        own, place = lane(scores, i), lane(places, i)
-        better = (own > best_score) | ((own == best_score) & (place < best_place))
-        best_score, best_place = own if better else best_score, place if better else best_place
-        best_count = lane(counts, i) if better else best_count
-    return gain_of_score(best_score, node), best_place, best_count
+    best = greatest(scores)
+    first = least(where(scores == best, places, n_cuts))
+    return gain_of_score(best, node), first, lane(counts, first & (LANES - 1))
 
 
 @inline

@@ -9,7 +9,7 @@ import numpy as np
 from woodlot.compute.draws import random_below
 from woodlot.compute.jit import Array, inline, inner
 from woodlot.compute.lanes import load, mask_bits
-from woodlot.compute.machine import unsigned
+from woodlot.compute.machine import lowest_set_bit, unsigned
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.partition import rows_of
 from woodlot.grow.state import GROUP, State
@@ -46,48 +46,50 @@ def start_tree(state: State) -> None:
 
 @inner
 def start_node(state: State, side: int, leaf: int) -> None:
-    """Note which features are constant in the leaf, beside those that it knows from its parent."""
-    state.frontier.n_live[side], constant = state.settings[0].n_usable, state.frontier.constant[leaf]
-    for group in range(len(constant)):
-        constant[group] = _constant_bits(state, leaf, group * GROUP, constant[group])
+    list_live(state, side, leaf, rows_of(state, leaf, 0))
 
 
 @inline
-def _constant_bits(state: State, leaf: int, first: int, known: int) -> int:
-    """A bit for each of GROUP features that is constant in the leaf. Most differ within a few rows."""
-    by_row, rows, same = state.sparse.by_row, rows_of(state, leaf, 0), -1
-    width, last = by_row.shape[1], len(rows) - 1
+def list_live(state: State, side: int, leaf: int, rows: Array) -> int:
+    """A forest's draw becomes the features that vary among the leaf's rows. Returns the draw's length."""
+    frontier = state.frontier
+    draw, constant = frontier.draw[unsigned(side)], frontier.constant[unsigned(leaf)]
+    n_live = 0 if len(constant) else state.settings[0].n_usable
+    for group in range(len(constant)):
+        is_narrow = frontier.is_narrow[group]
+        constant[group] |= is_narrow & _same_bits(state, rows, group * GROUP, is_narrow & ~constant[group])
+        live = ~constant[group]
+        while live:
+            draw[unsigned(n_live)] = group * GROUP + lowest_set_bit(live)
+            n_live, live = n_live + 1, live & (live - 1)
+    frontier.n_live[unsigned(side)] = n_live
+    return int(n_live)
+
+
+@inline
+def _same_bits(state: State, rows: Array, first: int, same: int) -> int:
+    """Those bits of `same` whose features have one bin in all the rows. Most differ within a few rows."""
+    by_row = state.sparse.by_row
+    width, last, start = by_row.shape[1], len(rows) - 1, 1
     bins = load(by_row, rows[0] * width + first, GROUP)
-    for start in range(1, len(rows), ROWS_PER_CHECK):
+    while (start <= last) & (same != 0):
         for step in range(ROWS_PER_CHECK):
-            same &= mask_bits(
-                load(by_row, rows[unsigned(min(start + step, last))] * width + first, GROUP) == bins
-            )
-        if not same & ~known:
-            break
-    return same | known
+            row = rows[unsigned(min(start + step, last))]
+            same &= mask_bits(load(by_row, row * width + first, GROUP) == bins)
+        start += ROWS_PER_CHECK
+    return same
 
 
-@inner
-def draw_features(state: State, side: int, leaf: int, first: int, last: int) -> None:
+@inline
+def draw_features(state: State, side: int, first: int, last: int) -> None:
     """Continue a Fisher–Yates shuffle over places `first:last` of the draw."""
     control, frontier, key = state.control[0], state.frontier, state.settings[0].key
-    draw, rank, constant = frontier.draw[side], frontier.rank[side], frontier.constant[leaf]
-    place, n_live = first, frontier.n_live[side]
-    while place < min(last, n_live):
-        other = place + random_below(key, control.n_draws, n_live - place)
-        control.n_draws += 1
-        is_dead = len(constant) > 0 and _is_constant(state, constant, draw[unsigned(other)])
-        n_live -= is_dead
-        _swap(draw, rank, n_live if is_dead else place, other)
-        place += 1 - is_dead
-    frontier.n_live[side] = n_live
-
-
-@inline
-def _is_constant(state: State, constant: Array, feature: int) -> bool:
-    is_marked = (constant[unsigned(feature // GROUP)] >> (feature % GROUP)) & 1 == 1
-    return bool(is_marked & (not state.binned.features[unsigned(feature)].is_wide))  # `by_row` lacks those
+    draw, rank, n_live = frontier.draw[unsigned(side)], frontier.rank[unsigned(side)], frontier.n_live[side]
+    n_draws = control.n_draws
+    for place in range(first, min(last, n_live)):
+        _swap(draw, rank, place, place + random_below(key, n_draws, n_live - place))
+        n_draws += 1
+    control.n_draws = n_draws
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from woodlot.compute import workers
 from woodlot.compute.jit import Array, aligned_zeros
-from woodlot.grow import labels, steps
+from woodlot.grow import labels
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.partition import CHUNK, PREFETCH_ROWS
 from woodlot.grow.sparse import SPACING
@@ -22,7 +22,7 @@ from woodlot.grow.state import (
     NONE,
     RUN,
     SETTINGS,
-    SMALL_ROWS,
+    SMALL,
     STACK_CELLS,
     STACKS_PER_PASS,
     Blocks,
@@ -34,7 +34,6 @@ from woodlot.grow.state import (
     Splits,
     State,
 )
-from woodlot.trees.trees import Trees
 
 MIN_SHARD_ROWS = 8000
 MIN_CELLS_PER_THREAD = 20_000  # rows × features
@@ -57,7 +56,7 @@ class TreeLimits:
 
 
 class Grower:
-    """The caller fills in `in_sample`, the rows' statistics and its own part of `settings`, and calls `grow`.
+    """A kernel fills in `in_sample`, the rows' statistics and its part of `settings`, and runs `steps.py`.
 
     Features in `blocks` read the statistics from `state.dense.words`, and the others from `statistics`.
     """
@@ -102,12 +101,10 @@ class Grower:
                 target=np.empty(0) if target is None else np.require(target, np.float64, ["C", "W"]),
             ),
             scratch=_new_scratch(n_parts, int(binned.features["n_bins"].max()), max_levels, n_classes),
-            frontier=_new_frontier(max_leaves, n_rows * (max_levels > 0), n_features, by_row is not None),
+            frontier=_new_frontier(max_leaves, n_rows, binned.features["is_wide"], by_row is not None),
             splits=_new_splits(max_leaves - 1, max_levels, n_rows),
         )
         self.settings = self.state.settings[0]
-        self.in_sample, self.leaf_of_row = self.state.rows.in_sample, self.state.rows.leaf_of_row
-        self.statistics = self.state.sparse.statistics
         self.configure(
             max_depth=max_depth,
             max_leaves=max_leaves,
@@ -128,28 +125,6 @@ class Grower:
     def configure(self, **settings: float) -> None:
         for name, value in settings.items():
             self.settings[name] = value
-
-    def grow(self, key: int) -> int:
-        """Grow a tree and fill in `leaf_of_row`. Returns the number of leaves."""
-        self.settings["key"] = key
-        workers.run(steps.work, self.state, self.state.flags)
-        return int(self.state.control[0]["n_leaves"])
-
-    def tree(self, gain_unit: float, **leaves: Array) -> Trees:
-        """The tree just grown, with these leaves. `gain_unit` undoes the scaling of the statistics."""
-        splits, n_splits = self.state.splits, self.state.control[0]["n_leaves"] - 1
-        return Trees(
-            split_start=np.array([0, n_splits]),
-            output=np.zeros(1, np.int32),
-            feature=splits.feature[:n_splits].copy(),
-            threshold=splits.threshold[:n_splits].copy(),
-            missing_left=splits.missing_left[:n_splits].copy(),
-            children=splits.children[:n_splits].copy(),
-            gain=splits.gain[:n_splits] * gain_unit,
-            level_start=splits.level_start[: n_splits + 1].copy(),
-            levels=splits.levels[: splits.level_start[n_splits]].copy(),
-            **leaves,
-        )
 
 
 def _new_rows(n_rows: int, n_shards: int, max_leaves: int, max_levels: int, has_labels: bool) -> RowPartition:
@@ -219,26 +194,25 @@ def _new_scratch(n_parts: int, most_bins: int, max_levels: int, n_classes: int) 
         running=per_part(2 * RUN * CELL, np.int64),
         imbalances=per_part(RUN, np.float64),
         batch=per_part(LANES, np.int32),
-        small_rows=per_part(SMALL_ROWS, np.uint32),
-        small_sums=per_part(SMALL_ROWS * LANES, np.int64),
-        small_bins=per_part(SMALL_ROWS * LANES, np.int64),
-        small_statistics=per_part(SMALL_ROWS * CELL, np.int64),
+        small=aligned_zeros((n_parts,), SMALL),
         best=per_part(2, CANDIDATE),
         levels=np.empty((n_parts, 2, max_levels + GROUP), np.int32),
     )
 
 
-def _new_frontier(max_leaves: int, n_levels: int, n_features: int, skips_constant: bool) -> Frontier:
+def _new_frontier(max_leaves: int, n_rows: int, is_wide: Array, skips_constant: bool) -> Frontier:
+    n_features, is_narrow = len(is_wide), np.pad(~is_wide, (0, -len(is_wide) % GROUP))
     return Frontier(
         leaves=np.empty(max_leaves, LEAF),
         candidates=np.empty(max_leaves, CANDIDATE),
-        levels=np.empty(n_levels, np.int32),
+        levels=np.empty(n_rows + 1, np.int32),
         heap=np.empty(max_leaves, np.int32),
         searched=np.empty(2, np.int64),
         draw=np.empty((2, n_features), np.int32),
         rank=np.empty((2, n_features), np.int32),
         n_live=np.empty(2, np.int64),
         constant=np.empty((max_leaves, -(-n_features // GROUP) * skips_constant), np.int64),
+        is_narrow=np.packbits(is_narrow, bitorder="little").view(np.int64),
         gain_by_feature=np.empty(n_features),
     )
 

@@ -14,7 +14,7 @@ from woodlot.compute.jit import Array, Record, inline, inner
 from woodlot.compute.numeric import sort_by_high_half, sortable_bits
 from woodlot.grow.classes import cell_width, class_totals
 from woodlot.grow.criterion import FREE_LEVELS, cardinality_penalty, information, is_better
-from woodlot.grow.cuts import best_cut, clear_cells, sum_cells
+from woodlot.grow.cuts import best_cut, clear_cells
 from woodlot.grow.state import COUNT, FIRST_CLASS, NONE, SQUARE, SUM, TOTAL, WEIGHT, State
 
 SIGNAL_TO_NOISE = 4  # in the mean of a level that is ranked by it
@@ -25,18 +25,17 @@ COMMON_CLASS_SHARE = 0.25  # of the heaviest class's weight
 
 @inner
 def search_levels(state: State, part: int, side: int, index: int, cells: Array, n_used: int) -> None:
-    """Offer the best grouping to `scratch.best[part, side]`, and clear the cells."""
+    """Offer the best grouping to `scratch.best[part, side]`, and clear the cells.
+
+    The caller has put their totals in `scratch.sums`.
+    """
     if n_used > 1:
-        sum_cells(state, part, cells, n_used)
         totals, classes = state.scratch.sums[part, TOTAL], class_totals(state, part)
-        n_classes, has_many = len(classes), state.binned.features[index].n_bins > FREE_LEVELS + 1
-        noise = _noise(state.settings[0], totals, classes) if has_many else 0.0
-        heaviest = 0
-        for k in range(n_classes):
-            heaviest = max(heaviest, classes[k])
+        n_classes, has_many = len(classes), has_many_levels(state.binned.features[index])
+        noise = noise_of(state.settings[0], totals, classes) if has_many else 0.0
         for k in range(n_classes if n_classes > 2 else 1):
             word = FIRST_CLASS + k if n_classes else SUM
-            if n_classes <= 2 or totals[word] >= COMMON_CLASS_SHARE * heaviest:
+            if is_common(classes, k):
                 is_judged = has_many and state.settings[0].is_cart
                 fewest = (
                     _reliable_rows(state, part, cells, n_used, word)
@@ -48,6 +47,20 @@ def search_levels(state: State, part: int, side: int, index: int, cells: Array, 
                 cut = best_cut(state, part, index, cells, order)
                 _offer_levels(state, part, side, index, order, cut, cardinality_penalty(n_ranked, noise))
     clear_cells(state, part, cells, n_used)
+
+
+@inline
+def has_many_levels(feature: Record) -> bool:
+    return bool(feature.n_bins > FREE_LEVELS + 1)
+
+
+@inline
+def is_common(classes: Array, slot: int) -> bool:
+    """Whether to sort the levels by the share of this class."""
+    heaviest = 0
+    for k in range(len(classes)):
+        heaviest = max(heaviest, classes[k])
+    return bool(len(classes) <= 2 or classes[slot] >= COMMON_CLASS_SHARE * heaviest)
 
 
 @inline
@@ -106,7 +119,6 @@ def _sort_levels(state: State, part: int, cells: Array, n_used: int, word: int, 
 
 @inline
 def _reliable_rows(state: State, part: int, cells: Array, n_used: int, word: int) -> float:
-    """The rows that a level needs for its mean to be trusted, from the variance within and between levels."""
     scratch, settings = state.scratch, state.settings[0]
     order, totals = scratch.order[part], scratch.sums[part, TOTAL]
     n_rows, mean, between = totals[COUNT], totals[word] / totals[WEIGHT], 0.0
@@ -114,15 +126,22 @@ def _reliable_rows(state: State, part: int, cells: Array, n_used: int, word: int
         cell = cells[order[i] * cell_width(state, part) :]
         between += (cell[word] - mean * cell[WEIGHT]) ** 2 / cell[WEIGHT]
     squares = totals[SQUARE] * settings.square_scale if word == SUM else float(totals[word])
+    return reliable_rows(n_rows, n_used, squares - mean * totals[word], between)
+
+
+@inline
+def reliable_rows(n_rows: int, n_used: int, squares: float, between: float) -> float:
+    """The rows that a level needs for its mean to be trusted, from the sums of squares about the node's mean:
+    that of the rows, and the part of it that lies between levels."""
     if n_rows == n_used:
         return math.inf
-    within = max(squares - mean * totals[word] - between, 0.0) / (n_rows - n_used)
+    within = max(squares - between, 0.0) / (n_rows - n_used)
     signal = (between - (n_used - 1) * within) / n_rows
     return max(SIGNAL_TO_NOISE * within / signal, MIN_RANKED_ROWS) if signal > 0 else math.inf
 
 
 @inline
-def _noise(settings: Record, totals: Array, classes: Array) -> float:
+def noise_of(settings: Record, totals: Array, classes: Array) -> float:
     """The gain that a split drawn at random expects: the node's impurity per degree of freedom."""
     if not settings.is_cart:
         return float(settings.noise)

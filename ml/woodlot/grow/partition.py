@@ -31,19 +31,39 @@ def deal_rows(state: State, shard: int) -> None:
     set_span(rows.spans, 0, n_shards + shard, 0, n_out_of_bag * state.settings[0].has_out_of_bag)
 
 
-@inner
+@inline
 def split_rows(state: State, shard: int) -> None:
     """Share the shard's rows of the parent between its children."""
+    _split_lists(state, shard, shard)
+
+
+@inline
+def split_out_of_bag(state: State) -> None:
+    """`split_rows` for all the shards, when the parent's sampled rows have left their lists."""
+    control, n_shards = state.control[0], len(state.rows.spare)
+    for index in range(2 * n_shards):
+        empty_span(state, control.smaller, index)
+    if state.settings[0].has_out_of_bag and has_out_of_bag(state, control.parent):
+        for shard in range(n_shards):
+            _split_lists(state, shard, n_shards + shard)
+
+
+@inline
+def children(control: Record) -> tuple[int, int]:
+    """The left and the right child of the split at hand."""
+    left = control.smaller if control.smaller_is_left else control.parent
+    return left, control.smaller + control.parent - left
+
+
+@inner
+def _split_lists(state: State, shard: int, first_list: int) -> None:
     rows, control, spans = state.rows, state.control[0], state.rows.spans
     split = state.frontier.candidates[control.parent]
-    feature = state.binned.features[split.feature]
-    left, right = (
-        (control.smaller, control.parent) if control.smaller_is_left else (control.parent, control.smaller)
-    )
+    feature, (left, right) = state.binned.features[split.feature], children(control)
     # Missing is bin 0. To send it right, subtract 1 from every bin and let it wrap round.
     lowest = 0 if split.missing_left else 1
     table = rows.goes_left[: feature.n_bins if feature.is_categorical else 0]
-    for index in range(shard, len(rows.lists), len(rows.spare)):
+    for index in range(first_list, len(rows.lists), len(rows.spare)):
         start, stop = spans[control.parent, index, 0], spans[control.parent, index, 1]
         own, spare = rows.lists[index, start:stop], rows.spare[shard]
         if feature.is_wide:
@@ -121,10 +141,25 @@ def byte_bins(state: State, feature: Record) -> Array:
 
 @view
 def rows_of(state: State, leaf: int, index: int) -> Array:
-    spans = state.rows.spans
-    return state.rows.lists[index, spans[leaf, index, 0] : spans[leaf, index, 1]]
+    span = state.rows.spans[unsigned(leaf), unsigned(index)]
+    return state.rows.lists[unsigned(index), span[0] : span[1]]
+
+
+@inline
+def n_listed(state: State, leaf: int) -> int:
+    """The leaf's sampled rows on this machine. Merged rows count as one."""
+    n_rows = 0
+    for shard in range(len(state.rows.spare)):
+        n_rows += len(rows_of(state, leaf, shard))
+    return n_rows
+
+
+@inline
+def empty_span(state: State, leaf: int, index: int) -> None:
+    set_span(state.rows.spans, leaf, index, 0, 0)
 
 
 @inline
 def set_span(spans: Array, leaf: int, index: int, start: int, stop: int) -> None:
-    spans[leaf, index, 0], spans[leaf, index, 1] = start, stop
+    span = spans[unsigned(leaf), unsigned(index)]
+    span[0], span[1] = start, stop

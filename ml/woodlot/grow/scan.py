@@ -24,6 +24,7 @@ from woodlot.grow.criterion import (
     node_of,
     own_term,
 )
+from woodlot.grow.cuts import sum_cells
 from woodlot.grow.dense import Histogram, histogram_of, read, totals_of
 from woodlot.grow.levels import search_levels
 from woodlot.grow.state import CELL, COUNT, LANES, NONE, SUM, WEIGHT, State
@@ -96,6 +97,7 @@ def _scan_categories(state: State, part: int, side: int, source: Histogram, bloc
         rank = state.frontier.rank[side, index]
         if rank < settings.n_drawn and is_better(bound, rank, best):
             n_used = _copy_levels(state, part, source, start, place, n_bins)
+            sum_cells(state, part, state.scratch.cells[part], n_used)
             search_levels(state, part, side, index, state.scratch.cells[part], n_used)
 
 

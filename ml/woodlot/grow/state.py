@@ -24,7 +24,7 @@ LANES = 8  # features in a block of the dense histogram
 STACK_CELLS = BYTE_BINS * LANES
 STACKS_PER_PASS = 4  # 64 KB of cells; more would fall out of the first-level cache
 NO_LEAF = 255  # the label of the places beyond the last row
-SMALL_ROWS = 28  # see `small.py`
+SMALL_ROWS = 32  # the most items of `small.py`
 GROUP = 64  # bytes compared at once
 RUN = 256  # cuts scored in one batch
 NONE = -1
@@ -40,6 +40,7 @@ SETTINGS = np.dtype(
         ("min_rows_level", np.int64),  # a level with fewer rows in a node is not ranked by its own mean
         ("n_usable", np.int64),  # features drawn for the tree
         ("n_drawn", np.int64),  # those of them tried at a node
+        ("n_merged", np.int64),  # sampled rows that are not listed, since an equal row counts for them
         ("n_classes", np.int64),  # 0 unless the rows have labels
         ("weight_shift", np.int64),  # see `dense.py`
         ("sum_shift", np.int64),
@@ -99,6 +100,28 @@ LEAF = np.dtype(
         ("side", np.int32),
     ],
     align=True,
+)
+
+# The items of `small.py`. One record, so that one register addresses all of it.
+_ROOM = SMALL_ROWS + LANES
+SMALL = np.dtype(
+    [
+        ("items", np.int64, (_ROOM, CELL)),
+        ("bins", np.int64, _ROOM),
+        ("keys", np.int64, _ROOM),
+        ("level_groups", np.int64, _ROOM),  # the group of each item's level
+        ("between", np.float64, _ROOM),  # that level's share of the variance between levels
+        ("through_class", np.int64, _ROOM * LANES),  # a cut's left weight in a class and all before it
+        ("classes", np.int64, _ROOM),  # the weight of each class in the node
+        ("rows", np.uint32, _ROOM),  # of the whole subtree
+        ("row_of_item", np.uint32, _ROOM),
+        ("stack", np.int64, (_ROOM, 3)),
+        ("totals", np.int64, CELL),
+        ("everything", np.int64),  # the group of all the items
+        ("n_items", np.int64),
+        ("n_classes", np.int64),
+        ("padding", np.int64),  # to a whole cache line
+    ]
 )
 
 # The current step: what the leader tells its workers, and its own counters.
@@ -188,10 +211,7 @@ class Scratch(NamedTuple):
     running: Array  # int64[2 * RUN * CELL]: left sums after each cut of a run, then those of some classes
     imbalances: Array  # float64[RUN]
     batch: Array  # int32[LANES]: features searched together
-    small_rows: Array  # uint32[SMALL_ROWS]
-    small_sums: Array  # int64[SMALL_ROWS * LANES]: for sorting the rows by class, then for weights by class
-    small_bins: Array  # int64[SMALL_ROWS * LANES]
-    small_statistics: Array  # int64[SMALL_ROWS * CELL]
+    small: Array  # SMALL, one for each part
     best: Array  # CANDIDATE[2], per child
     levels: Array  # int32[2, max_levels]: the bins that `best` sends left
 
@@ -206,8 +226,9 @@ class Frontier(NamedTuple):
     searched: Array  # int64[2]: the leaves being searched, or NONE
     draw: Array  # int32[2, n_features]: for each of them, the features in the order drawn
     rank: Array  # int32[2, n_features]: each feature's place in `draw`
-    n_live: Array  # int64[2]: the draw ends here; features found constant are moved beyond
+    n_live: Array  # int64[2]: the draw ends here; a forest leaves constant features out of it
     constant: Array  # int64[max_leaves, n_features / GROUP]: a bit for each feature; empty without `by_row`
+    is_narrow: Array  # int64[n_features / GROUP]: a bit for each feature that `by_row` holds
     gain_by_feature: Array  # float64[n_features], so far
 
 

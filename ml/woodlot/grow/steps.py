@@ -6,13 +6,14 @@
       SEARCH       by feature: add up the shards' histograms, subtract for the larger child, search both
     LABEL          note each row's leaf
 
+CART queues a small leaf unsearched, and its own loop in `learn/batch.py` hands that to `subtree.py`.
+
 SUM is PARTITION's summing alone, for the root. On a cluster every machine runs this loop on its own rows, and
 ABSORB adds up the shards first. The machines then add their histograms, and so all make the same choices.
 """
 
 from woodlot.compute import workers
-from woodlot.compute.jit import inline, inner, kernel
-from woodlot.compute.reference import by_reference
+from woodlot.compute.jit import inline, inner
 from woodlot.grow import accumulate, draw, frontier, labels, partition, symmetric
 from woodlot.grow.scan import scan_blocks
 from woodlot.grow.sparse import search_drawn
@@ -26,31 +27,27 @@ MIN_ROWS_BY_SHARD = 1500
 MIN_UPDATES_SHARED = 3000
 
 
-@kernel
-def work(arrays: State, part: int, generation: int) -> None:
-    """Part 0 grows a tree. The other parts help it until this generation ends."""
-    state = by_reference(arrays)
-    if part == 0:
-        grow_tree(state)
-        workers.dismiss(state.flags)
-        return
-    while workers.wait_for_work(state.flags, part, generation):
-        do_part(state, part)
-        workers.finish(state.flags, part)
-
-
 @inner
 def grow_tree(state: State) -> None:
-    control, is_large = state.control[0], len(state.rows.spare) > 1
-    control.summed, control.by_shard = NONE, False
-    _run(state, DEAL, is_large)
-    frontier.start_root(state)
-    _examine_alone(state, 0)
+    start_tree(state)
     if state.settings[0].is_symmetric:
         _grow_symmetric(state)
-    while control.n_open and control.n_leaves < state.settings[0].max_leaves:
-        _split(state, frontier.pop_best_leaf(state))
-    _run(state, LABEL, is_large)
+    while frontier.has_open_leaf(state):
+        split(state, frontier.pop_best_leaf(state))
+    finish_tree(state)
+
+
+@inline
+def start_tree(state: State) -> None:
+    state.control[0].summed, state.control[0].by_shard = NONE, False
+    _run(state, DEAL, len(state.rows.spare) > 1)
+    frontier.start_root(state)
+    _examine_alone(state, 0)
+
+
+@inline
+def finish_tree(state: State) -> None:
+    _run(state, LABEL, len(state.rows.spare) > 1)
 
 
 @inline
@@ -59,7 +56,7 @@ def _grow_symmetric(state: State) -> None:
     for depth in range(settings.max_depth):
         if settings.shuffles:
             draw.start_node(state, 0, 0)
-            draw.draw_features(state, 0, 0, 0, settings.n_drawn)
+            draw.draw_features(state, 0, 0, settings.n_drawn)
         symmetric.choose_depth_cut(state, explained, cut)
         if cut.feature == NONE:
             return
@@ -69,14 +66,14 @@ def _grow_symmetric(state: State) -> None:
             if not frontier.is_large_enough(state, leaf):
                 continue
             if symmetric.adopt_depth_cut(state, leaf, cut):
-                _split(state, leaf)
+                split(state, leaf)
             elif depth + 1 < settings.max_depth:
                 _plan_sums(state, NONE, False)
                 _search(state, leaf, NONE)
 
 
 @inner
-def _split(state: State, leaf: int) -> None:
+def split(state: State, leaf: int) -> None:
     control, leaves = state.control[0], state.frontier.leaves
     n_visited = len(state.rows.labels) if len(state.rows.labels) else leaves[leaf].n_rows
     is_shared = len(state.rows.spare) > 1 and n_visited >= MIN_ROWS_SHARED
@@ -127,6 +124,9 @@ def _search(state: State, first: int, second: int) -> None:
     searched[0], searched[1] = first, second
     n_features, n_rows = len(state.binned.features), 0
     for side in range(2):
+        if searched[side] != NONE and frontier.is_small(state, searched[side]):
+            frontier.open_small_leaf(state, searched[side])
+            searched[side] = NONE
         if searched[side] != NONE and frontier.may_split(state, searched[side]):
             n_rows += state.frontier.leaves[searched[side]].n_rows
             draw.start_node(state, side, searched[side])
@@ -142,7 +142,7 @@ def _search(state: State, first: int, second: int) -> None:
     while searched[0] != NONE or searched[1] != NONE:
         for side in range(2):
             if searched[side] != NONE and settings.shuffles:
-                draw.draw_features(state, side, searched[side], control.first_drawn, control.last_drawn)
+                draw.draw_features(state, side, control.first_drawn, control.last_drawn)
         n_updates = n_rows * (control.last_drawn - control.first_drawn) + state.dense.blocks.first_cell[-1]
         _run(state, SEARCH, n_updates >= MIN_UPDATES_SHARED)
         # When none of the drawn features can split a node, CART draws more until one can.

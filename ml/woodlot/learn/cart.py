@@ -7,14 +7,17 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
-from woodlot.compute.jit import Array, aligned_zeros, kernel
-from woodlot.compute.lanes import load, store
+from woodlot.compute import workers
+from woodlot.compute.jit import Array, aligned_zeros
 from woodlot.grow.blocks import no_blocks
 from woodlot.grow.draw import transposed
 from woodlot.grow.grower import Grower
+from woodlot.grow.grown import copy_first, room_for
 from woodlot.grow.state import CELL, COUNT, LABEL, SQUARE, SUM, WEIGHT
+from woodlot.learn.batch import Batch, Rows, grow_batch
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.leaves import Sample, fill_leaves
+from woodlot.learn.merging import merge_equal_rows
 from woodlot.learn.monotone import enforce_in_tree
 from woodlot.learn.params import CartParams
 from woodlot.trees.model import TreeModel
@@ -35,10 +38,13 @@ class Cart:
         self.n_labels = n_classes if n_classes > 2 or self.is_entropy else 0
         self.width = data.task.n_outputs
 
-        self.by_row = transposed(self.data.binned) if shuffles else None
+        self.binned, merged_into = merge_equal_rows(data.binned, data.target if self.n_labels else None)
+        self.by_row = transposed(self.binned) if shuffles else None
         weight = data.fitting_weight(params)
         self.weight = np.ones(len(data)) if weight is None else weight
         self._scale_statistics(1 if weight is None else _scale_for(self.weight), n_classes == 2)
+        target, weight = (np.require(array, np.float64, ["C", "W"]) for array in (data.target, self.weight))
+        self.rows = Rows(self.statistics, target, weight, merged_into)
         self._idle: SimpleQueue[Grower] = SimpleQueue()
 
     def _scale_statistics(self, weight_scale: float, is_binary: bool) -> None:
@@ -64,22 +70,27 @@ class Cart:
         self.square_scale = sum_scale**2 / square_scale
 
     def grow(
-        self, key: int, counts: Array, n_threads: int = 1, routes_all: bool = False
+        self, keys: Array, counts: Array, n_threads: int = 1, routes_all: bool = False
     ) -> tuple[Trees, Array]:
-        """A tree on each row `counts` times (uint8), and each row's leaf (of unused rows if `routes_all`)."""
+        """A tree for each key, on each row `counts` times (uint8[n_trees, n_rows]).
+
+        With `routes_all`, also each row's leaf in each tree, counted through all of them.
+        """
+        (n_trees, n_rows), n_sampled = counts.shape, np.count_nonzero(counts)
+        sample = Sample(np.empty(n_sampled, np.uint32), np.empty(n_sampled), np.empty(n_sampled))
+        drawn = np.empty(n_rows + 1, np.uint32)
+        leaf_of_row = np.empty((n_trees, n_rows * routes_all), np.uint32)
         with self._grower(n_threads) as grower:
             grower.configure(has_out_of_bag=routes_all)
-            grower.in_sample[:] = counts
-            _repeat_rows(self.statistics, counts, self.n_labels > 0, grower.statistics)
-            n_leaves = grower.grow(key)
-            sample = Sample(
-                np.flatnonzero(counts > 0), grower.leaf_of_row, counts, self.data.target, self.weight
-            )
-            tree = grower.tree(self.gain_unit, **fill_leaves(sample, n_leaves, self.width)._asdict())
-            if self.limits.monotone.any():
-                order = np.empty((3, n_leaves), np.int32)
-                enforce_in_tree(self.limits.monotone, tree, tree.value.ravel(), order)
-            return tree, grower.leaf_of_row.copy()
+            state, grown = grower.state, room_for(n_trees, grower.state.splits)
+            batch = Batch(state, self.rows, keys, counts, self.gain_unit, drawn, grown, sample, leaf_of_row)
+            workers.run(grow_batch, batch, state.flags)
+        leaves = fill_leaves(sample, grown.split_start[-1] + n_trees, self.width)
+        trees = copy_first(grown, n_trees, **leaves._asdict())
+        for tree in map(trees.tree, range(n_trees if self.limits.monotone.any() else 0)):
+            order = np.empty((3, len(tree.cover)), np.int32)
+            enforce_in_tree(self.limits.monotone, tree, tree.value.ravel(), order)  # a view of the trees' own
+        return trees, leaf_of_row
 
     def with_bins_of(self, data: Dataset) -> "Cart":
         """The same rows and targets, in other bins."""
@@ -101,9 +112,10 @@ class Cart:
             self._idle.put(grower)
 
     def _new_grower(self, n_threads: int) -> Grower:
-        binned, target = self.data.binned, self.data.target
+        binned, n_merged = self.binned, len(self.data) - self.binned.n_rows
+        target = np.empty(binned.n_rows)
         grower = Grower(
-            binned, no_blocks(binned), self.limits, n_threads, 1, target, self.n_labels, self.by_row
+            binned, no_blocks(binned), self.limits, n_threads, 1, target, self.n_labels, self.by_row, n_merged
         )
         grower.configure(is_entropy=self.is_entropy, square_scale=self.square_scale)
         if self.shuffles:
@@ -114,13 +126,3 @@ class Cart:
 def _scale_for(values: Array) -> float:
     """The largest power of two at which any `len(values)` of these add up within an int64."""
     return math.ldexp(1.0, 62 - len(values).bit_length() - math.frexp(np.abs(values).max())[1])
-
-
-@kernel
-def _repeat_rows(statistics: Array, counts: Array, has_labels: bool, repeated: Array) -> None:
-    """A row drawn several times weighs that much more, but is one row to the limits on a node's size."""
-    for row in range(len(counts)):
-        store(repeated, row * CELL, load(statistics, row * CELL, CELL) * counts[row])
-        repeated[row, COUNT] = 1
-        if has_labels:
-            repeated[row, LABEL] = statistics[row, LABEL]

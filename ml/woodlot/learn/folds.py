@@ -3,6 +3,7 @@
 Without groups or times, each part has the classes in proportion.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from woodlot.learn.dataset import Targets
 
 ENOUGH_HELD_OUT = 4000  # rows that estimate a loss well; with fewer, every row takes a turn
 HELD_OUT_SHARE = 0.2
+PRUNING_FOLDS = 10
+ENOUGH_TO_PRUNE = 40_000  # held-out rows that tell costs apart, which is finer than estimating one loss
 N_FORWARD = 5  # folds, each tested on the sixth of the rows that follows those it learnt from
 
 
@@ -27,6 +30,22 @@ def cheap_folds(examples: Targets, seed: int, enough: int = ENOUGH_HELD_OUT) -> 
     if len(examples) * HELD_OUT_SHARE < enough:
         return k_fold(examples, round(1 / HELD_OUT_SHARE), seed)
     return holdout(examples, HELD_OUT_SHARE, seed)
+
+
+def pruning_folds(examples: Targets, seed: int) -> list[Fold]:
+    """Of ten folds, as many as hold out enough rows, and at least two. Each costs a tree.
+
+    A group or a set of copies counts as one row, and there must also be enough outside the commonest target.
+    """
+    if examples.time is not None:
+        return forward_folds(examples)
+    sets = [own for own in (examples.group, examples.copies) if own is not None]
+    n_rows: float = min([len(examples), *(len(np.unique(own)) for own in sets)])
+    weight = np.ones(1) if examples.weight is None else examples.weight
+    n_rows *= weight.mean() ** 2 / (weight**2).mean()  # Kish's effective size
+    uncommon = 1 - np.unique_counts(examples.target).counts.max() / len(examples)
+    n_needed = max(ENOUGH_TO_PRUNE, ENOUGH_HELD_OUT / max(uncommon, 1 / len(examples)))
+    return k_fold(examples, PRUNING_FOLDS, seed)[: max(2, math.ceil(PRUNING_FOLDS * n_needed / n_rows))]
 
 
 def forward_folds(examples: Targets) -> list[Fold]:

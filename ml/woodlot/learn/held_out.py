@@ -46,14 +46,18 @@ class OutOfBagLevels:
                 bins[lost[index][self._rows]] = feature["n_bins"] - 1
             self._columns[index] = np.where(bins, binned.edges[feature["first_edge"] + bins - 1], np.nan)
 
-    def reroute(self, tree: Trees, counts: Array, leaf_of_row: Array) -> None:
-        """Correct the leaves of the rows that the tree did not draw."""
-        if len(places := np.flatnonzero(counts[self._rows] == 0)):
-            numbers = np.arange(len(tree.cover), dtype=float)[:, None]
-            numbered = pack(tree._replace(value=numbers, value_row=tree.value_row[:0]), self._is_categorical)
-            walk = lay_out_walk(numbered, self._is_categorical)
-            add_by_walking(walk, self._columns.take(places, axis=1), leaves := np.zeros((1, len(places))))
-            leaf_of_row[self._rows[places]] = leaves[0]
+    def reroute(self, trees: Trees, counts: Array, leaf_of_row: Array) -> None:
+        """Correct the leaves of the rows that each tree did not draw. The arguments are as in `Cart.grow`."""
+        if not len(self._rows):
+            return
+        numbers = np.arange(len(trees.cover), dtype=float)[:, None]
+        numbered = pack(trees._replace(value=numbers, value_row=trees.value_row[:0]), self._is_categorical)
+        walk = lay_out_walk(numbered, self._is_categorical)
+        for index in range(trees.n_trees):
+            places = np.flatnonzero(counts[index, self._rows] == 0)
+            alone, leaves = walk._replace(roots=walk.roots[index : index + 1]), np.zeros((1, len(places)))
+            add_by_walking(alone, self._columns.take(places, axis=1), leaves)
+            leaf_of_row[index, self._rows[places]] = leaves[0]
 
 
 def bins_of(data: Dataset, index: int, peers: Peers) -> Array:

@@ -5,19 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.compute.jit import Array, kernel
-from woodlot.compute.machine import unsigned
 
 UNSET, MIXED = -1, -2
 
 
 class Sample(NamedTuple):
-    """The rows that a tree was grown on."""
+    """An entry for each row that each tree was grown on."""
 
-    rows: Array  # ascending
-    leaf_of_row: Array
-    counts: Array  # uint8: how often each row was drawn
+    leaf: Array  # uint32
     target: Array
-    weight: Array
+    weight: Array  # times how often the row was drawn
 
 
 class Leaves(NamedTuple):
@@ -44,9 +41,8 @@ def fill_leaves(sample: Sample, n_leaves: int, width: int) -> Leaves:
 @kernel
 def _share_rows(sample: Sample, value_row: Array, row_of_class: Array) -> int:
     """Give one row of values to all the pure leaves of a class, and one to each mixed leaf. Counts them."""
-    for i in range(len(sample.rows)):
-        row = unsigned(sample.rows[i])
-        leaf, label = sample.leaf_of_row[row], int(sample.target[row])
+    for row in range(len(sample.leaf)):
+        leaf, label = sample.leaf[row], int(sample.target[row])
         value_row[leaf] = label if (value_row[leaf] == UNSET) | (value_row[leaf] == label) else MIXED
     n_values = 0
     for leaf in range(len(value_row)):
@@ -64,9 +60,8 @@ def _share_rows(sample: Sample, value_row: Array, row_of_class: Array) -> int:
 @kernel
 def _average(sample: Sample, leaves: Leaves) -> None:
     value, cover, target = leaves.value, leaves.cover, sample.target
-    for i in range(len(sample.rows)):
-        row = unsigned(sample.rows[i])
-        leaf, own = sample.leaf_of_row[row], sample.counts[row] * sample.weight[row]
+    for row in range(len(sample.leaf)):
+        leaf, own = sample.leaf[row], sample.weight[row]
         leaves.n_samples[leaf] += 1
         cover[leaf] += own
         if len(leaves.value_row):

@@ -4,21 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.compute.draws import stream_key
+from woodlot.compute.draws import stream_keys
 from woodlot.compute.jit import Array, kernel
 from woodlot.learn.cart import Cart
 from woodlot.learn.context import Context
 from woodlot.learn.dataset import Dataset
 from woodlot.learn.fit import Fit, HeldOut, PruningPath
-from woodlot.learn.folds import Fold, cheap_folds, forward_folds, k_fold
+from woodlot.learn.folds import Fold, cheap_folds, pruning_folds
 from woodlot.learn.held_out import as_learnt_from
 from woodlot.learn.params import TreeParams
 from woodlot.learn.pruning import leaf_after_pruning, prune, survivors, weakest_links
 from woodlot.learn.tasks import squared_error
 from woodlot.predict.links import to_predictions
 from woodlot.trees.trees import Nodes, all_nodes
-
-PRUNING_FOLDS = 10
 
 
 class FoldTree(NamedTuple):
@@ -34,11 +32,11 @@ class FoldTree(NamedTuple):
 def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
     """The folds share the bins of numbers, which know nothing of the target. Exact splits have none."""
     if isinstance(params.ccp_alpha, str):
-        folds = k_fold(data, PRUNING_FOLDS, params.random_state) if data.time is None else forward_folds(data)
+        folds = pruning_folds(data, params.random_state)
     else:
         folds = cheap_folds(data, params.random_state) if context.wants_estimate else []
-    cart, key = Cart(data, params, shuffles=False), stream_key(params.random_state)
-    tree, _ = cart.grow(key, np.ones(len(data), np.uint8), context.n_threads)
+    cart, key = Cart(data, params, shuffles=False), stream_keys(1, params.random_state)
+    tree, _ = cart.grow(key, np.ones((1, len(data)), np.uint8), context.n_threads)
     alphas = weakest_links(tree)
     steps = np.unique(np.append(alphas, 0))
     # A step is best up to the next, so the folds' trees are scored between the two.
@@ -70,13 +68,13 @@ def fit_tree(data: Dataset, params: TreeParams, context: Context) -> Fit:
     return Fit(cart.model(prune(tree, survivors(alphas, ccp_alpha))[0]), chosen, held_out, path)
 
 
-def _grow_fold(cart: Cart, key: int, fold: Fold, costs: Array, weight: Array) -> FoldTree:
+def _grow_fold(cart: Cart, key: Array, fold: Fold, costs: Array, weight: Array) -> FoldTree:
     """`weight` is the one to score by."""
     cart = cart.with_bins_of(as_learnt_from(cart.data, fold.learn))
     counts = np.zeros(len(cart.data), np.uint8)
     counts[fold.learn] = 1
-    tree, leaf_of_row = cart.grow(key, counts, routes_all=True)
-    nodes, alphas, leaves = all_nodes(tree), weakest_links(tree), leaf_of_row[fold.test]
+    tree, leaf_of_row = cart.grow(key, counts[None], routes_all=True)
+    nodes, alphas, leaves = all_nodes(tree), weakest_links(tree), leaf_of_row[0, fold.test]
     # A cost is per unit of weight, so a very heavy row would put the folds that lack it on another scale.
     alphas *= cart.weight[fold.learn].sum() / weight[fold.learn].sum() * (weight.sum() / cart.weight.sum())
     changes = np.zeros((len(alphas) + 1, 3))

@@ -10,12 +10,13 @@ from woodlot.compute.peers import Peers
 from woodlot.grow.binning import BinnedData
 from woodlot.grow.dense import COUNT_BITS
 from woodlot.grow.grower import Grower, TreeLimits
-from woodlot.grow.state import CELL, Blocks, Splits
+from woodlot.grow.grown import copy_first, room_for
+from woodlot.grow.state import CELL, Blocks
 from woodlot.learn.boost import rounds
 from woodlot.learn.boost.losses import DERIVATIVES, Loss
 from woodlot.learn.boost.state import COPIES, DIGIT_BITS, PLAN, Boosting, PerLeaf, PerRow, Selection
 from woodlot.learn.params import BoostingParams
-from woodlot.trees.trees import PER_SPLIT, Trees
+from woodlot.trees.trees import Trees
 
 MAX_EVEN_WEIGHT_RATIO = 8
 MIN_LEVEL_ROWS = 10
@@ -113,7 +114,7 @@ class TreeBuilder:
                 order=np.empty((3, max_leaves), np.int32),
             ),
             selection=_new_selection(*(n_rows, max_leaves) if problem.loss.leaf_quantile else (0, 0)),
-            grown=_room_for(self._trees_per_call, state.splits),
+            grown=room_for(self._trees_per_call, state.splits),
         )
 
     def grow(self, jobs: Array) -> list[Trees]:
@@ -122,7 +123,7 @@ class TreeBuilder:
         for start in range(0, len(jobs), self._trees_per_call):
             own = np.ascontiguousarray(jobs[start : start + self._trees_per_call])
             workers.run(rounds.work, self._work._replace(jobs=own), self._work.tree.flags)
-            parts.append(_copy_first(self._work.grown, len(own)))
+            parts.append(copy_first(self._work.grown, len(own)))
         return parts
 
 
@@ -165,30 +166,3 @@ def _new_selection(n_rows: int, max_leaves: int) -> Selection:
         prefix=np.empty(max_leaves, np.int64),
         found=np.empty(max_leaves),
     )
-
-
-def _room_for(n_trees: int, splits: Splits) -> Trees:
-    n_leaves = n_trees * (len(splits.feature) + 1)
-    arrays = {name: getattr(splits, name) for name in (*PER_SPLIT, "levels")}
-    return Trees(
-        split_start=np.zeros(n_trees + 1, np.int64),
-        output=np.empty(n_trees, np.int32),
-        level_start=np.zeros(n_leaves, np.int64),
-        value=np.empty((n_leaves, 1)),
-        cover=np.empty(n_leaves),
-        n_samples=np.empty(n_leaves, np.int32),
-        **{name: np.empty((n_trees * len(one), *one.shape[1:]), one.dtype) for name, one in arrays.items()},
-    )
-
-
-def _copy_first(trees: Trees, n_trees: int) -> Trees:
-    n_splits = trees.split_start[n_trees]
-    sizes = {
-        "split_start": n_trees + 1,
-        "output": n_trees,
-        "level_start": n_splits + 1,
-        "levels": trees.level_start[n_splits],
-        **dict.fromkeys(PER_SPLIT, n_splits),
-        **dict.fromkeys(("value", "cover", "n_samples"), n_splits + n_trees),
-    }
-    return Trees(**{name: getattr(trees, name)[:size].copy() for name, size in sizes.items()})

@@ -3,11 +3,12 @@
 import math
 
 from woodlot.compute import workers
-from woodlot.compute.jit import Array, inline, inner, kernel
+from woodlot.compute.jit import inline, inner, kernel
 from woodlot.compute.machine import bits_to_float, float_to_bits
 from woodlot.compute.peers import ADD, MAXIMUM, reduce
 from woodlot.compute.reference import by_reference
 from woodlot.grow import steps
+from woodlot.grow.grown import keep_splits
 from woodlot.grow.state import COUNT, SUM, WEIGHT
 from woodlot.learn.boost import passes
 from woodlot.learn.boost.quantiles import select_residuals
@@ -148,18 +149,11 @@ def _value_leaf(work: Boosting, leaf: int) -> None:
 
 @inline
 def _keep_tree(work: Boosting, index: int) -> None:
-    grown, splits, plan, sums = work.grown, work.tree.splits, work.plan[0], work.leaves.sums[0]
+    grown, plan, sums = work.grown, work.plan[0], work.leaves.sums[0]
     n_splits, first = work.tree.control[0].n_leaves - 1, grown.split_start[index]
-    first_level, gradient_scale = grown.level_start[first], plan.gradient_room / plan.max_gradient
+    gradient_scale, grown.output[index] = plan.gradient_room / plan.max_gradient, plan.output
     gain_unit = plan.hessian_room / plan.max_hessian / gradient_scale / gradient_scale
-    grown.split_start[index + 1], grown.output[index] = first + n_splits, plan.output
-    for split in range(n_splits):
-        at = first + split
-        grown.feature[at], grown.threshold[at] = splits.feature[split], splits.threshold[split]
-        grown.missing_left[at], grown.gain[at] = splits.missing_left[split], splits.gain[split] * gain_unit
-        grown.children[at, 0], grown.children[at, 1] = splits.children[split, 0], splits.children[split, 1]
-        grown.level_start[at + 1] = first_level + splits.level_start[split + 1]
-    _copy(splits.levels[: splits.level_start[n_splits]], grown.levels[first_level:])
+    keep_splits(work.tree, grown, index, gain_unit)
     for leaf in range(n_splits + 1):
         at = first + index + leaf
         grown.value[at, 0], grown.n_samples[at] = work.leaves.value[leaf], sums[leaf, COUNT]
@@ -167,12 +161,6 @@ def _keep_tree(work: Boosting, index: int) -> None:
         grown.cover[at] = (
             max(sums[leaf, COVER], 1) / plan.weight_scale if is_weighted else max(sums[leaf, COUNT], 1)
         )
-
-
-@inline
-def _copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
 
 
 @inner
