@@ -212,7 +212,7 @@ class Table:
             if stored.null_count:
                 codes = np.nan_to_num(codes, nan=len(stored.dictionary)).astype(np.int32)
             coded = Coded(pl.Series(stored.dictionary), codes)
-            if self._is_kept:
+            if self._is_kept or not self._path:
                 self._coded[name] = coded
         return coded if places is None else Coded(coded.distinct, coded.codes[places])
 

@@ -175,7 +175,7 @@ def _neighbour_share(
     hashes, shares = _hash(distinct, column), []
     commonest = np.full_like(place, np.lexsort((first, -counts))[0])
     for goal in (commonest, np.minimum(place + 1, len(distinct) - 1))[: 1 + is_ordered]:
-        landed = (keys - hashes[place] + hashes[goal])[goal != place]
+        landed = np.sort((keys - hashes[place] + hashes[goal])[goal != place])  # to search faster
         n_found = np.count_nonzero(known[np.searchsorted(known, landed) % len(known)] == landed)
         shares.append(float(n_found / (len(landed) + doubt)))
     return max(shares)
