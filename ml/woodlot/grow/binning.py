@@ -131,13 +131,15 @@ class _Binned(NamedTuple):
 
 
 def _compress(columns: list[_Binned], zero_bins: Array) -> Compressed:
-    rows, bins = [np.empty(0, np.uint32)], [np.empty(0, np.uint8)]
+    room, start = sum(len(own.bins) for own in columns), [0]
+    rows, bins = np.empty(room, np.uint32), np.empty(room, np.uint8)
     for own, zero_bin in zip(columns, zero_bins.tolist(), strict=True):
         assert own.rows is not None
-        is_listed = own.bins != zero_bin
-        rows.append(own.rows[is_listed].astype(np.uint32))
-        bins.append(own.bins[is_listed])
-    return Compressed(np.cumsum(list(map(len, rows))), np.concatenate(rows), np.concatenate(bins))
+        listed = np.flatnonzero(own.bins != zero_bin)
+        span = slice(start[-1], start[-1] + len(listed))
+        rows[span], bins[span] = own.rows[listed], own.bins[listed]
+        start.append(span.stop)
+    return Compressed(np.array(start, np.int64), rows[: start[-1]], bins[: start[-1]])
 
 
 def assign_bins(values: Array, edges: Array, is_categorical: bool, bins: Array) -> None:
