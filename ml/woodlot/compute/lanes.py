@@ -249,6 +249,40 @@ def bits_mask(_: Any, bits: Any) -> Any:
 
 
 @instruction
+def as_mask(_: Any, bits: Any, count: Any) -> Any:
+    """The reverse of `mask_bits`, for up to 64 lanes."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    kind = Lanes(types.boolean, count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.trunc(args[0], ir.IntType(kind.count)), context.get_value_type(kind))
+
+    return kind(types.int64, count), emit
+
+
+@instruction
+def n_lanes(_: Any, vector: Any) -> Any:
+    """As a constant, so that one function can be compiled for vectors of several lengths."""
+    return types.literal(vector.count)(vector), lambda *_: INT64(vector.count)
+
+
+@instruction
+def take(_: Any, vector: Any, indices: Any) -> Any:
+    """`vector[indices]`, which a CPU does in one step if the vector fits a register."""
+    kind = Lanes(vector.dtype, indices.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        taken, wide = context.get_value_type(kind)(None), builder.zext(args[1], ir.VectorType(INT64, kind.count))
+        for at in map(INT32, range(kind.count)):
+            element = builder.extract_element(args[0], builder.extract_element(wide, at))
+            taken = builder.insert_element(taken, element, at)
+        return taken
+
+    return kind(vector, indices), emit
+
+
+@instruction
 def to_float(_: Any, vector: Any) -> Any:
     """int64 lanes below 2**51 in size as float64. AVX2 has no such instruction, but it can add.
 

@@ -1,71 +1,55 @@
-"""Exact path-dependent TreeSHAP, as an integral that Gauss–Legendre quadrature gives without error.
+"""Exact path-dependent TreeSHAP: the sum of each tree's values, which `slopes.py` works out.
 
-On the way to a leaf, each column has a `share` (the part of the cover that its splits let through) and a row
-is `inside` its splits or not. Let a column be known with probability t. It then lets through
-
-    passing(t) = t × inside + (1 − t) × share
-
-and the expected prediction is the sum over the leaves of value × product of passing(t). A column's Shapley
-value is the integral over t from 0 to 1 of that sum with its own passing(t) replaced by inside − share. With
-d columns on a path this is a polynomial of degree d − 1, which d / 2 points integrate exactly.
-
-One visit to each edge serves all the leaves below it, and a block of rows at once. Nothing is unwound, so
-deep trees lose no precision.
+A tree sees nothing of a row but its *pattern*, the outcomes of the tree's tests. A symmetric tree has few
+tests and so few patterns, which are explained once for all the rows of a tile and then looked up.
 """
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 
-from woodlot.compute.jit import Array, aligned_zeros, inline, kernel
-from woodlot.compute.lanes import load, splat, store, where
+from woodlot.compute.jit import Array, aligned_zeros, inline, inner, kernel
+from woodlot.compute.lanes import as_mask, load, mask_bits, splat, store, where
+from woodlot.compute.machine import signed
 from woodlot.compute.threads import over_ranges
 from woodlot.errors import InputError
 from woodlot.explain.sample import credit_columns, players
+from woodlot.explain.slopes import BLOCK, Path, Slopes, explain_tree, lay_out_slopes, new_path
 from woodlot.predict.predictor import Predictor
-from woodlot.predict.walk import Walk, feature_of, goes_left, value_row
-from woodlot.trees.packed import child_of
+from woodlot.predict.walk import Walk, sends_left
 
-BLOCK = 32  # rows
+__all__ = ["BLOCK", "MAX_CONTRIBUTIONS", "Explainer"]
+
 MAX_STEPS = 3_000_000_000  # a step is one edge at one point, for one output and a block of rows
 MIN_STEPS_PER_THREAD = 100_000
 MAX_CONTRIBUTIONS = 10_000_000
+MAX_TILE_BLOCKS, TILE_BYTES = 16, 1 << 23
+MAX_PATTERN_TESTS = 12  # six levels, whose nodes may differ in where they send a missing value
 
-SPLIT = np.dtype(
-    [
-        ("cover", np.float64),
-        ("column", np.int32),
-        ("parent", np.int32),
-        ("depth", np.int32),
-        ("earlier", np.int32),  # the depth of the last edge above that tests the same column, or 0
-        ("n_columns", np.int32),  # distinct, from the root to here
-    ],
-    align=True,
-)
+
+class ByTree(NamedTuple):
+    """A list for each tree."""
+
+    start: Array
+    items: Array
 
 
 class Layout(NamedTuple):
-    splits: Array  # SPLIT[n_splits], numbered as in `Walk`
-    cover: Array  # per leaf
-    mean: Array  # [n_trees, width]
-    n_points: Array  # per tree
-    rules: Array  # [n_points, 2, point]: the points and the weights of each quadrature rule in use
+    slopes: Slopes
+    players: ByTree  # of the columns that `slopes` counts within each tree
+    tests: ByTree
+    most_players: int
     n_steps: int  # for one block
 
 
-class Path(NamedTuple):
-    """The edges from the root to the current node, by the depth at which they end. Depth 0 tests nothing."""
-
-    split: Array  # the split that the edge leads to
-    side: Array  # the next child of that split to visit
-    is_left: Array  # [depth, row]: 1 where the row goes left at that split
-    share: Array  # of the edge's column, so far
-    inside: Array  # [depth, row]: 1 or 0, likewise
-    reach: Array  # [depth, point, row]: the point's weight × the product of passing(t)
-    below: Array  # [depth, point, row]: the sum of value × reach over the leaves visited below
-    credit: Array  # [depth, point, row]: what the edge changes in (inside − share) / passing(t)
+class Scratch(NamedTuple):
+    outcomes: Array  # int64[block, test]: a bit for each row that goes left
+    pattern_outcomes: Array  # likewise, for the distinct patterns of the tree at hand
+    patterns: Array  # uint16[row]: its pattern, and then that pattern's number
+    distinct: Array  # uint16[number]: the pattern
+    numbers: Array  # int16[pattern]; all −1 between uses
+    values: Array  # [column, row or number]
 
 
 class Explainer:
@@ -86,7 +70,7 @@ class Explainer:
     @cached_property
     def base_value(self) -> Array:
         """[n_outputs]: the raw score when no column is known."""
-        mean, total = self._layout.mean, np.zeros_like(self._model.base)
+        mean, total = self._layout.slopes.mean, np.zeros_like(self._model.base)
         np.add.at(total, self._walk.output[:, None] + np.arange(mean.shape[1]), mean)
         return np.asarray(self._model.base + total / self._divisor)
 
@@ -94,15 +78,19 @@ class Explainer:
         """[n_rows, n_outputs, n_columns] for encoded rows. With `base_value` they add up to the score."""
         layout, shape = self._layout, (len(self._model.base), len(self._model.schema.columns))
         contributions, n_blocks = np.empty((len(matrix), *shape)), -(-len(matrix) // BLOCK)
+        n_players, n_tests = shape[1] + len(self._pairs), len(self._walk.tests)
+        fitting = TILE_BYTES // (8 * (n_tests + BLOCK * shape[0] * n_players))
+        tile_blocks = max(1, min(n_blocks, MAX_TILE_BLOCKS, fitting))
 
         def explain_blocks(start: int, stop: int) -> None:
-            path = _new_path(self._depth, layout.rules.shape[2])
-            for first in range(start * BLOCK, stop * BLOCK, BLOCK):
-                columns = self._columns(matrix[first : first + BLOCK])
-                totals = np.zeros((shape[0], shape[1] + len(self._pairs), BLOCK))
-                _explain_block(self._walk, layout, columns, path, totals)
-                by_column = credit_columns(totals.transpose(1, 0, 2), self._pairs)
-                contributions[first : first + BLOCK] = by_column.T[: columns.shape[1]]
+            path = new_path(layout.slopes, layout.most_players)
+            scratch = _new_scratch(tile_blocks, n_tests, layout.most_players)
+            for first in range(start, stop, tile_blocks):
+                rows = slice(first * BLOCK, min(first + tile_blocks, stop) * BLOCK)
+                columns = self._columns(matrix[rows])
+                totals = np.zeros((shape[0], n_players, columns.shape[1]))
+                _explain_tile(self._walk, layout, columns, path, scratch, totals)
+                contributions[rows] = credit_columns(totals.transpose(1, 0, 2), self._pairs).T
 
         worth_using = min(n_threads, n_blocks, n_blocks * layout.n_steps // MIN_STEPS_PER_THREAD)
         over_ranges(explain_blocks, n_blocks, max(1, worth_using))
@@ -120,120 +108,104 @@ class Explainer:
         return int(most)
 
     @cached_property
-    def _depth(self) -> int:
-        return int(self._layout.splits["depth"].max(initial=0)) + 1
-
-    @cached_property
     def _layout(self) -> Layout:
-        trees, n_splits = self._trees, np.diff(self._trees.split_start)
-        cover = np.asarray(trees.cover, np.float64)
-        splits, n_points = np.zeros(trees.n_splits, SPLIT), np.zeros(trees.n_trees, np.int64)
+        trees = self._trees
         # A date's parts are one player, so that the values are exact for columns.
-        splits["column"] = self._player_of[trees.feature]
-        _trace_paths(self._walk, trees.split_start, cover, splits, n_points)
-
-        first_leaf = trees.split_start[:-1] + np.arange(trees.n_trees)
-        share = cover / np.repeat(np.add.reduceat(cover, first_leaf), n_splits + 1)
-        rows = trees.value_rows()
-        mean = np.stack([np.add.reduceat(value[rows] * share, first_leaf) for value in trees.value.T], axis=1)
-        rules = np.zeros((n_points.max() + 1, 2, n_points.max()))
-        for count in np.unique(n_points[n_points > 0]).tolist():
-            rules[count, :, :count] = _quadrature_rule(count)
-        return Layout(splits, cover, mean, n_points, rules, int(2 * n_splits @ n_points) * mean.shape[1])
+        own_players, columns = _distinct_by_tree(trees.split_start, self._player_of[trees.feature])
+        tests, _ = _distinct_by_tree(trees.split_start, trees.test_numbers())
+        slopes = lay_out_slopes(trees, self._walk, columns)
+        n_steps = int(2 * np.diff(trees.split_start) @ slopes.n_points) * slopes.mean.shape[1]
+        return Layout(slopes, own_players, tests, int(np.diff(own_players.start).max()), n_steps)
 
 
-@cache
-def _quadrature_rule(n_points: int) -> tuple[Array, Array]:
-    points, weights = leggauss(n_points)
-    return (points + 1) / 2, weights / 2
-
-
-def _new_path(depth: int, n_points: int) -> Path:
-    split, side = np.zeros((2, depth + 1), np.int64)
-    is_left, inside = np.ones((2, depth + 1, BLOCK))
-    reach, below, credit = aligned_zeros((3, depth + 1, n_points, BLOCK), np.float64)
-    return Path(split, side, is_left, np.ones(depth + 1), inside, reach, below, credit)
+def _distinct_by_tree(split_start: Array, items: Array) -> tuple[ByTree, Array]:
+    """The distinct items of each tree's splits, and each split's place among those."""
+    items, last_seen = items.astype(np.int32), np.full(int(items.max(initial=0)) + 1, -1)
+    found, places = ByTree(np.zeros_like(split_start), np.empty_like(items)), np.empty_like(items)
+    _list_distinct(split_start, items, last_seen, found, places)
+    return ByTree(found.start, found.items[: found.start[-1]].copy()), places
 
 
 @kernel
-def _trace_paths(walk: Walk, split_start: Array, cover: Array, splits: Array, n_points: Array) -> None:
-    for index in range(len(splits) - 1, -1, -1):
-        for child in (child_of(walk.nodes, index, True), child_of(walk.nodes, index, False)):
-            splits[index].cover += splits[child].cover if child >= 0 else cover[~child]
-            if child >= 0:
-                splits[child].parent = index
-    for tree in range(len(n_points)):
-        for index in range(split_start[tree], split_start[tree + 1]):
-            split = above = splits[index]
-            if index > split_start[tree]:
-                split.depth, split.n_columns = splits[split.parent].depth + 1, splits[split.parent].n_columns
-            while above.depth and not split.earlier:
-                above = splits[above.parent]
-                split.earlier = above.depth + 1 if above.column == split.column else 0
-            split.n_columns += split.earlier == 0
-            n_points[tree] = max(n_points[tree], (split.n_columns + 1) // 2)
+def _list_distinct(split_start: Array, items: Array, last_seen: Array, found: ByTree, places: Array) -> None:
+    n_found = 0
+    for tree in range(len(split_start) - 1):
+        for split in range(split_start[tree], split_start[tree + 1]):
+            if last_seen[items[split]] < found.start[tree]:
+                last_seen[items[split]], found.items[n_found] = n_found, items[split]
+                n_found += 1
+            places[split] = last_seen[items[split]] - found.start[tree]
+        found.start[tree + 1] = n_found
+
+
+def _new_scratch(n_blocks: int, n_tests: int, n_columns: int) -> Scratch:
+    outcomes, patterns = np.empty((2, n_blocks, n_tests), np.int64), np.empty((2, n_blocks * BLOCK), np.uint16)
+    values = aligned_zeros((n_columns, n_blocks * BLOCK), np.float64)
+    numbers = np.full(1 << MAX_PATTERN_TESTS, -1, np.int16)
+    return Scratch(outcomes[0], outcomes[1], patterns[0], patterns[1], numbers, values)
 
 
 @kernel
-def _explain_block(walk: Walk, layout: Layout, columns: Array, path: Path, totals: Array) -> None:
-    """totals[n_outputs, n_columns, BLOCK] += each tree's contributions, for columns[n_features, n_rows]."""
-    for tree in range(len(walk.roots)):
-        n_points = layout.n_points[tree]
-        points, weights = layout.rules[n_points, 0, :n_points], layout.rules[n_points, 1]
-        for point in range(n_points):
-            store(path.reach, point * BLOCK, splat(weights[point], BLOCK))
-        for k in range(walk.value.shape[1] if n_points else 0):
-            depth, path.split[0], path.side[0] = 0, walk.roots[tree], 0
-            while depth >= 0:
-                index, side = path.split[depth], path.side[depth]
-                feature, split = feature_of(walk, index), layout.splits[index]
-                if side == 0:
-                    for row in range(columns.shape[1]):
-                        path.is_left[depth, row] = goes_left(walk, index, columns[feature, row])
-                else:
-                    _ascend(path, depth + 1, n_points, totals[walk.output[tree] + k, split.column])
-                if side == 2:
-                    depth -= 1
-                    continue
-                child, path.side[depth] = child_of(walk.nodes, index, side == 0), side + 1
-                cover = layout.splits[child].cover if child >= 0 else layout.cover[~child]
-                # Centred, or a large offset in the target would cost digits.
-                value = 0.0 if child >= 0 else walk.value[value_row(walk, ~child), k] - layout.mean[tree, k]
-                _descend(path, depth + 1, split.earlier, side, cover / split.cover, value, points)
-                if child >= 0:
-                    depth += 1
-                    path.split[depth], path.side[depth] = child, 0
-
-
-@inline
-def _descend(
-    path: Path, depth: int, earlier: int, side: int, part: float, value: float, points: Array
+def _explain_tile(
+    walk: Walk, layout: Layout, columns: Array, path: Path, scratch: Scratch, totals: Array
 ) -> None:
-    """Take an edge that holds `part` of its split's cover: its passing(t) replaces the earlier edge's."""
-    old_share, old_inside = path.share[earlier], load(path.inside, earlier * BLOCK, BLOCK)
-    share = path.share[depth] = old_share * part
-    was_inside = old_inside > 0.0
-    is_inside = was_inside & (load(path.is_left, (depth - 1) * BLOCK, BLOCK) == 1.0 - side)
-    store(path.inside, depth * BLOCK, where(is_inside, old_inside, 0.0))
-    stride = path.reach.shape[1] * BLOCK
-    for point in range(len(points)):
-        t, at = points[point], depth * stride + point * BLOCK
-        passing, undo = t + (1 - t) * share, 1 / (t + (1 - t) * old_share)
-        factor = where(was_inside, splat((1 - t) * share * undo, BLOCK), part)
-        reach = load(path.reach, at - stride, BLOCK) * where(is_inside, passing * undo, factor)
-        store(path.reach, at, reach)
-        store(path.below, at, reach * value)
-        old_credit = (1 - old_share) * undo
-        credit = where(was_inside, splat(-1 / (1 - t) - old_credit, BLOCK), 0.0)
-        store(path.credit, at, where(is_inside, (1 - share) / passing - old_credit, credit))
+    """totals[n_outputs, n_players, n_rows] += each tree's values, for columns[n_features, n_rows]."""
+    n_rows = columns.shape[1]
+    _apply_tests(walk, columns, scratch.outcomes)
+    for tree in range(len(walk.roots)):
+        own = layout.players.items[layout.players.start[tree] : layout.players.start[tree + 1]]
+        tests = layout.tests.items[layout.tests.start[tree] : layout.tests.start[tree + 1]]
+        by_pattern = n_rows > BLOCK and len(tests) <= MAX_PATTERN_TESTS
+        n_explained = _find_patterns(tests, n_rows, scratch) if by_pattern else n_rows
+        outcomes = scratch.pattern_outcomes if by_pattern else scratch.outcomes
+        for k in range(walk.value.shape[1]):
+            explain_tree(walk, layout.slopes, tree, k, outcomes, n_explained, path, scratch.values[: len(own)])
+            for column in range(len(own)):
+                _add_values(scratch, column, by_pattern, totals[walk.output[tree] + k, own[column]])
+
+
+@inner
+def _apply_tests(walk: Walk, columns: Array, outcomes: Array) -> None:
+    for first in range(0, columns.shape[1], BLOCK):
+        for number in range(len(walk.tests)):
+            test, bits = walk.tests[number], 0
+            values = columns[test.feature][first : first + BLOCK]
+            for row in range(len(values)):
+                bits |= signed(sends_left(walk, test, values[row])) << row
+            outcomes[first // BLOCK, number] = bits
 
 
 @inline
-def _ascend(path: Path, depth: int, n_points: int, total: Array) -> None:
-    """Go back up an edge, and credit its column with all the leaves below it."""
-    stride, gained = path.reach.shape[1] * BLOCK, splat(0.0, BLOCK)
-    for at in range(depth * stride, depth * stride + n_points * BLOCK, BLOCK):
-        below = load(path.below, at, BLOCK)
-        gained += below * load(path.credit, at, BLOCK)
-        store(path.below, at - stride, load(path.below, at - stride, BLOCK) + below)
-    store(total, 0, load(total, 0, BLOCK) + gained)
+def _find_patterns(tests: Array, n_rows: int, scratch: Scratch) -> int:
+    """Number the rows' distinct patterns, and write their outcomes as if they were rows. Returns how many."""
+    patterns, distinct, numbers = scratch.patterns, scratch.distinct, scratch.numbers
+    for first in range(0, n_rows, BLOCK):
+        pattern = splat(np.uint16(0), BLOCK)
+        for bit in range(len(tests)):
+            is_left = as_mask(scratch.outcomes[first // BLOCK, tests[bit]], BLOCK)
+            pattern = where(is_left, pattern | (1 << bit), pattern)
+        store(patterns, first, pattern)
+    n_distinct = 0
+    for row in range(n_rows):
+        if numbers[patterns[row]] < 0:
+            numbers[patterns[row]], distinct[n_distinct] = n_distinct, patterns[row]
+            n_distinct += 1
+        patterns[row] = numbers[patterns[row]]
+    for number in range(n_distinct):
+        numbers[distinct[number]] = -1
+    for first in range(0, n_distinct, BLOCK):
+        for bit in range(len(tests)):
+            is_left = load(distinct, first, BLOCK) & (1 << bit) > 0
+            scratch.pattern_outcomes[first // BLOCK, tests[bit]] = mask_bits(is_left)
+    return n_distinct
+
+
+@inline
+def _add_values(scratch: Scratch, column: int, by_pattern: bool, total: Array) -> None:
+    values, patterns = scratch.values[column], scratch.patterns
+    if by_pattern:
+        for row in range(len(total)):
+            total[row] += values[patterns[row]]
+    else:
+        for row in range(len(total)):
+            total[row] += values[row]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.compute.jit import Array, inline, kernel
+from woodlot.compute.jit import Array, Record, inline, kernel
 from woodlot.compute.machine import bits_to_float, prefetch, signed, unsigned
 from woodlot.trees.packed import LIST, MASK_BITS, MASK_LEVELS, THRESHOLD, PackedTrees, child_of, test_number
 
@@ -107,7 +107,11 @@ def feature_of(walk: Walk, split: int) -> int:
 
 @inline
 def goes_left(walk: Walk, split: int, value: float) -> bool:
-    test = walk.tests[test_number(walk.nodes, split)]
+    return sends_left(walk, walk.tests[test_number(walk.nodes, split)], value)
+
+
+@inline
+def sends_left(walk: Walk, test: Record, value: float) -> bool:
     is_left = value < bits_to_float(test.operand)
     if walk.has_levels:
         is_number = test.kind == THRESHOLD
