@@ -262,6 +262,16 @@ def as_mask(_: Any, bits: Any, count: Any) -> Any:
 
 
 @instruction
+def count_true(_: Any, mask: Any) -> Any:
+    """Of up to 32 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), INT64))
+
+    return types.int64(mask), emit
+
+
+@instruction
 def n_lanes(_: Any, vector: Any) -> Any:
     """As a constant, so that one function can be compiled for vectors of several lengths."""
     return types.literal(vector.count)(vector), lambda *_: INT64(vector.count)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.compute.jit import Array, aligned_zeros, inline, inner, kernel
+from woodlot.compute.jit import Array, Record, aligned_zeros, inline, inner, kernel
 from woodlot.compute.lanes import as_mask, load, mask_bits, splat, store, where
 from woodlot.compute.machine import signed
 from woodlot.compute.threads import over_ranges
@@ -18,6 +18,7 @@ from woodlot.explain.sample import credit_columns, players
 from woodlot.explain.slopes import BLOCK, Path, Slopes, explain_tree, lay_out_slopes, new_path
 from woodlot.predict.predictor import Predictor
 from woodlot.predict.walk import Walk, sends_left
+from woodlot.trees.packed import LIST, MASK, THRESHOLD
 
 __all__ = ["BLOCK", "MAX_CONTRIBUTIONS", "Explainer"]
 
@@ -168,11 +169,23 @@ def _explain_tile(
 def _apply_tests(walk: Walk, columns: Array, outcomes: Array) -> None:
     for first in range(0, columns.shape[1], BLOCK):
         for number in range(len(walk.tests)):
-            test, bits = walk.tests[number], 0
+            test = walk.tests[number]
             values = columns[test.feature][first : first + BLOCK]
-            for row in range(len(values)):
-                bits |= signed(sends_left(walk, test, values[row])) << row
+            if test.kind == THRESHOLD:
+                bits = _going_left(walk, test, THRESHOLD, values)
+            elif test.kind == MASK:
+                bits = _going_left(walk, test, MASK, values)
+            else:
+                bits = _going_left(walk, test, LIST, values)
             outcomes[first // BLOCK, number] = bits
+
+
+@inline
+def _going_left(walk: Walk, test: Record, kind: int, values: Array) -> int:
+    bits = 0
+    for row in range(len(values)):
+        bits |= signed(sends_left(walk, test, kind, values[row])) << row
+    return bits
 
 
 @inline

@@ -172,7 +172,9 @@ def _add_slopes(
     width, depth, child = n_lanes(reach), 0, walk.roots[tree]
     mean = slopes.mean[tree, k]  # It is taken from the leaves, or a large offset would cost digits.
     while True:
-        while child >= 0:
+        if child < 0:
+            expected = splat(_value(walk, child, k) - mean, width)
+        else:
             split, at = slopes.splits[unsigned(child)], depth * width
             bits, inside = outcomes[test_number(walk.nodes, child)], path.inside[unsigned(split.earlier)]
             going_left = inside & (bits if row == EVERY_ROW else -(bits >> row & 1))
@@ -180,19 +182,23 @@ def _add_slopes(
             lean = where(as_mask(going_left, width), 1 - split.part, lean)
             per_passing = 1 / (t + (1 - t) * split.share)
             left = lean * (t * per_passing) + split.part
-            store(path.left, at, left)
-            store(path.slope, at, reach * lean * (split.share * per_passing * per_passing))
-            store(path.waiting, at, reach - reach * left)
-            path.split[unsigned(depth)], path.is_left_done[unsigned(depth)] = child, False
-            path.inside[unsigned(depth + 1)] = going_left
-            depth, child, reach = depth + 1, child_of(walk.nodes, child, True), reach * left
-        expected = splat(walk.value[value_row(walk, ~child), unsigned(k)] - mean, width)
+            slope = reach * lean * (split.share * per_passing * per_passing)
+            first, second = child_of(walk.nodes, child, True), child_of(walk.nodes, child, False)
+            if (first & second) >= 0:  # With two leaves, there is nothing to come back for.
+                store(path.left, at, left)
+                store(path.slope, at, slope)
+                store(path.waiting, at, reach - reach * left)
+                path.split[unsigned(depth)], path.is_left_done[unsigned(depth)] = child, False
+                path.inside[unsigned(depth + 1)] = going_left
+                depth, child, reach = depth + 1, first, reach * left
+                continue
+            of_left, of_right = _value(walk, first, k) - mean, _value(walk, second, k) - mean
+            expected = _join(path, split.column, left, slope, of_left, of_right)
         while depth and path.is_left_done[unsigned(depth - 1)]:
             depth -= 1
-            at, own = depth * width, slopes.splits[unsigned(path.split[unsigned(depth)])].column * BLOCK
-            difference = load(path.waiting, at, width) - expected
-            store(path.credit, own, load(path.credit, own, width) + load(path.slope, at, width) * difference)
-            expected += load(path.left, at, width) * difference
+            at, column = depth * width, slopes.splits[unsigned(path.split[unsigned(depth)])].column
+            left, slope = load(path.left, at, width), load(path.slope, at, width)
+            expected = _join(path, column, left, slope, load(path.waiting, at, width), expected)
         if not depth:
             return
         above, at = path.split[unsigned(depth - 1)], (depth - 1) * width
@@ -200,3 +206,16 @@ def _add_slopes(
         store(path.waiting, at, expected)
         path.is_left_done[unsigned(depth - 1)] = True
         path.inside[unsigned(depth)] ^= path.inside[unsigned(slopes.splits[unsigned(above)].earlier)]
+
+
+@inline
+def _value(walk: Walk, child: int, k: int) -> float:
+    return float(walk.value[value_row(walk, ~child), unsigned(k)])
+
+
+@inline
+def _join(path: Path, column: int, left: Vector, slope: Vector, of_left: Vector, of_right: Vector) -> Vector:
+    """Given its children's expected values, credit a split's column, and return its own."""
+    difference = of_left - of_right
+    store(path.credit, column * BLOCK, load(path.credit, column * BLOCK, n_lanes(left)) + slope * difference)
+    return left * difference + of_right

@@ -15,7 +15,7 @@ import numpy as np
 from woodlot.compute.jit import Array, aligned_zeros, inline, kernel
 from woodlot.compute.lanes import lane, load
 from woodlot.compute.machine import prefetch, signed, unsigned
-from woodlot.predict.ranks import BLOCK, Edges, find_edges, rank_values, ranks_going_right
+from woodlot.predict.ranks import BLOCK, Edges, find_used, lay_out_edges, rank_values, ranks_going_right
 from woodlot.predict.top_nodes import TopNodes, find_top_nodes, sweep_top_nodes
 from woodlot.predict.walk import Walk, add_leaves
 from woodlot.trees.packed import THRESHOLD, PackedTrees, child_of, test_number
@@ -51,19 +51,20 @@ def lay_out_descent(trees: PackedTrees, walk: Walk, is_categorical: Array) -> De
     if not trees.n_splits:
         return None
     conditions = trees.conditions()
-    edges, groups = find_edges(conditions, is_categorical)
-    n_ranks, has_levels = np.diff(edges.start) + 2, is_categorical[edges.features]
-    n_bits = sum(n_ranks[used] * len(groups[used]) for used in np.flatnonzero(has_levels))
-    if max(n_ranks.max(), len(groups)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
+    features = find_used(conditions, is_categorical)
+    n_bits = sum((len(edges) + 2) * len(tests) for feature, tests, edges in features if is_categorical[feature])
+    if max(len(features), *(len(used.edges) + 2 for used in features)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
         return None
     ranked_tests, bits = np.empty(len(trees.tests), np.uint32), [np.empty(0, np.uint8)]
-    for used, tests in enumerate(groups):
-        if has_levels[used]:
-            ranked_tests[tests] = 8 * sum(map(len, bits)) + n_ranks[used] * np.arange(len(tests))
-            bits.append(np.packbits(ranks_going_right(conditions, tests, edges.of(used)), None, "little"))
+    for used in features:
+        tests = used.tests
+        if is_categorical[used.feature]:
+            ranked_tests[tests] = 8 * sum(map(len, bits)) + (len(used.edges) + 2) * np.arange(len(tests))
+            bits.append(np.packbits(ranks_going_right(conditions, used), None, "little"))
         else:  # the highest rank below the threshold is n_below + 1, from which `lowest` is taken
-            n_below = np.searchsorted(edges.of(used), conditions.threshold[tests])
+            n_below = np.searchsorted(used.edges, conditions.threshold[tests])
             ranked_tests[tests] = n_below + conditions.missing_left[tests]
+    edges = lay_out_edges(features)
     used_as = np.searchsorted(edges.features, np.arange(len(is_categorical)))
     top = find_top_nodes(trees, walk)
     return Descent(edges, top, ranked_tests, used_as, trees.split_start, np.concatenate(bits))

@@ -13,12 +13,13 @@ from woodlot.features.target_encoding import look_up
 from woodlot.predict.descent import Descent, add_by_descending, fill_ranks, lay_out_descent, new_ranks
 from woodlot.predict.links import to_predictions
 from woodlot.predict.ranks import BLOCK
-from woodlot.predict.sweep import Sweep, add_by_sweeping, lay_out_sweep
+from woodlot.predict.steps import Sweep, lay_out_sweep
+from woodlot.predict.sweep import SMALL_BLOCK, add_by_sweeping
 from woodlot.predict.walk import add_by_walking, lay_out_walk
 from woodlot.trees.model import TreeModel
 from woodlot.trees.packer import pack
 
-MIN_SWEEP_ROWS = 32  # a sweep costs the same for one row as for a block
+STEPS_PER_RANK = 3  # To rank a value takes as long as to walk down so many splits.
 MIN_DESCENT_ROWS = 2048  # fewer would not repay building that layout
 MAX_SPLITS_PER_ROW = 32  # of a tree, which a descent lays out anew for each tile
 DESCENT_BYTES = 1 << 22  # of ranks and scores. A deep tree is fetched from memory once for so many rows.
@@ -46,7 +47,16 @@ class Predictor:
 
     @cached_property
     def _sweep(self) -> Sweep | None:
-        return lay_out_sweep(self.model.trees, self._is_categorical)
+        return lay_out_sweep(self.packed, self.walk, self._is_categorical)
+
+    @cached_property
+    def add_few(self) -> Callable[[Array, Array], None]:
+        """Adds the trees to the scores of a few rows. A walk needs no planes, which few trees do not repay."""
+        if sweep := self._sweep:
+            n_used, n_planes = len(sweep.planes.start), len(sweep.planes.table_start)
+            if STEPS_PER_RANK * n_used + n_planes < self.steps_per_row:
+                return partial(add_by_sweeping, sweep)
+        return partial(add_by_walking, self.walk)
 
     @cached_property
     def _descent(self) -> Descent | None:
@@ -62,8 +72,8 @@ class Predictor:
         if n_features != self._n_encoded:
             raise ValueError(f"the model has {self._n_encoded} features, not {n_features}")
         raw_scores = np.zeros((len(self._base), n_rows))
-        if n_rows < MIN_SWEEP_ROWS:
-            add_by_walking(self.walk, self.columns(matrix), raw_scores)
+        if n_rows <= SMALL_BLOCK:
+            self.add_few(self.columns(matrix), raw_scores)
         else:
             self._add_in_tiles(matrix, raw_scores, n_threads)
         if self.model.averaged:
@@ -73,6 +83,8 @@ class Predictor:
 
     def columns(self, matrix: Matrix) -> Array:
         """Encoded rows as the trees read them: [n_features, n_rows], with the model's target encoding."""
+        if not (self._has_target_encoding or isinstance(matrix, Columns)):
+            return np.array(matrix.T, np.float64, order="C")
         columns = np.empty((len(self._is_categorical), len(matrix)))
         if isinstance(matrix, Columns):
             matrix.copy_to(columns[: self._n_encoded])

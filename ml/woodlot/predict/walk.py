@@ -107,20 +107,22 @@ def feature_of(walk: Walk, split: int) -> int:
 
 @inline
 def goes_left(walk: Walk, split: int, value: float) -> bool:
-    return sends_left(walk, walk.tests[test_number(walk.nodes, split)], value)
+    test = walk.tests[test_number(walk.nodes, split)]
+    return sends_left(walk, test, test.kind, value)
 
 
 @inline
-def sends_left(walk: Walk, test: Record, value: float) -> bool:
+def sends_left(walk: Walk, test: Record, kind: int, value: float) -> bool:
+    """`kind` is the test's. A loop that gives it as a constant is compiled for that kind alone."""
     is_left = value < bits_to_float(test.operand)
     if walk.has_levels:
-        is_number = test.kind == THRESHOLD
+        is_number = kind == THRESHOLD
         level = signed(value if (value >= 0) & (value < 2.0**31) else -1.0)
         in_mask = (level >> MASK_BITS == test.block) & (
             (test.operand >> (level & (MASK_LEVELS - 1))) & 1 == 1
         )
         is_left = (in_mask & (not is_number)) | (is_left & is_number)
-        if test.kind == LIST:
+        if kind == LIST:
             is_left = _is_listed(walk, test.operand, level)
     return bool(is_left | ((value != value) & test.missing_left))
 

@@ -7,7 +7,8 @@ from woodlot.features.schema import Column, Schema
 from woodlot.features.target_encoding import TargetEncoding, look_up
 from woodlot.io import json_rows, json_scan
 from woodlot.predict import descent
-from woodlot.predict.predictor import MIN_SWEEP_ROWS, Predictor
+from woodlot.predict.predictor import Predictor
+from woodlot.predict.sweep import SMALL_BLOCK
 from woodlot.trees.model import TreeModel
 from woodlot.trees.trees import Trees, all_nodes
 from woodlot.trees.validate import validate
@@ -40,7 +41,7 @@ def warm_up() -> None:
         look_up(TargetEncoding(), np.zeros((1, 1)))
         Predictor(two_classes).predict(np.zeros((1, 1)))
         Predictor(TreeModel(schema, stump, np.zeros(1), "exp", False, None)).predict(np.zeros((1, 1)))
-        Predictor(three_classes).predict(np.zeros((MIN_SWEEP_ROWS, 1)))
+        Predictor(three_classes).predict(np.zeros((SMALL_BLOCK + 1, 1)))
 
 
 def _warm_descent(predictor: Predictor) -> None:
