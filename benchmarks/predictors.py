@@ -95,7 +95,9 @@ def _onnxruntime(booster: lightgbm.Booster, is_regression: bool, n_threads: int)
     )
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None]) for name in "xy")
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 3)]
-    proto = helper.make_model(helper.make_graph([trees], "peer", [x], [y]), opset_imports=opsets, ir_version=10)
+    proto = helper.make_model(
+        helper.make_graph([trees], "peer", [x], [y]), opset_imports=opsets, ir_version=10
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = n_threads
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)

@@ -29,6 +29,7 @@ from woodlot_server.core.idempotency import Idempotency
 from woodlot_server.core.logs import configure_logging
 from woodlot_server.core.process import die_with_parent, load_kernels, on_stop_signal
 from woodlot_server.core.settings import Settings
+from woodlot_server.core.shortcut import Shortcuts
 from woodlot_server.core.snapshots import SnapshotReader
 from woodlot_server.core.sweeper import keep_sweeping
 from woodlot_server.jobs.waiting import Jobs
@@ -36,7 +37,6 @@ from woodlot_server.models.registry import Registry
 from woodlot_server.monitoring.observer import Observer
 from woodlot_server.routers import ROUTERS
 from woodlot_server.serving.answering import Answerer
-from woodlot_server.serving.predict.routes import PredictShortcut
 from woodlot_server.tasks import EXPIRIES, RESULTS, TASKS
 
 # How long a thread may keep the GIL from the event loop, which asks for it several times in each request.
@@ -53,7 +53,7 @@ def create_app(runs_jobs: bool = True) -> ASGIApp:
     routes = [(m, route.path or "") for route in iter_route_contexts(api.routes) for m in route.methods or ()]
     folder = os.environ.get(FOLDER_VARIABLE)
     api.state.counters = Counters(routes, Path(folder) if folder else None)
-    return Observer(Guard(PredictShortcut(Idempotency(api)), api.routes), api.state.counters)
+    return Observer(Guard(Idempotency(Shortcuts(api)), api.routes), api.state.counters)
 
 
 def create_app_without_worker() -> ASGIApp:

@@ -12,6 +12,7 @@ import orjson
 from woodlot.arguments import validated
 from woodlot.card import ModelCard
 from woodlot.compute.forks import Resident, fork_safe
+from woodlot.compute.jit import Array
 from woodlot.compute.resources import available_threads
 from woodlot.errors import InputError, WarningMessage, warn
 from woodlot.evaluate.evaluation import (
@@ -36,7 +37,7 @@ from woodlot.explain.importance import (
 )
 from woodlot.explain.shap import Explainer
 from woodlot.features.encode import Encoded, Encoder
-from woodlot.features.reading import content_hash, encode_table, labelled_table
+from woodlot.features.reading import GUESS_ALL, content_hash, encode_table, labelled_table
 from woodlot.features.target import TaskName
 from woodlot.formats import native
 from woodlot.formats.foreign import Imported, ImportOptions
@@ -136,7 +137,9 @@ class Model(Resident):
     # What it says about a table
 
     @fork_safe
-    def predict(self, table: TableLike, *, interval: float | None = None, **read_options: Any) -> Predictions:
+    def predict(
+        self, table: TableLike | Array, *, interval: float | None = None, **read_options: Any
+    ) -> Predictions:
         """`interval=0.9` adds a range, or a set of classes, that holds the truth nine times in ten."""
         coverage = interval if interval is None else validated(Interval, interval, "interval")
         predictions = self.predict_encoded(self._encode(table, read_options), coverage, self.n_threads)
@@ -144,7 +147,7 @@ class Model(Resident):
         return predictions
 
     @fork_safe
-    def explain(self, table: TableLike, **read_options: Any) -> Explanation:
+    def explain(self, table: TableLike | Array, **read_options: Any) -> Explanation:
         """Exact SHAP values: what each column adds to each row's score."""
         explanation = self.explain_encoded(self._encode(table, read_options), self.n_threads)
         explanation.index = index_of(table)
@@ -327,7 +330,7 @@ class Model(Resident):
             self.tree_model, extras={**self.tree_model.extras, CARD: np.frombuffer(text, np.uint8)}
         )
 
-    def _encode(self, table: TableLike, read_options: Options) -> Encoded:
+    def _encode(self, table: TableLike | Array, read_options: Options) -> Encoded:
         encoded = encode_table(table, self.encoder, _read_options(read_options))
         warn(encoded.warnings, n_callers=3)
         return encoded
@@ -368,11 +371,8 @@ def _described(imported: Imported) -> Model:
     return Model(replace(tree_model, extras=extras), card)
 
 
-_GUESS_ALL = ReadOptions()
-
-
 def _read_options(given: Options | None) -> ReadOptions:
-    return validated(ReadOptions, given) if given else _GUESS_ALL
+    return validated(ReadOptions, given) if given else GUESS_ALL
 
 
 def _count(number: int, noun: str) -> str:

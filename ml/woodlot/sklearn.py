@@ -90,7 +90,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         table = Table.from_columns(list(map(normalise, columns)), {}, (), None, categories=categories)
         dataset = Dataset(SparseTable(rows, names, table) if is_sparse else table, sha256=None)
         training = Training(dataset, validated(Spec, request), Annotations().model_dump())
-        self.model_ = self._finish(training.run(self._n_threads(), progress=False))
+        self.model_ = self._finish(training.run(self._n_threads(available_threads()), progress=False))
         return self.__dict__
 
     @property
@@ -148,14 +148,25 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     @fork_safe
     def _predict(self, rows: Any) -> Predictions:
+        if self._is_plain(rows):
+            encoded = self.model_.encoder.array(rows)
+            warn(encoded.warnings, n_callers=3)
+            return self.model_.predict_encoded(encoded, None, self._n_threads(self.model_.n_threads))
         check_is_fitted(self)
-        model, n_threads = self.model_, self._n_threads()
+        model, n_threads = self.model_, self._n_threads(self.model_.n_threads)
         parts = [model.predict_encoded(encoded, None, n_threads) for encoded in self._encode(rows)]
         messages = {(each.code, each.column): each for part in parts for each in part.messages}
         warn(list(messages.values()), n_callers=3)
         if len(parts) == 1:
             return parts[0]
         return replace(parts[0], scores=np.concatenate([part.scores for part in parts]))
+
+    def _is_plain(self, rows: Any) -> bool:
+        """Whether scikit-learn's checks, which take longer than a hundred rows do, would find nothing."""
+        if type(rows) is not np.ndarray or "model_" not in vars(self) or "feature_names_in_" in vars(self):
+            return False
+        has_shape = rows.shape[1:] == (self.n_features_in_,) and len(rows) > 0
+        return has_shape and rows.dtype in _NUMBERS["dtype"] and not np.count_nonzero(np.isinf(rows))
 
     def _encode(self, rows: Any) -> Iterator[Encoded]:
         model = self.model_
@@ -165,18 +176,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         elif issparse(rows := validate_data(self, rows, reset=False, accept_sparse="csr", **_NUMBERS)):
             step = max(1, _DENSE_CELLS // rows.shape[1])
             for start in range(0, rows.shape[0], step):
-                yield _encode_matrix(model, rows[start : start + step].toarray(order="F"))
+                yield model.encoder.array(rows[start : start + step].toarray(order="F"))
         else:
-            yield _encode_matrix(model, rows)
+            yield model.encoder.array(rows)
 
-    def _n_threads(self) -> int:
+    def _n_threads(self, available: int) -> int:
         if self.n_jobs is not None:
             return int(effective_n_jobs(self.n_jobs))
         # joblib sets it in its workers, so that a parallel search does not run too many threads.
         limit = os.environ.get("OMP_NUM_THREADS", "")
-        return (
-            min(available_threads(), int(limit)) if limit.isdecimal() and int(limit) else available_threads()
-        )
+        return min(available, int(limit)) if limit.isdecimal() and int(limit) else available
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -317,12 +326,6 @@ class BoostingRegressor(_Regressor, _Boosting):
 
 def _numbered(n_columns: int) -> list[str]:
     return [f"x{index}" for index in range(n_columns)]
-
-
-def _encode_matrix(model: Model, matrix: Array) -> Encoded:
-    if all(column.type == "numeric" for column in model.schema.columns) and np.isfinite(matrix).all():
-        return Encoded(matrix, [])
-    return model.encoder.frame(pl.DataFrame(list(map(pl.Series, model.features, matrix.T))))
 
 
 def _read_weights(given: Any, n_rows: int) -> Array:

@@ -76,6 +76,19 @@ def test_values_add_up_and_do_not_depend_on_the_batch_or_the_threads(algorithm, 
         assert np.array_equal(explainer.explain(matrix[rows]), values[rows])
 
 
+def test_symmetric_trees_give_a_row_the_same_bits_by_its_pattern_as_alone():
+    model = fit(*mixed_table(600), "boosting")
+    predictor, matrix = Predictor(model), encode(model, mixed_table(1100, seed=1)[0])
+    matrix[np.random.default_rng(0).random(matrix.shape) < 0.2] = np.nan  # for more than a block of patterns
+    explainer = Explainer(predictor)
+    values = explainer.explain(matrix)
+    assert values.sum(axis=(1, 2)) + explainer.base_value == pytest.approx(
+        predictor.predict(matrix), abs=1e-11
+    )
+    for rows in (slice(0, 1), slice(3, 6), slice(10, 74), slice(500, 566), slice(1099, 1100)):
+        assert np.array_equal(explainer.explain(matrix[rows]), values[rows])
+
+
 @pytest.mark.parametrize("n_columns", [1, 7, 120])
 @pytest.mark.parametrize("decay", [1.0, 0.5, 30.0])
 def test_a_chain_120_deep_adds_up(n_columns, decay):
@@ -87,6 +100,7 @@ def test_a_chain_120_deep_adds_up(n_columns, decay):
     assert explainer.explain(matrix).sum(axis=(1, 2)) + explainer.base_value == pytest.approx(
         scores, abs=1e-9
     )
+    assert np.array_equal(explainer.explain(matrix[100:101])[0], explainer.explain(matrix)[100])
 
 
 def test_a_large_offset_costs_no_digits():
@@ -104,7 +118,7 @@ def test_a_model_with_no_split_credits_nothing():
 def test_too_much_work_is_refused_with_the_rows_that_fit(monkeypatch):
     monkeypatch.setattr(shap, "MAX_STEPS", 500)
     explainer = Explainer(Predictor(chain(120)))
-    explainer.check_size(64)
-    with pytest.raises(InputError, match="64 rows a request, not 65"):
-        explainer.check_size(65)
-    assert len(explainer.explain(np.zeros((65, 1)))) == 65  # The limit is a server's, not the library's.
+    explainer.check_size(128)
+    with pytest.raises(InputError, match="128 rows a request, not 129"):
+        explainer.check_size(129)
+    assert len(explainer.explain(np.zeros((129, 1)))) == 129  # The limit is a server's, not the library's.

@@ -154,7 +154,7 @@ def test_wrong_rows_are_refused_and_surprising_ones_warned_of(frame, model):
         model.predict(frame.drop(columns="shop"))
     with pytest.raises(InputError, match="interval should be less than 1"):
         model.predict(frame, interval=90)
-    with pytest.raises(TypeError, match="ndarray is none of those"):
+    with pytest.raises(InputError, match=r"shape \(400, 4\).* 3 columns in the order of `model.features`"):
         model.predict(frame.to_numpy())
     with pytest.warns(WoodlotWarning, match="'west'") as caught:
         assert model.predict(frame.assign(shop="west", note=object())).warnings[0]["code"] == "unseen_level"

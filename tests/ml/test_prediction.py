@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import load, save
 from scipy.special import expit, softmax
 
+from tests.explain.models import chain
 from tests.ml.engine import ALGORITHMS, encode, fit, mixed_table, naive_leaves, predict
 from woodlot.errors import InputError
 from woodlot.explain.outline import Outline, View
@@ -30,7 +31,8 @@ SCHEMA = Schema(
 )
 
 
-def random_tree(rng, n_splits, width, output):
+def random_tree(rng, n_splits, width, output, n_cuts=None):
+    """With `n_cuts`, its splits make only so many distinct ones, as those of a symmetric tree do."""
     children, open_places = np.zeros((n_splits, 2), np.int32), []
     for split in range(n_splits):
         if split:
@@ -40,11 +42,13 @@ def random_tree(rng, n_splits, width, output):
         children[place] = ~leaf
     feature = rng.integers(0, len(N_LEVELS), n_splits, np.int32)
     levels = [np.flatnonzero(rng.random(N_LEVELS[f]) < rng.random()) for f in feature]
+    cut = rng.integers(0, n_cuts, n_splits) % max(n_splits, 1) if n_cuts else np.arange(n_splits)
+    feature, levels = feature[cut], [levels[each] for each in cut]
     return Trees(
         split_start=np.array([0, n_splits]),
         output=np.array([output], np.int32),
         feature=feature,
-        threshold=rng.integers(-400, 400, n_splits) / 4,
+        threshold=rng.integers(-400, 400, n_splits)[cut] / 4,
         missing_left=rng.random(n_splits) < 0.5,
         children=children,
         gain=np.ones(n_splits),
@@ -56,17 +60,19 @@ def random_tree(rng, n_splits, width, output):
     )
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 2**32),
     sizes=st.lists(st.sampled_from([0, 1, 7, 60, 255, 256]), min_size=1, max_size=12),
     width=st.sampled_from([1, 3]),
-    n_rows=st.sampled_from([0, 1, 31, 32, 257, 300]),
+    n_rows=st.sampled_from([0, 1, 2, 10, 32, 33, 257, 300]),
     shares_values=st.booleans(),
+    n_cuts=st.sampled_from([None, 1, 3, 6, 7]),
+    missing_share=st.sampled_from([0, 0.002, 0.15]),
 )
-def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_values):
+def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_values, n_cuts, missing_share):
     rng = np.random.default_rng(seed)
-    parts = [random_tree(rng, size, width, 0 if width > 1 else i % 3) for i, size in enumerate(sizes)]
+    parts = [random_tree(rng, size, width, 0 if width > 1 else i % 3, n_cuts) for i, size in enumerate(sizes)]
     if shares_values:
         value_row = rng.integers(0, 2, len(parts[-1].cover), np.int32)
         parts[-1] = parts[-1]._replace(value=rng.normal(size=(2, width)), value_row=value_row)
@@ -74,7 +80,7 @@ def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_val
     model = TreeModel(SCHEMA, trees, rng.normal(size=3), "softmax", False, (0, 1, 2))
     validate(model)
     columns = [rng.integers(0, n, n_rows) if n else rng.integers(-401, 401, n_rows) / 4 for n in N_LEVELS]
-    matrix = np.where(rng.random((n_rows, 4)) < 0.15, np.nan, np.transpose(columns))
+    matrix = np.where(rng.random((n_rows, 4)) < missing_share, np.nan, np.transpose(columns))
     expected = np.zeros((3, n_rows))
     for index, output in enumerate(trees.output):
         leaves = naive_leaves(model, index, matrix)[0].astype(int)
@@ -84,6 +90,15 @@ def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_val
     copies = MIN_DESCENT_ROWS // max(n_rows, 1) + 1
     many = Predictor(model).raw_scores(np.tile(matrix, (copies, 1)))
     np.testing.assert_array_equal(many, np.tile(expected, copies))
+
+
+@pytest.mark.parametrize("n_edges", [1, 15, 16, 17, 255, 256, 257, 4096])
+def test_values_on_and_between_any_number_of_thresholds_are_told_apart(n_edges):
+    stump = chain(1).trees._replace(value=np.array([[0.0], [1.0]]))
+    trees = join([stump._replace(threshold=np.array([float(edge)])) for edge in range(n_edges)])
+    values = np.array([-np.inf, *np.arange(-1, 2 * n_edges) / 2, np.inf])
+    n_reached = Predictor(replace(chain(1), trees=trees)).predict(values[:, None])
+    np.testing.assert_array_equal(n_reached, np.searchsorted(np.arange(n_edges), values, side="right"))
 
 
 def test_links_match_the_textbook_formulas():
@@ -141,9 +156,9 @@ def child(node, row, levels):
 
 def test_a_tree_too_deep_to_recurse_is_still_written():
     n_splits = 5000
-    chain = random_tree(np.random.default_rng(0), n_splits, 1, 0)
-    chain.children[:, 0], chain.children[:, 1] = ~np.arange(n_splits), [*range(1, n_splits), ~n_splits]
-    model = TreeModel(SCHEMA, chain, np.zeros(1), "identity", True, None)
+    deep = random_tree(np.random.default_rng(0), n_splits, 1, 0)
+    deep.children[:, 0], deep.children[:, 1] = ~np.arange(n_splits), [*range(1, n_splits), ~n_splits]
+    model = TreeModel(SCHEMA, deep, np.zeros(1), "identity", True, None)
     assert tree_json(Outline(model, 0), View()).count(b'"left":') == n_splits
     assert json.loads(tree_json(Outline(model, 0), View(max_depth=1)))["right"]["truncated"]
 

@@ -59,10 +59,9 @@ class Idempotency:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        key = Headers(scope=scope).get("idempotency-key") if scope.get("method") == "POST" else None
-        if key is None:
+        if scope.get("method") != "POST" or b"idempotency-key" not in dict(scope["headers"]):
             await self._app(scope, receive, send)
-        elif not KEY.fullmatch(key):
+        elif not KEY.fullmatch(key := Headers(scope=scope)["idempotency-key"]):
             detail = "Idempotency-Key must be 1 to 255 printable ASCII characters, such as a UUID."
             await ApiError(422, "invalid_request", detail).response()(scope, receive, send)
         else:

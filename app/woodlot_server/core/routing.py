@@ -119,6 +119,9 @@ class StrictRoute(APIRoute):
 
         return handle_strictly
 
+    def error_response(self, error: Exception) -> Response:
+        return translate(error).response()
+
 
 def api_router(tag: str) -> APIRouter:
     """A route's operation id is the name of its function, so renaming one breaks generated clients."""

@@ -240,15 +240,6 @@ def mask_bits(_: Any, mask: Any) -> Any:
 
 
 @instruction
-def bits_mask(_: Any, bits: Any) -> Any:
-    """The reverse of `mask_bits`, for 64 lanes."""
-    kind = Lanes(types.boolean, 64)
-    return kind(types.int64), lambda context, builder, _, args: builder.bitcast(
-        args[0], context.get_value_type(kind)
-    )
-
-
-@instruction
 def as_mask(_: Any, bits: Any, count: Any) -> Any:
     """The reverse of `mask_bits`, for up to 64 lanes."""
     if not isinstance(count, types.IntegerLiteral):
@@ -283,7 +274,8 @@ def take(_: Any, vector: Any, indices: Any) -> Any:
     kind = Lanes(vector.dtype, indices.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        taken, wide = context.get_value_type(kind)(None), builder.zext(args[1], ir.VectorType(INT64, kind.count))
+        taken = context.get_value_type(kind)(None)
+        wide = builder.zext(args[1], ir.VectorType(INT64, kind.count))
         for at in map(INT32, range(kind.count)):
             element = builder.extract_element(args[0], builder.extract_element(wide, at))
             taken = builder.insert_element(taken, element, at)

@@ -5,7 +5,9 @@ the probability of its class. An answer at some coverage holds whatever that sha
 Each class has scores of its own, and so have rows that are dated after those of training.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -23,6 +25,7 @@ from woodlot.trees.validate import validate
 FORMAT_VERSION = 2  # Format 1 has one stratum, and nothing for later rows.
 PREFIX, LATER_PREFIX, NOISE = "calibration/", "calibration/later/", "noise/"
 ROUNDING = 1e-12  # Many rows may share a probability, which sums in another order must not take them below.
+_SIDES = np.array([-1.0, 1.0])
 
 
 Interval = Annotated[
@@ -65,10 +68,16 @@ class Horizon(NamedTuple):
     growth: float  # of the errors in each second after it, relative to their size at that end
 
 
-class Calibration(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Calibration:
     quantiles: Quantiles
     noise: Predictor | None = None  # of an error's relative size; None where it is the same everywhere
     later: "tuple[Horizon, Calibration] | None" = None  # for rows dated after the training rows
+
+    @cached_property
+    def limits(self) -> Callable[[float], Array]:
+        """`Quantiles.limits` reads every score, and most callers ask for the same coverage each time."""
+        return lru_cache(16)(self.quantiles.limits)
 
     def extras(self, prefix: str = PREFIX) -> dict[str, Array]:
         trees = self.noise.model.trees.unpacked()._asdict() if self.noise else {}
@@ -85,7 +94,7 @@ def bounds(model: TreeModel, coverage: float, matrix: Array, predictions: Array,
 
     def limits_of(own: Calibration, rows: Array | slice) -> Array:
         """[n_rows, n_classes], or [n_rows, 1]."""
-        limits = np.tile(own.quantiles.limits(coverage), (len(predictions[rows]), 1))
+        limits = own.limits(coverage)[None].repeat(len(predictions[rows]), axis=0)
         if own.noise:
             limits[:, 0] *= own.noise.predict(noise_features(matrix[rows], predictions[rows]), n_threads)
         return limits
@@ -100,13 +109,13 @@ def bounds(model: TreeModel, coverage: float, matrix: Array, predictions: Array,
         return np.asarray(
             predictions >= np.minimum(-limits - ROUNDING, predictions.max(axis=1, keepdims=True))
         )
-    low, high = predictions - limits[:, 0], predictions + limits[:, 0]
-    return np.stack([np.maximum(low, 0) if model.link == "exp" else low, high], axis=1)
+    ends: Array = limits * _SIDES + predictions[:, None]
+    return np.maximum(ends, 0) if model.link == "exp" else ends
 
 
 def noise_features(matrix: Array, predictions: Array) -> Array:
     """The model's own, and its prediction: errors often grow with it."""
-    return np.vstack([matrix.T, predictions]).T
+    return np.concatenate([matrix.T, predictions[None]]).T
 
 
 def noise_model(schema: Schema, trees: Trees) -> TreeModel:
@@ -149,7 +158,7 @@ def _read(model: TreeModel) -> Calibration:
         calibration = _read_part(model, extras, PREFIX)
         if not any(name.startswith(LATER_PREFIX) for name in extras):
             return calibration
-        return calibration._replace(later=(_read_horizon(model), _read_part(model, extras, LATER_PREFIX)))
+        return replace(calibration, later=(_read_horizon(model), _read_part(model, extras, LATER_PREFIX)))
     except (KeyError, IndexError):
         raise _damaged() from None
 

@@ -140,8 +140,10 @@ def _list_distinct(split_start: Array, items: Array, last_seen: Array, found: By
 
 
 def _new_scratch(n_blocks: int, n_tests: int, n_columns: int) -> Scratch:
-    outcomes, patterns = np.empty((2, n_blocks, n_tests), np.int64), np.empty((2, n_blocks * BLOCK), np.uint16)
-    values = aligned_zeros((n_columns, n_blocks * BLOCK), np.float64)
+    outcomes = np.empty((2, n_blocks, n_tests), np.int64)
+    patterns = np.empty((2, n_blocks * BLOCK), np.uint16)
+    # An odd length keeps the columns from evicting each other from the cache.
+    values = aligned_zeros((n_columns, (n_blocks | 1) * BLOCK), np.float64)
     numbers = np.full(1 << MAX_PATTERN_TESTS, -1, np.int16)
     return Scratch(outcomes[0], outcomes[1], patterns[0], patterns[1], numbers, values)
 
@@ -159,8 +161,9 @@ def _explain_tile(
         by_pattern = n_rows > BLOCK and len(tests) <= MAX_PATTERN_TESTS
         n_explained = _find_patterns(tests, n_rows, scratch) if by_pattern else n_rows
         outcomes = scratch.pattern_outcomes if by_pattern else scratch.outcomes
+        values = scratch.values[: len(own)]
         for k in range(walk.value.shape[1]):
-            explain_tree(walk, layout.slopes, tree, k, outcomes, n_explained, path, scratch.values[: len(own)])
+            explain_tree(walk, layout.slopes, tree, k, outcomes, n_explained, path, values)
             for column in range(len(own)):
                 _add_values(scratch, column, by_pattern, totals[walk.output[tree] + k, own[column]])
 

@@ -166,7 +166,15 @@ def explain_tree(
 
 @inline
 def _add_slopes(
-    walk: Walk, slopes: Slopes, tree: int, k: int, outcomes: Array, row: int, t: Vector, reach: Vector, path: Path
+    walk: Walk,
+    slopes: Slopes,
+    tree: int,
+    k: int,
+    outcomes: Array,
+    row: int,
+    t: Vector,
+    reach: Vector,
+    path: Path,
 ) -> None:
     """Visit the tree depth first, and add each split's slope to its column's credit."""
     width, depth, child = n_lanes(reach), 0, walk.roots[tree]

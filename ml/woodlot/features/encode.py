@@ -3,15 +3,17 @@
 import reprlib
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
+from functools import cached_property
+from itertools import chain, cycle, pairwise
 from math import isfinite, nan
-from operator import itemgetter
+from operator import call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from woodlot.compute.jit import Array
 from woodlot.errors import InputError, WarningMessage, did_you_mean
 from woodlot.features.columns import Columns, Matrix
 from woodlot.features.levels import UNSEEN
@@ -24,11 +26,12 @@ from woodlot.io.json_rows import Template, read_cells
 from woodlot.io.numbers import marker_numbers
 from woodlot.io.table import Rows, Table, normalise
 
+FEW_ROWS = 32  # Their cells are encoded sooner as Python values than each column is as a series.
 _MAX_COPIED_ROWS = 4096  # of a frame; beyond it, columns that need no change stay where they are
 
 
 class Encoded(NamedTuple):
-    rows: Matrix  # [n_rows, n_features]; an array is float64, in either memory order
+    rows: Matrix  # [n_rows, n_features]; an array holds any kind of number, in either memory order
     warnings: list[WarningMessage]
 
     @property
@@ -44,14 +47,16 @@ class Encoder:
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._names = [column.name for column in schema.columns]
-        self._indices = {name: index for index, name in enumerate(self._names)}
-        self._pick = _picker(self._names)
+        self.names = [column.name for column in schema.columns]
+        self._indices = {name: index for index, name in enumerate(self.names)}
+        self._pick = _picker(self.names)
         self._markers = marker_numbers(schema.missing)
         self._columns = [TRANSFORMERS[column.type](column, schema.missing) for column in schema.columns]
         self._not_numeric = [(i, c) for i, c in enumerate(self._columns) if c.column.type != "numeric"]
+        self.takes_only_numbers = not self._not_numeric
         self._complete = np.array([not column.has_missing for column in schema.columns])
         self._zeros = [index for index, column in enumerate(schema.columns) if column.zero_is_missing]
+        self._has_rules = bool(self._markers or self._zeros)
         self._sources = [feature.column for feature in schema.features]
         self._expanding = [
             (i, self._sources.index(i), own) for i, own in enumerate(self._columns) if own.expands
@@ -100,6 +105,56 @@ class Encoder:
         ]
         return Encoded(Columns(columns), encoded.warnings)
 
+    def array(self, array: Array) -> Encoded:
+        """Numbers, [n_rows, n_columns], in the schema's order. For a category they are levels."""
+        if not self.takes_only_numbers:
+            usual = self.usual_cells(array.ravel().tolist()) if len(array) <= FEW_ROWS else None
+            return usual or self.frame(pl.DataFrame(list(map(pl.Series, self.names, array.T))))
+        if not self._has_rules and np.count_nonzero(np.isfinite(array)) == array.size:
+            return Encoded(array, [])
+        return self._finish(array.astype(np.float64), lambda row, index: array[row, index])
+
+    def usual_records(self, records: Sequence[dict[str, Any]]) -> Encoded | None:
+        try:
+            return self.usual_cells(list(chain.from_iterable(map(self._pick, records))))
+        except KeyError:
+            return None
+
+    def usual_cells(self, cells: list[Any]) -> Encoded | None:
+        """As `_cells`, for values of any type. None unless all are numbers, exact levels or missing."""
+        if not self.has_usual:
+            return None
+        if (found := self._usual_numbers(cells)) is None:
+            found = self._usual_numbers([np.nan if cell is None else cell for cell in cells])
+        if found is None:
+            return None
+        matrix, is_finite = found
+        if is_finite and not self._has_rules:
+            return Encoded(matrix, [])
+        return self._finish(matrix, lambda row, index: cells[row * len(self.names) + index])
+
+    @cached_property
+    def has_usual(self) -> bool:
+        return None not in self._usual
+
+    @cached_property
+    def _usual(self) -> list[Any]:
+        return [transformer.usual() for transformer in self._columns]
+
+    def _usual_numbers(self, cells: list[Any]) -> tuple[Array, bool] | None:
+        try:
+            numbers = list(map(call, cycle(self._usual), cells)) if self._not_numeric else cells
+            total = sum(numbers, 0.0)  # Only numbers add up to a float.
+            return (self._pack(numbers), isfinite(total)) if isinstance(total, float) else None
+        except (KeyError, TypeError, ArithmeticError, struct.error):
+            return None
+
+    def _pack(self, numbers: list[Any]) -> Array:
+        """Unlike NumPy, struct refuses text and None instead of converting them by rules of its own."""
+        matrix = np.empty((len(numbers) // len(self.names), len(self.names)))
+        struct.pack_into(f"{len(numbers)}d", matrix.ravel().data, 0, *numbers)
+        return matrix
+
     def records(self, records: Sequence[Mapping[str, Any]]) -> Encoded:
         try:
             cells = list(chain.from_iterable(map(self._pick, records)))
@@ -117,7 +172,7 @@ class Encoder:
             if not isinstance(values, (list, tuple)) or len(values) != len(columns):
                 message = f"{row_number(row)} must be a list of {len(columns)} values, one for each column."
                 raise InputError("bad_row", message)
-        if columns == self._names:
+        if columns == self.names:
             return self._cells(list(chain.from_iterable(rows)))
         positions = {name: position for position, name in enumerate(columns)}
         self._require(positions, "The request")
@@ -152,35 +207,31 @@ class Encoder:
         return self._finish(cells.matrix(numbers), cells.token)
 
     def _require(self, given: Collection[str], holder: str) -> None:
-        for name in self._names:
+        for name in self.names:
             if name not in given:
-                hint = did_you_mean(name, set(given).difference(self._names))
+                hint = did_you_mean(name, set(given).difference(self.names))
                 message = f"{holder} lacks column {name!r}.{hint} If its value is missing, send null."
                 raise InputError("missing_column", message)
 
     def _cells(self, cells: list[Any]) -> Encoded:
         """Encode Python values, given row after row in the schema's order of columns."""
-        width = len(self._names)
-        numbers = cells.copy() if self._not_numeric else cells
+        if encoded := self.usual_cells(cells):
+            return encoded
+        width, numbers = len(self.names), cells.copy()
         for index, transformer in self._not_numeric:
             numbers[index::width] = transformer.values(cells[index::width])
-        flat = np.empty(len(cells))
         try:
-            # Unlike NumPy, struct refuses text and None instead of converting them by rules of its own.
-            struct.pack_into(f"{len(numbers)}d", flat.data, 0, *numbers)
+            matrix = self._pack(numbers)
         except struct.error:
             numbers = [nan if number is None else number for number in numbers]
             for index, transformer in enumerate(self._columns):
                 if transformer.column.type == "numeric" and not _are_numbers(numbers[index::width]):
                     numbers[index::width] = transformer.values(cells[index::width])
-            flat[:] = numbers
-        matrix = flat.reshape(-1, width)
-        if not (self._not_numeric or self._markers or self._zeros) and isfinite(sum(numbers, 0.0)):
-            return Encoded(matrix, [])
+            matrix = self._pack(numbers)
         return self._finish(matrix, lambda row, index: cells[row * width + index])
 
     def _finish_columns(self, values: list[Floats], given: Mapping[str, pl.Series]) -> Encoded:
-        return self._finish(Columns(values).matrix(), lambda row, index: given[self._names[index]][row])
+        return self._finish(Columns(values).matrix(), lambda row, index: given[self.names[index]][row])
 
     def _finish(self, matrix: NDArray[np.float64], cell: Callable[[int, int], object]) -> Encoded:
         """Report what is surprising in a matrix of columns, and make it a matrix of features."""
@@ -192,7 +243,7 @@ class Encoder:
         if not np.isfinite(matrix).all():
             np.clip(matrix, -LARGEST, LARGEST, out=matrix)
             surprising = np.isnan(matrix).any(axis=0) & self._complete
-            warnings += [_unseen_missing(self._names[index]) for index in np.flatnonzero(surprising)]
+            warnings += [_unseen_missing(self.names[index]) for index in np.flatnonzero(surprising)]
         if self._not_numeric and (unseen := matrix == UNSEEN).any():
             for index in np.flatnonzero(unseen.any(axis=0)).tolist():
                 if (column := self.schema.columns[index]).levels is not None:

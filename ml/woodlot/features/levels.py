@@ -39,7 +39,7 @@ class Levels:
     @cached_property
     def exact(self) -> dict[Label | None, float]:
         """The codes of values that need no conversion."""
-        codes: dict[Label | None, float] = dict.fromkeys((None, "", *self._missing), nan)
+        codes: dict[Label | None, float] = dict.fromkeys((None, np.nan, "", *self._missing), nan)
         codes.update(zip(self._levels, map(float, range(len(self._levels))), strict=True))
         return codes
 

@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import orjson
 import polars as pl
 import pyarrow as pa
 
+from woodlot.compute.jit import Array
 from woodlot.errors import InputError, WarningMessage
 from woodlot.features.by_schema import read_by_schema, read_frame, reader_warnings
 from woodlot.features.encode import Encoded, Encoder
+from woodlot.features.in_memory import encode_array, encode_plain
 from woodlot.features.schema import Schema
 from woodlot.io.frames import TableLike, plain_records, to_arrow, with_named_index
 from woodlot.io.options import NO_LIMITS, Limits, ReadOptions
@@ -22,7 +25,7 @@ from woodlot.io.read import read_source
 from woodlot.io.source import Source, open_source
 from woodlot.io.table import Original, Table
 
-_GUESS_ALL = ReadOptions()
+GUESS_ALL = ReadOptions()
 _DEFAULT_LIMITS = Limits()
 
 
@@ -32,7 +35,7 @@ class Dataset(NamedTuple):
     warnings: Sequence[WarningMessage] = ()
 
 
-def read_dataset(table: TableLike, options: ReadOptions = _GUESS_ALL) -> Dataset:
+def read_dataset(table: TableLike, options: ReadOptions = GUESS_ALL) -> Dataset:
     """Rows to learn from, read just as an upload of them would be."""
     frame = to_arrow(table) if _is_frame(table) else None
     with _as_file(table if frame is None else b"") as file:
@@ -70,7 +73,7 @@ class _Hashing(io.RawIOBase):
         return len(data)
 
 
-def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = _GUESS_ALL) -> Table:
+def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = GUESS_ALL) -> Table:
     """Rows to measure a model on: its features, and whatever else they hold."""
     table = with_named_index(table)
     with (
@@ -80,13 +83,17 @@ def labelled_table(table: TableLike, schema: Schema, options: ReadOptions = _GUE
         return _with_original(read_by_schema(source, schema, only_data=True), table)
 
 
-def encode_table(table: TableLike, encoder: Encoder, options: ReadOptions = _GUESS_ALL) -> Encoded:
+def encode_table(table: TableLike | Array, encoder: Encoder, options: ReadOptions = GUESS_ALL) -> Encoded:
     """Rows to predict."""
+    if options is GUESS_ALL and (encoded := encode_plain(table, encoder)):
+        return encoded
     schema = encoder.schema
     if not isinstance(table, str | os.PathLike | bytes):
-        if options != _GUESS_ALL:
+        if options is not GUESS_ALL and options != GUESS_ALL:
             raise InputError("invalid_request", "Options for reading a file apply only to files.")
-        wanted = {column.name for column in schema.columns}
+        if isinstance(table, np.ndarray):
+            return encode_array(table, encoder)
+        wanted = set(encoder.names)
         if isinstance(table, Sequence):
             return encoder.records(plain_records(table, wanted))
         if isinstance(table, pl.DataFrame) and wanted.issubset(table.columns):
@@ -106,7 +113,7 @@ def encode_request(
     body: bytes,
     format: Literal["csv", "parquet", "arrow"],
     encoder: Encoder,
-    options: ReadOptions = _GUESS_ALL,
+    options: ReadOptions = GUESS_ALL,
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Encoded:
     """The rows of a prediction request."""

@@ -11,7 +11,7 @@ are the ones to be summed. With few leaves that is several times quicker than mo
 import numpy as np
 
 from woodlot.compute.jit import Array, inline, inner
-from woodlot.compute.lanes import bits_mask, load, mask_bits, store, where
+from woodlot.compute.lanes import as_mask, load, mask_bits, store, where
 from woodlot.compute.machine import count_set_bits, lowest_set_bit, signed, unsigned
 from woodlot.grow.partition import CHUNK, byte_bins, set_span
 from woodlot.grow.state import GROUP, NONE, State
@@ -75,7 +75,7 @@ def _relabel(state: State, start: int, stop: int, moved: Array) -> int:
             bits = in_parent & (_compare(bins, first, rule, levels) ^ flip)
         else:
             bits = in_parent & (_look_up(bins, first, rule, goes_left, in_parent) ^ flip)
-        store(labels, first, where(bits_mask(bits), smaller, own))
+        store(labels, first, where(as_mask(bits, 64), smaller, own))
         bits &= mask_bits(load(in_sample, first, GROUP) > 0)
         moved[unsigned(group)], groups = bits, groups | signed(bits != 0) << group
     return groups

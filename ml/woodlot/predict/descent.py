@@ -52,7 +52,9 @@ def lay_out_descent(trees: PackedTrees, walk: Walk, is_categorical: Array) -> De
         return None
     conditions = trees.conditions()
     features = find_used(conditions, is_categorical)
-    n_bits = sum((len(edges) + 2) * len(tests) for feature, tests, edges in features if is_categorical[feature])
+    n_bits = sum(
+        (len(edges) + 2) * len(tests) for feature, tests, edges in features if is_categorical[feature]
+    )
     if max(len(features), *(len(used.edges) + 2 for used in features)) > MAX_RANK or n_bits > MAX_LEVEL_BITS:
         return None
     ranked_tests, bits = np.empty(len(trees.tests), np.uint32), [np.empty(0, np.uint8)]

@@ -37,7 +37,7 @@ class FeaturePlanes(NamedTuple):
 
 
 def lay_out_planes(conditions: Conditions, is_categorical: Array, tests: Array) -> Planes | None:
-    """Also sets `plane`, `mask` and `cut` in each record of `tests`. None if the tables would be too large."""
+    """Also sets each test's `plane`, `mask` and `cut`. None if the tables would be too large."""
     features = find_used(conditions, is_categorical)
     tables: list[Array] = []
     start, room = [0], MAX_TABLE_BYTES

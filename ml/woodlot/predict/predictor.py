@@ -51,7 +51,7 @@ class Predictor:
 
     @cached_property
     def add_few(self) -> Callable[[Array, Array], None]:
-        """Adds the trees to the scores of a few rows. A walk needs no planes, which few trees do not repay."""
+        """Adds the trees to the scores of a few rows. A small model does not repay filling the planes."""
         if sweep := self._sweep:
             n_used, n_planes = len(sweep.planes.start), len(sweep.planes.table_start)
             if STEPS_PER_RANK * n_used + n_planes < self.steps_per_row:

@@ -74,7 +74,8 @@ def _lay_out_trees(walk: Walk, trees: Array, steps: Array, rows: Array, scratch:
     n_rows, splits, cut_of = len(walk.nodes) + len(trees), scratch[0], scratch[1]
     for index in range(len(trees)):
         tree = trees[index]
-        _assign_slots(walk, walk.roots[index], steps[tree.first_step :][: tree.n_steps], rows[tree.first_value :])
+        own = steps[tree.first_step :][: tree.n_steps]
+        _assign_slots(walk, walk.roots[index], own, rows[tree.first_value :])
         n_cuts = _find_cuts(walk, tree, steps[len(walk.nodes) + index * MAX_CUTS :], steps, splits, cut_of)
         is_shorter = 1 << n_cuts <= IN_REGISTER or 2 * n_cuts < tree.n_steps
         if 0 < n_cuts <= MAX_CUTS and is_shorter and walk.value.shape[1] == 1:

@@ -21,6 +21,7 @@ from woodlot.predict.ranks import BLOCK
 from woodlot.predict.steps import IN_REGISTER, MAX_CUTS, Sweep
 
 SMALL_BLOCK = 32  # rows
+NO_SLOT = 255  # No row has it before the last step of the largest tree.
 STEPS_PER_PATH = 20  # To follow one row's path takes as long as to sweep so many splits.
 
 
@@ -48,9 +49,11 @@ def _sweep(sweep: Sweep, columns: Array, raw_scores: Array, block: Array, scratc
 
 
 @inline
-def _add_trees(sweep: Sweep, block: Array, has_missing: Array, zeros: Vector, raw_scores: Array, first: int) -> None:
+def _add_trees(
+    sweep: Sweep, block: Array, has_missing: Array, zeros: Vector, raw_scores: Array, first: int
+) -> None:
     """`zeros` is as long as the block. `has_missing` is per plane, or empty if no value is missing."""
-    width, slots, steps = n_lanes(zeros), block[-1], sweep.steps
+    width, slots, steps, value = n_lanes(zeros), block[-1], sweep.steps, sweep.value
     n_rows, first_cut = min(width, raw_scores.shape[1] - first), len(steps) - MAX_CUTS * len(sweep.trees)
     for index in range(len(sweep.trees)):
         tree, slot, cuts = sweep.trees[index], zeros, first_cut + index * MAX_CUTS
@@ -67,11 +70,13 @@ def _add_trees(sweep: Sweep, block: Array, has_missing: Array, zeros: Vector, ra
         else:
             for split in range(tree.n_steps):
                 step = steps[unsigned(tree.first_step + split)]
-                slot = where((slot == step.slot) & _goes_right(step, block, zeros), split + 1, slot)
+                # Found apart from `slot`, so that each step waits for only one comparison of the last.
+                moving = where(_goes_right(step, block, zeros), zeros + step.slot, NO_SLOT)
+                slot = where(slot == moving, split + 1, slot)
             store(slots, 0, slot)
-        for k in range(len(sweep.value)):
+        for k in range(len(value)):
             at = (tree.output + k) * raw_scores.shape[1] + first
-            _add_leaves(sweep.value, k * sweep.value.shape[1] + start, n_values, slots, n_rows, raw_scores, at)
+            _add_leaves(value, k * value.shape[1] + start, n_values, slots, n_rows, raw_scores, at)
 
 
 @inline
@@ -101,7 +106,9 @@ def _follow_path(steps: Array, root: int, block: Array, row: int, width: int) ->
 
 
 @inline
-def _add_leaves(value: Array, start: int, n_values: int, slots: Array, n_rows: int, total: Array, at: int) -> None:
+def _add_leaves(
+    value: Array, start: int, n_values: int, slots: Array, n_rows: int, total: Array, at: int
+) -> None:
     """total.flat[at + row] += value.flat[start + slots[row]]. A CPU's own gather would be slower."""
     n_together = n_rows & -IN_REGISTER
     for group in range(n_together // IN_REGISTER):

@@ -36,9 +36,6 @@ class PredictOptions(CsvOptions, frozen=True):
         return CsvOptions.model_validate(given) if given else GUESS_ALL
 
 
-NO_OPTIONS = PredictOptions()
-
-
 class Records(BaseModel):
     """An object for each row. Every feature must be there; null means missing."""
 

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from woodlot.features.schema import Column
-from woodlot_server.core.bodies import media_type
+from woodlot_server.core.bodies import header, media_type
 from woodlot_server.core.errors import ApiError
 from woodlot_server.core.openapi import BINARY, described, example, request_body
 from woodlot_server.core.routing import BackendDep
 from woodlot_server.core.scopes import needs
+from woodlot_server.core.shortcut import shortcut
 from woodlot_server.models.catalogue import model_names
 from woodlot_server.models.registry import Loaded, RegistryDep
 from woodlot_server.models.schemas import Name, Reference
@@ -115,19 +116,22 @@ async def v2_version_ready(registry: RegistryDep, name: Name, version: Version) 
 
 @v2.post("/models/{ref}/infer", **INFER)
 @needs("predict")
+@shortcut
 async def v2_infer(request: Request, ref: Reference) -> Response:
     """JSON or, with the header `Inference-Header-Content-Length`, JSON followed by binary tensors."""
-    return await serve(request, ref, partial(read_inference, request.headers.get(JSON_LENGTH)))
+    return await _infer(request, ref)
 
 
 @v2.post("/models/{name}/versions/{version}/infer", **INFER)
 @needs("predict")
+@shortcut
 async def v2_version_infer(request: Request, name: Name, version: Version) -> Response:
-    return await v2_infer(request, f"{name}@{version}")
+    return await _infer(request, f"{name}@{version}")
 
 
 @v1.post("/models/{ref}:predict", response_model=InstancePredictions, openapi_extra=request_body(INSTANCES))
 @needs("predict")
+@shortcut
 async def v1_predict(request: Request, ref: Reference, output: Output = "predict") -> Response:
     return await serve(request, ref, partial(read_instances, output))
 
@@ -138,10 +142,15 @@ async def v1_predict(request: Request, ref: Reference, output: Output = "predict
     openapi_extra=request_body(INSTANCES | {CSV: ROWS_BODY["requestBody"]["content"][CSV]}),
 )
 @needs("predict")
+@shortcut
 async def mlflow_invocations(request: Request, ref: Reference, output: Output = "predict") -> Response:
-    if media_type(request.headers.get("content-type", "")) == CSV:
+    if media_type(header(request, b"content-type")) == CSV:
         return await serve(request, ref, partial(read_csv, output), "csv")
     return await serve(request, ref, partial(read_instances, output))
+
+
+async def _infer(request: Request, ref: str) -> Response:
+    return await serve(request, ref, partial(read_inference, request.headers.get(JSON_LENGTH)))
 
 
 def _metadata(loaded: Loaded) -> ModelMetadata:

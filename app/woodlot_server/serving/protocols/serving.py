@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
-from woodlot_server.core.bodies import parse_json
+from woodlot_server.core.bodies import header, parse_json
 from woodlot_server.core.errors import ApiError, translate
 from woodlot_server.core.openapi import described
 from woodlot_server.core.validation import invalid_request
@@ -34,15 +34,16 @@ class InferenceRoute(APIRoute):
             try:
                 return await handle(request)
             except RequestValidationError as invalid:
-                error = invalid_request(invalid.errors(), None, None)
-            except Exception as other:
-                error = translate(other)
-            status = 400 if error.status_code == 422 else error.status_code
-            return Response(
-                self.error.of(status, error.detail).model_dump_json(), status, error.headers, JSON
-            )
+                return self.error_response(invalid_request(invalid.errors(), None, None))
+            except Exception as error:
+                return self.error_response(error)
 
         return handle_in_kind
+
+    def error_response(self, error: Exception) -> Response:
+        known = translate(error)
+        status = 400 if known.status_code == 422 else known.status_code
+        return Response(self.error.of(status, known.detail).model_dump_json(), status, known.headers, JSON)
 
 
 class MlflowRoute(InferenceRoute):
@@ -56,7 +57,7 @@ def protocol_router(prefix: str, route: type[InferenceRoute] = InferenceRoute) -
 
 async def serve(request: Request, ref: str, read: Read, format: str = "json") -> Response:
     answerer: Answerer = request.scope["state"]["answerer"]
-    encoding = request.headers.get("content-encoding", "identity").lower()
+    encoding = header(request, b"content-encoding").lower() or "identity"
     return await answerer.answer(request, ref, read, format, encoding)
 
 

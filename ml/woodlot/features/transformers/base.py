@@ -1,7 +1,7 @@
 """What every transformer does, and the defaults that most kinds of column share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,6 +52,10 @@ class Transformer(ABC):
 
     @abstractmethod
     def series(self, series: pl.Series) -> Floats: ...
+
+    def usual(self) -> Callable[[Any], Any] | None:
+        """A quick function for one Python value. For any but the usual ones, it fails or gives no number."""
+        return None
 
     def values(self, values: list[Any]) -> list[float]:
         """Python values are written out, and read as text."""

@@ -1,6 +1,6 @@
 """Categories and booleans, whose values become their index among the known ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import nan
 from typing import Any
@@ -23,6 +23,9 @@ class _LookUp(Transformer):
         super().__init__(column, missing)
         levels = (False, True) if column.levels is None else column.levels
         self._levels = Levels(levels, missing, column.has_numeric_levels)
+
+    def usual(self) -> Callable[[Any], Any]:
+        return self._levels.exact.__getitem__
 
     def values(self, values: list[Any]) -> list[float]:
         with suppress(KeyError, TypeError):

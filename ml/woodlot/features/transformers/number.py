@@ -1,7 +1,9 @@
 """Numbers, which stay as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import nan
+from operator import pos
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +19,9 @@ class NumberTransformer(Transformer):
     def __init__(self, column: Column, missing: Sequence[str]) -> None:
         super().__init__(column, missing)
         self._markers = marker_numbers(missing)
+
+    def usual(self) -> Callable[[Any], Any]:
+        return pos
 
     def series(self, series: pl.Series) -> Floats:
         if not (dtype := series.dtype).is_numeric():
