@@ -2,20 +2,26 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import hessboost
 import lightgbm
-import numpy as np
 import onnxruntime
 import xgboost
 from onnx import TensorProto, helper
 
 import woodlot
+from benchmarks import tables
 from benchmarks.tables import TARGET, Problem
 from woodlot.compute.jit import Array
 
 Predict = Callable[[Array], Any]
+
+
+def problems(folder: Path | None, names: tuple[str, ...]) -> list[Problem]:
+    """Real tables, or where there are none a generated one."""
+    return [tables.published(folder, name) for name in names] if folder else [tables.mixed(5000)]
 
 
 def default_booster(problem: Problem, n_threads: int) -> woodlot.Model:
@@ -102,8 +108,3 @@ def _onnxruntime(booster: lightgbm.Booster, is_regression: bool, n_threads: int)
     options.intra_op_num_threads = n_threads
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
     return lambda rows: session.run(["y"], {"x": rows})
-
-
-def repeated(rows: Array, n_rows: int) -> Array:
-    """Positions of `n_rows` of the rows, in a random order."""
-    return np.random.default_rng(0).integers(len(rows), size=n_rows)

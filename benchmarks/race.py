@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 REPEATS = 3
@@ -30,6 +30,17 @@ def race(
 
 def print_summary(speed_ups: list[float]) -> None:
     print(f"\nGeometric mean {statistics.geometric_mean(speed_ups):.1f}×, least {min(speed_ups):.1f}×.\n")
+
+
+def seconds_per_call(call: Callable[[Any], Any], inputs: Sequence[Any]) -> float:
+    """The best of a few passes. The inputs differ, or the CPU would learn their paths by heart."""
+    passes: list[float] = []
+    while len(passes) < 2 or (sum(passes) < 0.05 and len(passes) < 50):
+        start = time.perf_counter()
+        for each in inputs:
+            call(each)
+        passes.append(time.perf_counter() - start)
+    return min(passes) / len(inputs)
 
 
 def timed(run: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> tuple[float, Any]:

@@ -78,7 +78,7 @@ class Levels:
         return [exact[value] if value in exact else self.code(value) for value in values]
 
     def codes(self, series: pl.Series) -> NDArray[np.float64]:
-        if series.dtype == pl.String and len(series) <= _FEW_ROWS:
+        if series.dtype == pl.String and len(series) <= max(_FEW_ROWS, len(self._levels)):
             with suppress(KeyError):
                 return np.array(list(map(self.exact.__getitem__, series.to_list())), np.float64)
             if len(series) <= _FEW_NEW_ROWS:

@@ -87,12 +87,12 @@ def encode_table(table: TableLike | Array, encoder: Encoder, options: ReadOption
     """Rows to predict."""
     if options is GUESS_ALL and (encoded := encode_plain(table, encoder)):
         return encoded
-    schema = encoder.schema
-    if not isinstance(table, str | os.PathLike | bytes):
-        if options is not GUESS_ALL and options != GUESS_ALL:
-            raise InputError("invalid_request", "Options for reading a file apply only to files.")
-        if isinstance(table, np.ndarray):
-            return encode_array(table, encoder)
+    schema, is_file = encoder.schema, isinstance(table, (str, bytes, os.PathLike))
+    if not is_file and options is not GUESS_ALL and options != GUESS_ALL:
+        raise InputError("invalid_request", "Options for reading a file apply only to files.")
+    if isinstance(table, np.ndarray):
+        return encode_array(table, encoder)
+    if not is_file:
         wanted = set(encoder.names)
         if isinstance(table, Sequence):
             return encoder.records(plain_records(table, wanted))
@@ -100,7 +100,7 @@ def encode_table(table: TableLike | Array, encoder: Encoder, options: ReadOption
             return encoder.frame(table)
         table = arrow = to_arrow(with_named_index(table), wanted)
         if all(arrow.schema.get_field_index(name) >= 0 for name in wanted):
-            return encoder.frame(pl.DataFrame(arrow.select(list(wanted))))
+            return encoder.frame(pl.DataFrame(arrow.select(list(wanted)).to_reader()))
         # The reader of files renames a blank column as it did in training, and refuses a repeated one.
     with (
         _as_file(table) as file,
