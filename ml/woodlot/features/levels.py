@@ -17,7 +17,7 @@ from woodlot.io.table import json_values
 UNSEEN = -1.0
 
 # Up to here Python finds the levels sooner than a call to Polars returns.
-_FEW_ROWS, _FEW_NEW_ROWS = 1_000, 100
+_FEW_ROWS, _FEW_NEW_ROWS = 200, 100
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -94,7 +94,8 @@ class Levels:
     def _text_codes(self, series: pl.Series) -> NDArray[np.float64]:
         """A large category meets many values that it does not list. Few could be a level, spelt otherwise."""
         found = series.cast(self._enum, strict=False)
-        codes = found.to_physical().to_numpy().astype(np.float64)
+        indices = found.to_arrow().indices  # `to_physical` would plan a query, which takes longer.
+        codes = np.array(indices.to_numpy(zero_copy_only=False), np.float64)
         if found.null_count() > series.null_count():
             rows = (found.is_null() & series.is_not_null()).arg_true().to_numpy()
             text, codes[rows] = series.gather(rows), UNSEEN

@@ -44,9 +44,9 @@ def find_used(conditions: Conditions, is_categorical: Array) -> list[Used]:
     for feature, tests in zip(features, np.split(order, np.cumsum(counts[features])[:-1]), strict=True):
         if is_categorical[feature]:
             levels = np.flatnonzero(np.bincount(_listed_levels(conditions, tests)[1]))
-            found.append(Used(feature, tests, np.unique(np.concatenate([[0.0], levels, levels + 1]))))
+            found.append(Used(int(feature), tests, np.unique(np.concatenate([[0.0], levels, levels + 1]))))
         else:
-            found.append(Used(feature, tests, np.unique(conditions.threshold[tests])))
+            found.append(Used(int(feature), tests, np.unique(conditions.threshold[tests])))
     return found
 
 
