@@ -21,7 +21,7 @@ ROUTES = {
 @pytest.fixture
 def name(api):
     name = new_name()
-    ok(api.put(f"/models/{name}/import", content=api.get("/models/mass/export").content), 201)
+    ok(api.post(f"/models/{name}/import", content=api.get("/models/mass/export").content), 201)
     return name
 
 
