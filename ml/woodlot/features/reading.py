@@ -103,7 +103,7 @@ def encode_table(table: TableLike | Array, encoder: Encoder, options: ReadOption
             return encoder.frame(pl.DataFrame(arrow.select(list(wanted)).to_reader()))
         # The reader of files renames a blank column as it did in training, and refuses a repeated one.
     with (
-        _as_file(table) as file,
+        _as_file(cast(TableLike, table)) as file,
         open_source(file, options, NO_LIMITS, None, None, schema.encoding) as source,
     ):
         return _encode_read(read_frame(source, schema, is_file=True), source, encoder)

@@ -101,7 +101,7 @@ def _calibrate(
     date = plan.timeline or plan.spec.validation.time
     if date is None or date not in date_features(examples) or estimate.eval_set:
         return calibration
-    return calibration._replace(later=calibrate_later(model, examples, estimate, kept, date, n_threads))
+    return replace(calibration, later=calibrate_later(model, examples, estimate, kept, date, n_threads))
 
 
 def _cross_validate_and_fit(plan: Plan, context: Context) -> Fitted:
