@@ -13,7 +13,8 @@ ENV PATH=/opt/woodlot/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/woodlot
 USER 10001
 # For the CPU that builds the image. On another kind, a container compiles its own beside these as it starts.
-RUN python -c "from woodlot.training.warm import warm_up; warm_up()"
+RUN python -c "from woodlot.training.warm import warm_up; warm_up()" \
+    && python -c "from woodlot.explain.warm import warm_up; warm_up()"
 VOLUME /data
 EXPOSE 8000
 # The empty ProxyHandler keeps the check away from a proxy that the environment may name.

@@ -27,7 +27,9 @@ from woodlot_server.core.errors import translate
 from woodlot_server.core.helpers import Helpers
 from woodlot_server.core.idempotency import Idempotency
 from woodlot_server.core.logs import configure_logging
+from woodlot_server.core.pacing import Pacer
 from woodlot_server.core.process import die_with_parent, load_kernels, on_stop_signal
+from woodlot_server.core.scopes import scope_finder
 from woodlot_server.core.settings import Settings
 from woodlot_server.core.shortcut import Shortcuts
 from woodlot_server.core.snapshots import SnapshotReader
@@ -40,7 +42,7 @@ from woodlot_server.serving.answering import Answerer
 from woodlot_server.tasks import EXPIRIES, RESULTS, TASKS
 
 # How long a thread may keep the GIL from the event loop, which asks for it several times in each request.
-SWITCH_SECONDS = 0.0002
+SWITCH_SECONDS = 0.0001
 
 
 def create_app(runs_jobs: bool = True) -> ASGIApp:
@@ -102,8 +104,10 @@ async def _lifespan(settings: Settings, runs_jobs: bool, api: FastAPI) -> AsyncI
             "jobs": jobs,
             "kernels": kernels,
             "keyring": keyring,
+            "pacer": Pacer(),
             "reader": reader,
             "registry": registry,
+            "scope_needed": scope_finder(api.routes),
         }
     finally:
         if jobs.worker:

@@ -15,7 +15,7 @@ from harness.server import client_of
 
 PREDICTION_SECONDS = 0.005  # from one to the next
 PAUSE_SECONDS = 2  # of a caller, on average
-LOW_PRIORITY = 19
+LOW_PRIORITY = 10  # As the jobs have. Any lower, and the long job would keep the callers from calling.
 
 
 class Calls(NamedTuple):
@@ -27,7 +27,6 @@ def keep_calling(scene: Scene, callers: list[Caller], until: float, seed: int, y
     """Each caller calls at least once, and ends the call that it is in when the time is up."""
     if yields:
         os.nice(LOW_PRIORITY)
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 

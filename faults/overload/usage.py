@@ -7,22 +7,30 @@ import psutil
 
 from harness.server import Server
 
+LISTING_SECONDS = 1  # A new process takes longer than this over its imports.
+STEP_BYTES = 10**7
+
 
 class Usage:
     def __init__(self, server: Server) -> None:
         self._server, self.process = server, psutil.Process(server.process.pid)
         self.peak: dict[str, int] = {}  # bytes, by process
-        self._most_unshared = 0
+        self._most_unshared, self._listed_at = 0, 0.0
+        self._processes = [self.process]
 
     def sample(self) -> None:
-        """PSS counts a shared page once. It is read only near a peak, as reading it holds up the process."""
+        """PSS counts a shared page once. Reading it holds up the process, so it is read only at new highs."""
+        if time.monotonic() > self._listed_at + LISTING_SECONDS or not all(
+            map(psutil.Process.is_running, self._processes)
+        ):
+            self._processes, self._listed_at = [self.process, *self._server.descendants()], time.monotonic()
+        processes = self._processes
         with suppress(psutil.Error):  # One has just ended.
-            processes = [self.process, *self._server.descendants()]
             unshared = sum(each.rss - each.shared for each in map(psutil.Process.memory_info, processes))
-            if unshared > 0.95 * self._most_unshared:
+            if unshared > self._most_unshared + STEP_BYTES:
                 sizes = {f"{_role(each)} {each.pid}": each.memory_full_info().pss for each in processes}
                 self.peak = max(self.peak, sizes, key=lambda sizes: sum(sizes.values()))
-                self._most_unshared = max(self._most_unshared, unshared)
+                self._most_unshared = unshared
 
     def cores(self, seconds: float) -> float:
         before = self._cpu_seconds()

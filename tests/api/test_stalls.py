@@ -3,16 +3,19 @@
 import asyncio
 import json
 import socket
+from contextvars import ContextVar
 from types import SimpleNamespace
 
 import pytest
 import uvicorn
 
+from woodlot_server.core import pacing
 from woodlot_server.core.connections import HttpProtocol
 from woodlot_server.core.settings import Settings
 
 STALL_SECONDS = 0.4
 N_REPLY_BYTES = 2**22
+KEY = ContextVar("key", default=None)
 
 
 class Application:
@@ -20,8 +23,11 @@ class Application:
 
     def __init__(self):
         self.has_ended = asyncio.Event()
+        self.begun = []  # Each request's path, and what it found in `KEY`.
 
     async def __call__(self, scope, receive, send):
+        self.begun.append((scope["path"], KEY.get()))
+        KEY.set(scope["path"])
         try:
             while scope["path"] != "/refuse" and (await receive()).get("more_body"):
                 pass
@@ -46,7 +52,11 @@ def converse(talk):
     async def run():
         application, state = Application(), uvicorn.server.ServerState()
         config = uvicorn.Config(application, ws="none", log_config=None, timeout_keep_alive=1)
-        given = {"backend": SimpleNamespace(settings=Settings(stall_seconds=STALL_SECONDS))}
+        given = {
+            "backend": SimpleNamespace(settings=Settings(stall_seconds=STALL_SECONDS)),
+            "pacer": pacing.Pacer(),
+            "scope_needed": lambda _, path: "predict" if path == "/predict" else "train",
+        }
         listening = await asyncio.get_running_loop().create_server(
             lambda: HttpProtocol(config, state, given), "127.0.0.1", 0
         )
@@ -126,5 +136,39 @@ def test_a_request_hears_of_its_callers_leaving_though_another_follows_it():
         wire.writer.write(head("/forever", closes=False) + head())
         wire.writer.close()
         await wire.application.has_ended.wait()
+
+    converse(talk)
+
+
+def test_a_request_inherits_nothing_from_the_one_before_it():
+    async def talk(wire):
+        wire.writer.write(head("/first", closes=False) + head("/second"))
+        await wire.reader.read()
+        assert wire.application.begun == [("/first", None), ("/second", None)]
+
+    converse(talk)
+
+
+def test_beside_predictions_others_take_turns_and_one_that_left_is_dropped(monkeypatch):
+    monkeypatch.setattr(pacing, "TURN_SECONDS", 1)
+    monkeypatch.setattr(pacing, "EXPECTING_SECONDS", 60)
+
+    async def talk(wire):
+        async def send(path):
+            reader, writer = await asyncio.open_connection(*wire.writer.get_extra_info("peername"))
+            writer.write(head(path))
+            return reader, writer
+
+        async def finish(reader, writer):
+            assert (await reader.read()).startswith(b"HTTP/1.1 200")
+            writer.close()
+
+        await finish(*await send("/predict"))
+        await finish(*await send("/first"))
+        (await send("/left"))[1].close()
+        waiting = await send("/second")
+        await finish(*await send("/predict"))
+        await finish(*waiting)
+        assert [path for path, _ in wire.application.begun] == ["/predict", "/first", "/predict", "/second"]
 
     converse(talk)

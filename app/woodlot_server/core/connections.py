@@ -1,6 +1,9 @@
 """Changes to how uvicorn speaks HTTP/1.1. They rest on its internals, so its version is capped."""
 
 import asyncio
+import random
+from contextvars import Context
+from functools import partial
 from typing import Any, Literal, NamedTuple, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -8,6 +11,7 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from woodlot_server.core.errors import PROBLEM_JSON, ApiError
+from woodlot_server.core.pacing import Pacer
 from woodlot_server.core.transport import Transport
 
 INVALID = "Invalid HTTP request received."
@@ -26,6 +30,11 @@ class Awaited(NamedTuple):
     progress: int = 0
 
 
+def _tell_of_leaving(cycle: RequestResponseCycle) -> bool:
+    cycle.message_event.set()
+    return True
+
+
 class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -34,18 +43,26 @@ class HttpProtocol(HttpToolsProtocol):
         self.flow = FlowControl(self.transport)
         self._stall_seconds: float = self.app_state["backend"].settings.stall_seconds
         self._running: RequestResponseCycle | None = None
+        self._has_begun = False
         self._awaited: Awaited | None = None
         self._n_received = self._n_head_bytes = self._n_idle_looks = 0
-        self._look = self.loop.call_later(self._stall_seconds / LOOKS_PER_STALL, self._look_for_stall)
+        self._pacer: Pacer = self.app_state["pacer"]
+        self._scope_needed = self.app_state["scope_needed"]
+        # At random, so that connections that came in one crowd are not refused in one.
+        first_look = random.random() * self._stall_seconds / LOOKS_PER_STALL
+        self._look = self.loop.call_later(first_look, self._look_for_stall)
         self._keep_alive()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        """Uvicorn would tell only a pipeline's last request, and out of turn."""
+        cycle, self.cycle = self._running, None  # type: ignore[assignment]
         super().connection_lost(exc)
         self._look.cancel()
         self._unset_keepalive_if_required()
-        if self._running and not self._running.response_complete:  # Uvicorn tells only a pipeline's last.
-            self._running.disconnected = True
-            self._running.message_event.set()
+        if cycle and not cycle.response_complete:
+            cycle.disconnected = True
+            if self._has_begun:
+                self._pacer.in_turn(partial(_tell_of_leaving, cycle))
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -65,8 +82,20 @@ class HttpProtocol(HttpToolsProtocol):
                 self.flow.resume_reading()  # at its next turn
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._running = cycle
-        super()._start_asgi_task(cycle, app)
+        self._running, self._has_begun = cycle, False
+        need = self._scope_needed(cycle.scope["method"], cycle.scope["path"])
+        if need == "predict":
+            self._pacer.note_prediction()
+        if need in ("predict", "nothing"):
+            self._begin(cycle, app)
+        else:
+            self._pacer.in_turn(partial(self._begin, cycle, app))
+
+    def _begin(self, cycle: RequestResponseCycle, app: Any) -> bool:
+        if not cycle.disconnected:
+            self._has_begun = True
+            Context().run(super()._start_asgi_task, cycle, app)  # Or it could inherit another request's key.
+        return not cycle.disconnected
 
     def _keep_alive(self) -> None:
         self.timeout_keep_alive_task = self.loop.call_later(

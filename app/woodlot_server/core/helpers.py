@@ -56,8 +56,8 @@ class Helpers:
         Large work reserves its memory from the budget, so the caller must hold no reservation.
         """
         if not effort.is_small:
-            async with while_caller_waits(request), self._large_turns:
-                return await self._run_large(effort, work)
+            async with while_caller_waits(request):
+                return await self.run_to_end(effort, work)
         if effort.model_bytes > SMALL_BYTES:
             return await self.in_server(request, work)
         self._n_small += 1
@@ -66,6 +66,11 @@ class Helpers:
                 return await self._run_small(work)
         finally:
             self._n_small -= 1
+
+    async def run_to_end(self, effort: Effort, work: Callable[[], Result]) -> Result:
+        """As `run`, for large work that is of use to later callers too."""
+        async with self._large_turns:
+            return await self._run_large(effort, work)
 
     async def in_server(self, request: Request, work: Callable[[], Result]) -> Result:
         """For small work on a loaded model, which a helper would first have to load."""

@@ -5,11 +5,13 @@ The size of the work decides where it is done:
 - about a millisecond: on the event loop, which saves two thread switches;
 - light: on a few threads that take nothing longer, and whose number bounds their memory;
 - large: in pieces, on other threads, once the budget has the memory;
-- heavy, which would hold the GIL or the CPUs for long: in pieces, in a helper.
+- heavy, which would hold the GIL or the CPUs for long: in pieces, in a helper. While small predictions come
+  beside large ones, and would notice them, all that is more than small work is heavy.
 """
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -27,7 +29,7 @@ from woodlot_server.core.backend import Backend
 from woodlot_server.core.bodies import header, read_body
 from woodlot_server.core.budget import Budget, require_room
 from woodlot_server.core.counters import Counters
-from woodlot_server.core.effort import Effort, unbounded
+from woodlot_server.core.effort import SMALL_BYTES, Effort, unbounded
 from woodlot_server.core.json_chunks import Chunk
 from woodlot_server.core.leaving import while_caller_waits
 from woodlot_server.core.offloading import Offload
@@ -41,6 +43,7 @@ SMALL_JSON_BYTES, SMALL_STEPS = 32_000, 500_000
 LIGHT_STEPS, LIGHT_BODY_BYTES, LIGHT_REPLY_BYTES = 2 * 10**8, 2**23, 2**20
 HEAVY_STEPS, HEAVY_SECONDS = 2 * 10**10, 0.25
 SECONDS_PER_MODEL_BYTE = 5e-9  # for a helper to load it
+MIXED_SECONDS = 60  # for which small predictions are expected beside large ones, once that was seen
 
 Read = Callable[[Loaded, Body, Allowance], Call]  # must pickle
 
@@ -53,10 +56,12 @@ class Answerer:
         self.allowance = Allowance.of(backend, budget)
         self._light = ThreadPoolExecutor(backend.settings.threads + 2, "light-prediction")
         self._large = ThreadPoolExecutor(backend.settings.threads + 1, "large-prediction")
+        self._n_small, self._mixed_until = 0, 0.0
 
     async def answer(
         self, request: Request, ref: str, read: Read, format: str, encoding: str = "identity"
     ) -> Response:
+        n_small = self._n_small
         if encoding == "identity" and 0 < int(header(request, b"content-length") or 0) <= FREE_BYTES:
             body = await read_body(request, self.allowance.limits.max_bytes)
             loaded = await self._registry.get(ref)
@@ -64,7 +69,7 @@ class Answerer:
                 return outcome
             async with Received(request, FREE_BYTES) as received:
                 received.body = body
-                return await self._finish(request, loaded, received, read, outcome)
+                return await self._finish(request, loaded, received, read, outcome, n_small)
         # Longer text gains nothing from being in memory, as its reader takes far longer than a file does.
         is_text, allowance = format in ("json", "csv"), self.allowance
         async with Received(
@@ -75,7 +80,7 @@ class Answerer:
             outcome = await self._begin(request, loaded, received.body, read, format)
             if isinstance(outcome, Response):
                 return outcome
-            return await self._finish(request, loaded, received, read, outcome)
+            return await self._finish(request, loaded, received, read, outcome, n_small)
 
     async def _begin(
         self, request: Request, loaded: Loaded, body: Body, read: Read, format: str
@@ -86,6 +91,7 @@ class Answerer:
             call = read(loaded, body, self.allowance)
             if call.n_steps <= SMALL_STEPS:
                 self._counters.add("predicted_rows", call.n_rows)
+                self._n_small += 1
                 return call.answer(1)
 
         def begin() -> tuple[Call, Response | None]:
@@ -98,10 +104,25 @@ class Answerer:
         else:  # Even to measure it takes a while.
             call, reply = await Offload(request).in_server(begin)
         if reply:
+            self._n_small += 1
             self._counters.add("predicted_rows", call.n_rows)
         return reply or call
 
     async def _finish(
+        self, request: Request, loaded: Loaded, received: Received, read: Read, call: Call, n_small: int
+    ) -> Response:
+        """`n_small` is how many small predictions had been answered when this one came."""
+        self._note_mixing(n_small)
+        try:
+            return await self._answer_large(request, loaded, received, read, call)
+        finally:
+            self._note_mixing(n_small)
+
+    def _note_mixing(self, n_small: int) -> None:
+        if self._n_small > n_small:
+            self._mixed_until = time.monotonic() + MIXED_SECONDS
+
+    async def _answer_large(
         self, request: Request, loaded: Loaded, received: Received, read: Read, call: Call
     ) -> Response:
         effort = call.effort + loaded.effort
@@ -131,6 +152,8 @@ class Answerer:
         """The server has the model already, so it keeps what a helper would have no room for, if it can."""
         if effort.n_bytes + effort.model_bytes > self._budget.largest:
             return math.isinf(effort.seconds)
+        if time.monotonic() < self._mixed_until and not effort.is_small and effort.model_bytes <= SMALL_BYTES:
+            return True
         is_long = effort.seconds > HEAVY_SECONDS + effort.model_bytes * SECONDS_PER_MODEL_BYTE
         return is_long or n_steps > HEAVY_STEPS
 

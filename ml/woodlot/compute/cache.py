@@ -28,7 +28,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
-KernelGroup = Literal["predict", "training"]
+KernelGroup = Literal["predict", "training", "analysis"]
 
 PACKAGE = Path(__file__).parents[1]
 UNUSED_SECONDS = 30 * 24 * 3600  # after which another build's kernels are deleted

@@ -14,7 +14,7 @@ from woodlot.trees.trees import Trees, all_nodes
 from woodlot.trees.validate import validate
 
 
-def warm_up() -> None:
+def stump_model() -> TreeModel:
     stump = Trees(
         split_start=np.array([0, 1]),
         output=np.zeros(1, np.int32),
@@ -30,7 +30,12 @@ def warm_up() -> None:
         n_samples=np.ones(2, np.int32),
     )
     schema = Schema(columns=(Column(name="x", type="numeric"),))
-    two_classes = TreeModel(schema, stump, np.zeros(1), "logistic", False, (0, 1))
+    return TreeModel(schema, stump, np.zeros(1), "logistic", False, (0, 1))
+
+
+def warm_up() -> None:
+    two_classes = stump_model()
+    schema, stump = two_classes.schema, two_classes.trees
     three_classes = TreeModel(schema, stump, np.zeros(3), "softmax", False, (0, 1, 2))
     with compiling("predict"):
         _warm_descent(Predictor(two_classes))

@@ -19,6 +19,7 @@ from woodlot_server.datasets.routes import DatasetId
 from woodlot_server.models.registry import RegistryDep
 from woodlot_server.models.schemas import Reference
 from woodlot_server.serving.explain import efforts, service
+from woodlot_server.serving.explain.kernels import NEEDS_KERNELS
 from woodlot_server.serving.explain.rows import RowAnalysis
 from woodlot_server.serving.explain.schemas import DependenceQuery, Explanation, ImportanceQuery, Paths
 from woodlot_server.serving.predict.requests import ROWS_BODY
@@ -78,7 +79,12 @@ async def get_tree(
     return await offload.reply(efforts.of_tree(loaded, index, format, view), work, MEDIA_TYPES[format], INERT)
 
 
-@router.post("/models/{ref}/trees/{index}/paths", response_model=Paths, openapi_extra=ROWS_BODY)
+@router.post(
+    "/models/{ref}/trees/{index}/paths",
+    response_model=Paths,
+    dependencies=NEEDS_KERNELS,
+    openapi_extra=ROWS_BODY,
+)
 @needs("train")
 async def trace_rows(
     registry: RegistryDep,
@@ -92,7 +98,9 @@ async def trace_rows(
     return await RowAnalysis(loaded, options, trace, efforts.of_paths, service.check_paths).reply(request)
 
 
-@router.post("/models/{ref}/explain", response_model=Explanation, openapi_extra=ROWS_BODY)
+@router.post(
+    "/models/{ref}/explain", response_model=Explanation, dependencies=NEEDS_KERNELS, openapi_extra=ROWS_BODY
+)
 @needs("predict")
 async def explain(
     backend: BackendDep,
@@ -138,7 +146,10 @@ async def get_partial_dependence(
 
 
 @router.post(
-    "/datasets/{id}/bootstrap", response_model=Bootstrap, responses={200: {"content": {SVG: STRING}}}
+    "/datasets/{id}/bootstrap",
+    response_model=Bootstrap,
+    dependencies=NEEDS_KERNELS,
+    responses={200: {"content": {SVG: STRING}}},
 )
 @needs("train")
 async def bootstrap_column(
