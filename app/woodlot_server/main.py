@@ -1,6 +1,7 @@
 """Puts the service together."""
 
 import asyncio
+import gc
 import os
 import sys
 from collections.abc import AsyncIterator
@@ -43,12 +44,16 @@ from woodlot_server.tasks import EXPIRIES, RESULTS, TASKS
 
 # How long a thread may keep the GIL from the event loop, which asks for it several times in each request.
 SWITCH_SECONDS = 0.0001
+# A full collection stalls everyone while it visits every request in flight, so they are a tenth as frequent
+# as usual. The partial ones are smaller.
+GC_THRESHOLDS = (700, 4, 250)
 
 
 def create_app(runs_jobs: bool = True) -> ASGIApp:
     """What each server process runs."""
     die_with_parent()
     sys.setswitchinterval(SWITCH_SECONDS)
+    gc.set_threshold(*GC_THRESHOLDS)
     settings = Settings()
     configure_logging(settings.log_level)
     api = create_api(settings, runs_jobs)
