@@ -40,6 +40,7 @@ JSON_LENGTH = "Inference-Header-Content-Length"
 OCTETS = "application/octet-stream"
 MIN_FRAME_ROWS = 100  # for fewer, Python values are encoded sooner than a frame is built
 NO_PARAMETERS = TensorParameters()
+_SINGLE = [1], [1, 1]
 
 
 def read_inference(json_length: str | None, loaded: Loaded, body: Body, allowance: Allowance) -> Call:
@@ -68,6 +69,8 @@ class _Inference:
             errors = [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
             raise invalid_request(errors, fields, None) from None
         loaded, body, tensors = self._loaded, self._body, self._request.inputs
+        if self._json_end == len(body) and (row := _one_row(tensors)):
+            return loaded.model.encoder.rows([tensor.name for tensor in tensors], [row])
         self._allowance.check_rows(max(tensor.shape[0] for tensor in tensors))
         if len(body) <= PIECE_BYTES:
             return _encode(loaded, tensors, read_tensors(tensors, memoryview(body[:])[self._json_end :]))
@@ -141,6 +144,19 @@ def prediction_type(model: TreeModel) -> Datatype:
         case [str(), *_]:
             return "BYTES"
     return "FP64"
+
+
+def _one_row(tensors: list[Tensor]) -> list[Any] | None:
+    """The commonest request has one plain value for each feature, and needs no more checks than these."""
+    row = []
+    for tensor in tensors:
+        data, parameters = tensor.data, tensor.parameters
+        if tensor.shape not in _SINGLE or (parameters and parameters.binary_data_size is not None):
+            return None
+        if type(data) is not list or len(data) != 1 or type(data[0]) is list:
+            return None
+        row.append(data[0])
+    return row if len(row) > 1 else None
 
 
 def _is_matrix(loaded: Loaded, tensors: list[Tensor]) -> bool:
