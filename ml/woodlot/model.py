@@ -243,7 +243,7 @@ class Model(Resident):
 
     def prepare(self) -> None:
         """Build now what the first prediction would."""
-        _ = self.encoder, self.predictor.add_few
+        _ = self.encoder, self.predictor.most_walked_rows
 
     def predict_encoded(self, encoded: Encoded, coverage: float | None, n_threads: int) -> Predictions:
         scores = self.predictor.predict(encoded.rows, n_threads)

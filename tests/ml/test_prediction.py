@@ -18,6 +18,7 @@ from woodlot.features.schema import Column, Schema
 from woodlot.formats.native import dumps, loads
 from woodlot.predict.links import to_predictions
 from woodlot.predict.predictor import MIN_DESCENT_ROWS, Predictor
+from woodlot.predict.sweep import add_by_sweeping
 from woodlot.trees.model import TreeModel
 from woodlot.trees.trees import Trees, join
 from woodlot.trees.validate import validate
@@ -87,6 +88,9 @@ def test_every_layout_equals_a_naive_walk(seed, sizes, width, n_rows, shares_val
         expected[output : output + width] += parts[index].leaf_values()[leaves].T
     expected += model.base[:, None]
     np.testing.assert_array_equal(Predictor(model).raw_scores(matrix), expected)
+    if sweep := Predictor(model)._sweep:  # whichever layout would be chosen for so few rows
+        add_by_sweeping(sweep, np.ascontiguousarray(matrix.T), swept := np.zeros((3, n_rows)))
+        np.testing.assert_array_equal(swept + model.base[:, None], expected)
     copies = MIN_DESCENT_ROWS // max(n_rows, 1) + 1
     many = Predictor(model).raw_scores(np.tile(matrix, (copies, 1)))
     np.testing.assert_array_equal(many, np.tile(expected, copies))

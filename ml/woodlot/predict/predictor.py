@@ -19,6 +19,7 @@ from woodlot.predict.walk import add_by_walking, lay_out_walk
 from woodlot.trees.model import TreeModel
 from woodlot.trees.packer import pack
 
+VERY_FEW_ROWS = 2  # They are walked sooner than swept, unless the trees are tabulated.
 STEPS_PER_RANK = 3  # To rank a value takes as long as to walk down so many splits.
 MIN_DESCENT_ROWS = 2048  # fewer would not repay building that layout
 MAX_SPLITS_PER_ROW = 32  # of a tree, which a descent lays out anew for each tile
@@ -50,13 +51,15 @@ class Predictor:
         return lay_out_sweep(self.packed, self.walk, self._is_categorical)
 
     @cached_property
-    def add_few(self) -> Callable[[Array, Array], None]:
-        """Adds the trees to the scores of a few rows. A small model does not repay filling the planes."""
-        if sweep := self._sweep:
-            n_used, n_planes = len(sweep.planes.start), len(sweep.planes.table_start)
-            if STEPS_PER_RANK * n_used + n_planes < self.steps_per_row:
-                return partial(add_by_sweeping, sweep)
-        return partial(add_by_walking, self.walk)
+    def most_walked_rows(self) -> int:
+        """Of a small block. A small model does not repay filling the planes."""
+        if not (sweep := self._sweep):
+            return SMALL_BLOCK
+        n_used, n_planes = len(sweep.planes.start), len(sweep.planes.table_start)
+        if STEPS_PER_RANK * n_used + n_planes >= self.steps_per_row:
+            return SMALL_BLOCK
+        is_mostly_tabulated = 2 * np.count_nonzero(sweep.trees["n_cuts"]) > len(sweep.trees)
+        return 0 if is_mostly_tabulated else VERY_FEW_ROWS
 
     @cached_property
     def _descent(self) -> Descent | None:
@@ -72,8 +75,10 @@ class Predictor:
         if n_features != self._n_encoded:
             raise ValueError(f"the model has {self._n_encoded} features, not {n_features}")
         raw_scores = np.zeros((len(self._base), n_rows))
-        if n_rows <= SMALL_BLOCK:
-            self.add_few(self.columns(matrix), raw_scores)
+        if n_rows <= self.most_walked_rows:
+            add_by_walking(self.walk, self.columns(matrix), raw_scores)
+        elif n_rows <= SMALL_BLOCK and self._sweep:
+            add_by_sweeping(self._sweep, self.columns(matrix), raw_scores)
         else:
             self._add_in_tiles(matrix, raw_scores, n_threads)
         if self.model.averaged:
