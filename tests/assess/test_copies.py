@@ -87,6 +87,7 @@ def test_copies_in_a_full_grid_are_found_by_their_numbers(origin):
         products(2000, RNG.random(2000) < 0.03),
         products(2000, RNG.exponential(size=2000) * (RNG.random(2000) < 0.1)),
         pl.DataFrame({"a": [0, 0, 1, 1] * 25, "b": [0, 1, 0, 1] * 25, "y": [0, 1, 1, 0] * 25}),
+        pl.DataFrame({"shop": [f"s{n}" for n in range(100)] * 30, "y": ([0] * 40 + [1] * 60) * 30}),
     ],
 )
 def test_rows_that_repeat_by_nature_are_no_copies(frame):

@@ -26,6 +26,7 @@ MIN_NEIGHBOURS = 0.1  # for each row that has an equal, if rows repeat by nature
 # So many more rows count as having no neighbour, so that a rare value cannot speak for the whole table.
 DOUBT_ROWS, DOUBT_SHARE = 20, 0.1
 MIN_PEAK_SETS, STANDARD_ERRORS = 30, 4
+MAX_TIMES_WRITTEN = 5  # More of each row is a balanced design, such as every shop on each of 30 days.
 MAX_AMBIGUOUS = 0.01  # the share of distinct rows that differ only in target, if the features settle it
 NAN_BITS = 0x7FF8 << 48  # one of its many spellings
 
@@ -78,7 +79,7 @@ def copies_among_equals(table: Table, names: Sequence[str], rows: Array, target:
         enough = MIN_NEIGHBOURS * (sizes[sets] > 1).mean()
         if all(share < enough for share in _neighbour_shares(table, names, rows, target, keys)):
             return sets
-    if not (n_times := _peak(sizes)):
+    if not 0 < (n_times := _peak(sizes)) <= MAX_TIMES_WRITTEN:
         return None
     return sets if is_settled else _in_runs(alike, target, n_times)
 
