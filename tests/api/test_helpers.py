@@ -121,7 +121,7 @@ def test_a_crowd_of_small_work_leaves_the_server(with_helpers, monkeypatch):
 @pytest.mark.slow
 def test_work_that_outgrows_the_budget_is_refused_and_frees_it(with_helpers):
     async def test(helpers):
-        with pytest.raises(ApiError, match="224 MiB") as refusal:
+        with pytest.raises(ApiError, match="192 MiB") as refusal:
             await helpers.run(Caller(), LARGE, hoard)
         assert refusal.value.code == "too_large_for_memory"
         assert await helpers.run(Caller(), unbounded(2**40), partial(abs, -1)) == 1

@@ -83,7 +83,10 @@ def test_every_worker_takes_part_in_the_same_model(server, dask, frame, dataset_
 
 
 def test_early_stopping_shows_its_curve(server, frame, dataset_id):
-    stopping = {"dataset_id": upload(server.api, frame[:200]), "patience": 2}
+    stopping = {
+        "dataset_id": upload(server.api, frame[:200].with_columns(pl.col(pl.Float64) + 0.125)),
+        "patience": 2,
+    }
     job = ok(
         server.api.submit(dataset_id, PATIENCE_SECONDS, params={"n_estimators": 3}, early_stopping=stopping)
     )

@@ -69,8 +69,8 @@ def test_rules_read_as_a_tree():
         "all rows → 8.1667 (6 rows)",
         "├─ size < 2.5 → 0.5 (2 rows)",
         "└─ size ≥ 2.5 → 12 (4 rows)",
-        '   ├─ colour is "red" → 10 (2 rows)',
-        '   └─ colour is "blue" → 14 (2 rows)',
+        '   ├─ colour is "blue" → 14 (2 rows)',
+        '   └─ colour is "red" → 10 (2 rows)',
     ]
 
 
