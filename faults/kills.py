@@ -27,6 +27,7 @@ from woodlot_server.jobs.orm import JobRow
 FIRST, SECOND = "job process", "second job process"
 # Drawn without replacement, so that ten kills include each.
 VICTIMS = (*["API"] * 4, *["helper"] * 2, *[FIRST] * 2, SECOND, "worker")
+CHILDREN = {"helper": (forks.HELPER, -1), FIRST: (forks.JOB_PROCESS, 0), SECOND: (forks.JOB_PROCESS, 1)}
 N_TRAINERS = 2
 LONGEST_DELAY_SECONDS = 0.15
 # Of the rounds in which no helper is killed, so that helpers also lose their server.
@@ -56,30 +57,32 @@ class Trial:
             uploader = callers.enter_context(repeating(upload))
             if victim == "helper":
                 eventually(lambda: forks.named(forks.HELPER))
+                caller.excuses.release()
             time.sleep(delay)
-            trainers.set(), uploader.set()
-            self._strike(victim)
+            if victim in ("API", "worker"):
+                trainers.set()  # More calls during the restart would only cost time.
+                uploader.set()
+                self.deployment.kill(victim)
+            else:
+                eventually(partial(self._kill_child, victim))
             self.kills[victim] += 1
         caller.excuses.acquire(blocking=False)
 
-    def _strike(self, victim: str) -> None:
-        """The worker and the API replace their children by themselves."""
-        if victim == "helper":
-            self.caller.excuses.release()
-            forks.named(forks.HELPER)[-1].kill()
-        elif victim in (FIRST, SECOND):
-            eventually(lambda: forks.named(forks.JOB_PROCESS))[victim == SECOND].kill()
-        else:
-            self.deployment.kill(victim)
+    def _kill_child(self, victim: str) -> bool:
+        """Whether there was one. The worker and the API replace their children by themselves."""
+        with suppress(IndexError, psutil.NoSuchProcess):
+            name, place = CHILDREN[victim]
+            (process := forks.named(name)[place]).kill()
+            process.wait(PATIENCE_SECONDS)
+            return True
+        return False
 
     @contextmanager
     def _blocked(self) -> Iterator[None]:
         """The first job process is frozen with a job, so that others pass it in a second."""
-        first, *lingering = eventually(lambda: forks.named(forks.JOB_PROCESS))
-        for process in lingering:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        first.suspend()
+        self._kill_child(SECOND)  # One may linger.
+        self.blocker.train()  # No job passes one that is still waiting for its process to start.
+        (first := forks.named(forks.JOB_PROCESS)[0]).suspend()
         try:
             mark = self.blocker.submit()
             eventually(self._n_running)

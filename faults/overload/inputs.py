@@ -17,7 +17,7 @@ from woodlot_server.jobs.service import output_key
 from woodlot_server.models.service import find_version
 
 NO_VALIDATION = {"validation": {"method": "none"}}
-# About two million splits. With 83 bytes for each, as they once had, that is 165 MB.
+# About two million splits.
 FOREST_ROWS, FOREST = 32_000, {"n_estimators": 100, "min_samples_leaf": 1, "max_features": 1}
 
 
