@@ -16,7 +16,7 @@ from harness.server import PATIENCE_SECONDS, Server, ok
 ALLOWED_GROWTH = 0.02
 PREDICTION_PAUSE_SECONDS = 0.02
 RELEASE_PAUSE_SECONDS = 2
-# About 190,000 splits, or over 5 MB once loaded and explained. A few that are never freed fail the trial.
+# About 160,000 splits, in a file of 3 MB. A few that are never freed fail the trial.
 N_ROWS = 10_000
 FOREST = {"algorithm": "random_forest", "params": {"n_estimators": 30, "min_samples_leaf": 1}}
 

@@ -21,6 +21,7 @@ LOW_PRIORITY = 10  # As the jobs have. Any lower, and the long job would keep th
 class Calls(NamedTuple):
     seconds: list[float]
     faults: list[str]
+    own_seconds: list[float]  # of predictions, without the wait behind a late one
 
 
 def keep_calling(scene: Scene, callers: list[Caller], until: float, seed: int, yields: bool) -> list[Calls]:
@@ -31,7 +32,7 @@ def keep_calling(scene: Scene, callers: list[Caller], until: float, seed: int, y
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     def repeat(caller: Caller) -> Calls:
-        random, calls = Random(f"{seed} {caller.__name__}"), Calls([], [])
+        random, calls = Random(f"{seed} {caller.__name__}"), Calls([], [], [])
         while not calls.seconds or time.monotonic() < until:
             started = time.monotonic()
             try:
@@ -48,16 +49,21 @@ def keep_calling(scene: Scene, callers: list[Caller], until: float, seed: int, y
 
 def keep_predicting(scene: Scene, until: float) -> Calls:
     """A late reply holds up the requests after it, and that wait counts as theirs."""
-    body, expected, calls = scene.file("row.json").read_bytes(), scene.expected["numbers"][:1], Calls([], [])
+    body, expected, calls = (
+        scene.file("row.json").read_bytes(),
+        scene.expected["numbers"][:1],
+        Calls([], [], []),
+    )
     due = time.monotonic()
     with closing(scene.connection()) as connection:
         while (due := due + PREDICTION_SECONDS) < until:
             early = due - time.monotonic()
             time.sleep(max(0, early))
-            started = time.monotonic() + min(0, early)
+            started = time.monotonic()
             connection.request("POST", "/api/v1/models/numbers/predict", body)
             content = connection.getresponse().read()
-            calls.seconds.append(time.monotonic() - started)
+            calls.own_seconds.append(time.monotonic() - started)
+            calls.seconds.append(calls.own_seconds[-1] - min(0, early))
             if json.loads(content).get("predictions") != expected:
                 calls.faults.append(content.decode())
     return calls

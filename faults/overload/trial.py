@@ -68,8 +68,9 @@ def _overload(server: Server, scene: Scene, seconds: int, seed: int, is_timed: b
         "cap": "no cgroup; the server has the memory settings that a limit of 2 GB gives, and is sampled",
         "peak of the summed PSS": f"{peak / 1e6:,.0f} MB",
         "of that": ", ".join(f"{name.rpartition(' ')[0]} {n / 1e6:.0f}" for name, n in usage.peak.items()),
-        "idle": _percentiles(idle),
-        "overloaded": _percentiles(busy),
+        "idle": _percentiles(idle.seconds),
+        "overloaded": _percentiles(busy.seconds),
+        "overloaded, without the wait behind late ones": _percentiles(busy.own_seconds),
         "ratio of the p99s": f"{verdicts.p99_ratio(idle.seconds, busy.seconds):.1f}"
         + ("" if is_timed else ", not judged"),
     }
@@ -87,6 +88,6 @@ def _summary(calls: Calls) -> str:
     return f"{len(calls.seconds):,} calls, {len(calls.faults)} wrong, the longest {max(calls.seconds):.2f} s"
 
 
-def _percentiles(calls: Calls) -> str:
-    milliseconds = 1000 * np.percentile(calls.seconds, [50, 90, 99, 99.9])
+def _percentiles(seconds: list[float]) -> str:
+    milliseconds = 1000 * np.percentile(seconds, [50, 90, 99, 99.9])
     return "p50 {:.2f} ms, p90 {:.2f} ms, p99 {:.2f} ms, p99.9 {:.2f} ms".format(*milliseconds)

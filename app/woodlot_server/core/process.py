@@ -60,9 +60,13 @@ def load_kernels(name: KernelGroup, warm_up: Callable[[], None]) -> None:
 def release_memory() -> int:
     """Give freed memory back to the system, and tell how many bytes stay resident."""
     gc.collect()
+    trim_heaps()
+    return int(psutil.Process().memory_info().rss)
+
+
+def trim_heaps() -> None:
     pa.default_memory_pool().release_unused()
     # glibc has a heap for each thread, and keeps all that was freed below a block still in use.
     # Other C libraries lack the call.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
-    return int(psutil.Process().memory_info().rss)

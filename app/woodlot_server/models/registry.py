@@ -13,6 +13,7 @@ from woodlot_server.core.backend import Backend
 from woodlot_server.core.counters import Counters
 from woodlot_server.core.effort import SMALL_BYTES, Effort
 from woodlot_server.core.errors import ApiError
+from woodlot_server.core.process import trim_heaps
 from woodlot_server.core.routing import from_state
 from woodlot_server.core.snapshots import REFRESH_SECONDS, SnapshotReader
 from woodlot_server.models import service
@@ -121,6 +122,7 @@ class Registry:
         for target in [target for target in self._loaded if target.name in changed]:
             if f"{target.name}@{target.version}" not in changed[target.name].targets:
                 del self._loaded[target]
+                asyncio.get_running_loop().run_in_executor(None, trim_heaps)
         in_use = {target.name for target in (*self._loaded, *self._loading)}
         self._entries = {name: entry for name, entry in self._entries.items() if name in in_use}
 
