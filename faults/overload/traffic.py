@@ -15,7 +15,7 @@ from harness.server import client_of
 
 PREDICTION_SECONDS = 0.005  # from one to the next
 PAUSE_SECONDS = 2  # of a caller, on average
-LOW_PRIORITY = 10  # As the jobs have. Any lower, and the long job would keep the callers from calling.
+LOW_PRIORITY = 19  # As the jobs have. Any lower, and the long job would keep the callers from calling.
 
 
 class Calls(NamedTuple):

@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     threads: int = Field(default_factory=available_threads, ge=1, le=4096)
     api_key: SecretStr | None = None
     job_lease_seconds: float = Field(default=10, ge=2, le=YEAR)
-    job_niceness: int = Field(default=10, ge=0, le=19)
+    job_niceness: int = Field(default=19, ge=0, le=19)
     max_helpers: int = Field(default=2, ge=1, le=256)
     max_queued_jobs: int = Field(default=1000, ge=1)
     drain_seconds: int = Field(default=25, ge=1, le=YEAR)
