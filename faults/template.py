@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 from importlib import import_module
+from multiprocessing import reduction
 from typing import Any
 
 from numba.core.dispatcher import Dispatcher
@@ -43,5 +44,14 @@ def _load() -> None:
     gc.freeze()
 
 
+def _receive_or_nothing(connection: Any, size: int, receive: Any = reduction.recvfds) -> list[int]:
+    """A process that is killed as it asks for a fork would end the template. Its fork now ends instead."""
+    try:
+        return list(receive(connection, size))
+    except (EOFError, ConnectionError):
+        return [os.open(os.devnull, os.O_RDONLY), os.open(os.devnull, os.O_WRONLY)]
+
+
+reduction.recvfds = _receive_or_nothing
 os.setsid()  # Ctrl-C is for the trial, which then audits its servers before it stops them.
 _load()
