@@ -55,6 +55,11 @@ def has_many_levels(feature: Record) -> bool:
 
 
 @inline
+def are_most_levels(n_used: int, n_bins: int) -> bool:
+    return n_used > min(MOST_LEVELS * n_bins, MANY_LEVELS)
+
+
+@inline
 def is_common(classes: Array, slot: int) -> bool:
     """Whether to sort the levels by the share of this class."""
     heaviest = 0
@@ -78,7 +83,7 @@ def _offer_levels(
     n_rest = state.scratch.sums[part, TOTAL, COUNT] - n_first
     is_first_left, n_bins = n_first <= n_rest, state.binned.features[index].n_bins
     right = order[last + 1 :] if is_first_left else order[: last + 1]
-    if len(right) == 1 and right[0] == 0 and len(order) > min(MOST_LEVELS * n_bins, MANY_LEVELS):
+    if len(right) == 1 and right[0] == 0 and are_most_levels(len(order), n_bins):
         is_first_left = not is_first_left
     bins = order[: last + 1] if is_first_left else order[last + 1 :]
     best.merit, best.gain, best.feature, best.rank = gain - penalty, gain, index, rank

@@ -31,10 +31,10 @@ from woodlot.compute.lanes import (
     where,
     with_lane,
 )
-from woodlot.compute.machine import lowest_set_bit, unsigned
+from woodlot.compute.machine import count_set_bits, lowest_set_bit, unsigned
 from woodlot.compute.numeric import LARGEST
 from woodlot.grow.criterion import Node, cardinality_penalty, imbalance, judge, judge_classes
-from woodlot.grow.levels import has_many_levels, is_common, noise_of, reliable_rows
+from woodlot.grow.levels import are_most_levels, has_many_levels, is_common, noise_of, reliable_rows
 from woodlot.grow.state import CELL, COUNT, LABEL, LANES, SQUARE, SUM, WEIGHT, State
 
 ROWS_SHIFT = 32
@@ -120,6 +120,10 @@ def describe_cut(state: State, small: Record, index: int, left: int, best: Recor
     is_categorical, n_rows = state.binned.features[unsigned(index)].is_categorical, small.totals[COUNT]
     if is_categorical & (2 * (left >> ROWS_SHIFT) > n_rows):  # as in `levels.py`
         left = small.everything - left
+    if is_categorical and _parts_missing_from_levels(
+        small, left, state.binned.features[unsigned(index)].n_bins
+    ):
+        left = small.everything - left
     last_left, first_right, n_levels, missing = 0, LAST_KEY, 0, 0
     items = small.everything & (2**ROWS_SHIFT - 1)
     while items:
@@ -134,6 +138,19 @@ def describe_cut(state: State, small: Record, index: int, left: int, best: Recor
     best.n_left, best.n_levels = left >> ROWS_SHIFT, n_levels * is_categorical
     best.missing_left = ((missing & left) != 0) | ((missing == 0) & (2 * (left >> ROWS_SHIFT) > n_rows))
     return left
+
+
+@inline
+def _parts_missing_from_levels(small: Record, left: int, n_bins: int) -> bool:
+    """Whether only missing values are on the right, and most of the category's levels on the left."""
+    items, used = small.everything & (2**ROWS_SHIFT - 1), 0
+    while items:
+        item = lowest_set_bit(items)
+        bin_index, items = small.bins[unsigned(item)], items & (items - 1)
+        if bin_index and not (left >> item) & 1:
+            return False
+        used |= 1 << (bin_index & 63)  # With more bins than that, so few items are never most of them.
+    return are_most_levels(count_set_bits(used), n_bins)
 
 
 @inline
